@@ -1,0 +1,1 @@
+"""Classify medical images from cached features."""

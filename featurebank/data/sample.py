@@ -1,0 +1,37 @@
+"""What the search for samples hands to the pixel readers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where one picture, volume or clip lies."""
+
+    files: tuple[Path, ...]  # several for a DICOM series, in slice order
+    part: str = ""  # which item of an archive, such as "train/7"
+    masks: tuple[Path, ...] = ()  # their union is the region of interest
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One row of a bank. Unknown text is empty."""
+
+    id: str
+    views: Mapping[str, Source]  # by plane for an exam with several, else {"": source}
+    frame: int | None = None  # set when each frame is a row of its own
+    label: str = ""
+    group: str = ""
+    split: str = ""
+    columns: Mapping[str, str] = field(default_factory=dict)  # site, scanner, sex and the like
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One upright, windowed image."""
+
+    pixels: np.ndarray  # uint8, (height, width) or (height, width, 3) in RGB order
+    mask: np.ndarray | None = None  # bool, (height, width)

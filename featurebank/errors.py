@@ -1,0 +1,51 @@
+"""Failures that a user can act on. The command line shows them without a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class FeaturebankError(Exception):
+    """The job cannot be done. The message says why, and what to do."""
+
+
+class UsageError(FeaturebankError):
+    """An option is wrong in itself, whatever the data."""
+
+
+class UnreadableError(FeaturebankError):
+    """One sample cannot be read. The message is the reason, and holds no absolute path."""
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> UsageError:
+    """The error for a mistyped name, with the nearest right one."""
+    names = list(choices)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return UsageError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(names) or 'none'}.")
+
+
+def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
+    if name not in table:
+        raise unknown(kind, name, table)
+    return table[name]
+
+
+def some(names: Iterable[str], limit: int = 5) -> str:
+    """The first few names, for a message: 'a, b and 7 more'."""
+    listed = list(names)
+    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest
+
+
+def optional_module(name: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise FeaturebankError(
+            f"This needs {name}. In featurebank's folder, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,63 @@
+"""Shuffled, stratified folds that keep each group whole. Every split at every level comes from here.
+
+scikit-learn's StratifiedGroupKFold can leave a fold empty or put a whole class in one fold, and
+loops in Python over every group, even when nearly all of them are single rows.
+"""
+
+import numpy as np
+
+Split = tuple[np.ndarray, np.ndarray]  # training rows, held-out rows
+
+
+def assign_folds(
+    y: np.ndarray, groups: np.ndarray | None, shares: np.ndarray, seed: int
+) -> np.ndarray:
+    """A fold number per row, such that fold k gets about `shares[k]` of every class."""
+    rng = np.random.default_rng(seed)
+    codes = np.unique(y, return_inverse=True)[1]
+    unit = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    counts = np.zeros((unit.max() + 1, codes.max() + 1))
+    np.add.at(counts, (unit, codes), 1)
+    totals = counts.sum(axis=0)
+    wanted = np.outer(shares, totals)
+    held = np.zeros_like(wanted)
+    fold_of_unit = np.empty(len(counts), dtype=int)
+
+    sizes = counts.sum(axis=1)
+    several = np.flatnonzero(sizes > 1)
+    # Heavy groups go first, while they can still be balanced; the noise makes seeds differ.
+    weight = (counts[several] / totals).max(axis=1) * rng.uniform(0.5, 1, len(several))
+    for group in several[np.argsort(-weight)]:
+        # A fold that lacks one of the group's classes comes first, so that classes spread out.
+        lacking = ((held == 0) & (counts[group] > 0)) @ (1 / totals)
+        fullness = (held + counts[group] / 2) / wanted @ (counts[group] / totals)
+        fold = np.lexsort((rng.random(len(shares)), held.sum(axis=1) / shares, fullness, -lacking))[
+            0
+        ]
+        fold_of_unit[group] = fold
+        held[fold] += counts[group]
+
+    for code in range(len(totals)):
+        singles = rng.permutation(np.flatnonzero((sizes == 1) & (counts[:, code] == 1)))
+        # Each single row takes the emptiest place left for its class.
+        after = held[:, [code]] + np.arange(len(singles))
+        fullness = np.where(after == 0, 0, (after + 0.5) / wanted[:, [code]])
+        crowding = np.broadcast_to((held.sum(axis=1) / shares)[:, None], fullness.shape)
+        places = np.lexsort((crowding.ravel(), fullness.ravel()))[: len(singles)]
+        fold_of_unit[singles] = places // max(len(singles), 1)
+        held[:, code] += np.bincount(fold_of_unit[singles], minlength=len(shares))
+    return fold_of_unit[unit]
+
+
+def stratified_splits(
+    y: np.ndarray, groups: np.ndarray | None, n_folds: int, seed: int
+) -> list[Split]:
+    """Up to `n_folds` splits: fewer if there are few groups, and none if there is only one.
+
+    A class that lies in a single group is missing from one training part.
+    """
+    fold = assign_folds(y, groups, np.full(n_folds, 1 / n_folds), seed)
+    used = np.unique(fold)
+    if len(used) < 2:
+        return []
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in used]

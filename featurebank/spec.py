@@ -1,0 +1,66 @@
+"""How a feature set is made. The bank stores it, the model copies it and `predict` replays it."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+Readout = Literal["depths", "final", "logits"]
+Pool = Literal["mean", "max"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How files become frames."""
+
+    window: str = "auto"  # "auto", a CT preset's name, or "CENTRE,WIDTH"
+    plane: str = "acquired"  # or "axial", "coronal", "sagittal"
+    frames: int | None = None  # evenly spaced; None takes them all, up to a limit
+    per_frame: bool = False
+    masks: bool = False
+
+
+@dataclass(frozen=True)
+class Network:
+    """A frozen network, and the input that its weights expect."""
+
+    backbone: str
+    readout: Readout
+    weights: str  # the published tag, or "file"
+    sha256: str  # of the weights file
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Texture:
+    """Grey-level co-occurrence statistics."""
+
+    levels: int = 32
+    distance: int = 1
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    """Everything that decides a row's values. Exactly one of `network` and `texture` is set."""
+
+    size: int  # the whole frame is resized to this square
+    network: Network | None = None
+    texture: Texture | None = None
+    reading: Reading = Reading()
+    filters: tuple[str, ...] = ()  # each with all its parameters spelled out
+    pool: Pool = "max"
+    views: tuple[str, ...] = ("",)  # the planes whose features lie side by side
+    augment: int = 0
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    @classmethod
+    def from_json(cls, text: str) -> "FeatureSpec":
+        return msgspec.json.decode(text, type=cls)
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(self.to_json().encode()).hexdigest()[:16]
