@@ -21,6 +21,10 @@ class UnreadableError(FeaturebankError):
     """One sample cannot be read. The message is the reason, and holds no absolute path."""
 
 
+class Notice(UserWarning):
+    """A step had to adapt. Workers collect these, and the user sees each text once."""
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> UsageError:
     """The error for a mistyped name, with the nearest right one."""
     names = list(choices)
