@@ -1,0 +1,31 @@
+"""The thumbnail that the bank keeps of each sample, from which stage two finds copies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+_SIDE = 48
+SIGNATURE_SIZE = _SIDE * _SIDE
+
+# Stretching fewer grey levels than this would turn rounding into a pattern.
+_FLAT_RANGE = 3
+
+
+def signature(frames: Sequence[np.ndarray]) -> np.ndarray:
+    """Return a square grey thumbnail, row by row, stretched to 0-255; all zero for a flat image.
+
+    A volume or clip is three of its frames laid over each other. They keep the fine detail that
+    tells patients apart, which the mean of all frames would smooth away.
+    """
+    chosen = {len(frames) * quarter // 4 for quarter in (1, 2, 3)}
+    thumbnail = np.mean([_shrink(frames[index]) for index in sorted(chosen)], axis=0).ravel()
+    spread = np.ptp(thumbnail)
+    if spread < _FLAT_RANGE:
+        return np.zeros(SIGNATURE_SIZE, np.uint8)
+    return np.rint((thumbnail - thumbnail.min()) * (255 / spread)).astype(np.uint8)
+
+
+def _shrink(frame: np.ndarray) -> np.ndarray:
+    grey = Image.fromarray(frame).convert("F")
+    return np.asarray(grey.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))
