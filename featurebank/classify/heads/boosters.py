@@ -1,0 +1,140 @@
+"""XGBoost, LightGBM and CatBoost, set up for wide, short tables and kept in their own formats."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from featurebank.classify.heads.base import Head, State
+from featurebank.classify.heads.linear import per_class
+from featurebank.classify.heads.threads import allowed_threads
+from featurebank.classify.space import Integer, Real, Space
+
+BINS = 32
+
+
+def column_share(width: int) -> float:
+    """The share of the columns that a tree sees: all of 9, a fifth of 384, 7% of 3,456."""
+    return min(1.0, 4 / width**0.5)
+
+
+class BoostedHead(Head):
+    space: ClassVar[Space] = {
+        "trees": Integer(50, 500),
+        "rate": Real(0.01, 0.3, log=True),
+        "depth": Integer(2, 8),
+    }
+
+    def __init__(
+        self,
+        trees: int = 100,
+        rate: float = 0.2,
+        depth: int = 3,
+        class_weight: str | None = "balanced",
+        random_state: int | None = 0,
+    ) -> None:
+        self.trees = trees
+        self.rate = rate
+        self.depth = depth
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+
+class XGBoost(BoostedHead):
+    name = "xgboost"
+    summary = "XGBoost's boosted trees"
+
+    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        import xgboost
+
+        threads, classes = allowed_threads(), len(self.classes_)
+        settings = {
+            "objective": "binary:logistic" if classes == 2 else "multi:softprob",
+            "num_class": 1 if classes == 2 else classes,
+            "learning_rate": self.rate,
+            "max_depth": self.depth,
+            "max_bin": BINS,
+            "colsample_bytree": column_share(X.shape[1]),
+            "seed": self.random_state,
+            "nthread": threads,
+            "verbosity": 0,
+        }
+        table = xgboost.QuantileDMatrix(X, codes, weight=weights, max_bin=BINS, nthread=threads)
+        booster = xgboost.train(settings, table, self.trees)
+        return {"booster": np.frombuffer(booster.save_raw("ubj"), dtype=np.uint8)}
+
+    def _logits(self, X: np.ndarray) -> np.ndarray:
+        import xgboost
+
+        native = bytearray(self.state_["booster"].tobytes())
+        booster = xgboost.Booster({"nthread": allowed_threads()}, model_file=native)
+        return per_class(booster.inplace_predict(X, predict_type="margin"))
+
+
+class LightGBM(BoostedHead):
+    name = "lightgbm"
+    summary = "LightGBM's boosted trees"
+
+    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        import lightgbm
+
+        classes = len(self.classes_)
+        settings = {
+            "objective": "binary" if classes == 2 else "multiclass",
+            "num_class": 1 if classes == 2 else classes,
+            "learning_rate": self.rate,
+            "max_depth": self.depth,
+            "num_leaves": 2**self.depth,
+            "max_bin": BINS,
+            "feature_fraction": column_share(X.shape[1]),
+            # The usual 20 rows in a leaf would leave a small table without a single split.
+            "min_data_in_leaf": int(np.clip(len(X) // (5 * classes), 1, 20)),
+            "min_data_in_bin": 1,
+            "bin_construct_sample_cnt": 10_000,  # these rows are copied as float64
+            "force_col_wise": True,
+            "deterministic": True,
+            "seed": self.random_state,
+            "num_threads": allowed_threads(),
+            "verbosity": -1,
+        }
+        booster = lightgbm.train(settings, lightgbm.Dataset(X, codes, weight=weights), self.trees)
+        return {"booster": np.frombuffer(booster.model_to_string().encode(), dtype=np.uint8)}
+
+    def _logits(self, X: np.ndarray) -> np.ndarray:
+        import lightgbm
+
+        booster = lightgbm.Booster(model_str=self.state_["booster"].tobytes().decode())
+        scores = booster.predict(X, raw_score=True, num_threads=allowed_threads())
+        return per_class(np.asarray(scores))
+
+
+class CatBoost(BoostedHead):
+    name = "catboost"
+    summary = "CatBoost's boosted symmetric trees"
+
+    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        import catboost
+
+        model = catboost.CatBoostClassifier(
+            iterations=self.trees,
+            learning_rate=self.rate,
+            depth=self.depth,
+            border_count=BINS,
+            rsm=column_share(X.shape[1]),
+            random_seed=self.random_state,
+            thread_count=allowed_threads(),
+            allow_writing_files=False,
+            logging_level="Silent",
+        ).fit(X, codes, sample_weight=weights)
+        metadata = model.get_metadata()
+        for key in list(metadata):  # build paths, a time stamp and a random id
+            del metadata[key]
+        # The same bytes as save_model(), which can only write to a file.
+        return {"booster": np.frombuffer(model._serialize_model(), dtype=np.uint8)}
+
+    def _logits(self, X: np.ndarray) -> np.ndarray:
+        import catboost
+
+        model = catboost.CatBoost().load_model(blob=self.state_["booster"].tobytes())
+        threads = allowed_threads()
+        rows = catboost.Pool(X, thread_count=threads)
+        return per_class(model.predict(rows, "RawFormulaVal", thread_count=threads))

@@ -1,0 +1,69 @@
+"""Heads that are one weight per column and class."""
+
+import warnings
+from typing import ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+
+from featurebank.classify.heads.base import Head, State
+from featurebank.classify.space import Real, Space
+from featurebank.errors import Notice
+
+MAX_ITERATIONS = 500
+
+
+def per_class(scores: np.ndarray) -> np.ndarray:
+    """One column per class, from libraries that give two classes a single log-odds."""
+    scores = scores.reshape(len(scores), -1)
+    return np.hstack([-scores, scores]) / 2 if scores.shape[1] == 1 else scores
+
+
+class LinearHead(Head):
+    def _logits(self, X: np.ndarray) -> np.ndarray:
+        return per_class(X @ self.state_["weights"].T + self.state_["intercept"])
+
+
+class Logistic(LinearHead):
+    name = "logistic"
+    summary = "Multinomial logistic regression"
+    space: ClassVar[Space] = {"C": Real(0.001, 1000, log=True)}
+
+    def __init__(
+        self, C: float = 0.1, class_weight: str | None = "balanced", random_state: int | None = 0
+    ) -> None:
+        self.C = C
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        model = LogisticRegression(C=self.C, max_iter=MAX_ITERATIONS)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(X, codes, sample_weight=weights)
+        if model.n_iter_.max() >= MAX_ITERATIONS:
+            message = f"Logistic regression stopped after {MAX_ITERATIONS} steps, unconverged."
+            warnings.warn(message, Notice, stacklevel=2)
+        return {"weights": model.coef_, "intercept": model.intercept_}
+
+
+class Ridge(LinearHead):
+    name = "ridge"
+    summary = "Least squares with a weight penalty, solved in one step"
+    space: ClassVar[Space] = {"penalty": Real(0.001, 100, log=True)}
+
+    def __init__(
+        self,
+        penalty: float = 0.3,
+        class_weight: str | None = "balanced",
+        random_state: int | None = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        # A penalty per column suits nine columns as well as thousands.
+        model = RidgeClassifier(alpha=self.penalty * X.shape[1], solver="cholesky")
+        model.fit(X, codes, sample_weight=weights)
+        return {"weights": np.atleast_2d(model.coef_), "intercept": np.atleast_1d(model.intercept_)}

@@ -1,0 +1,128 @@
+"""A support vector machine whose kernel is computed by BLAS, which is far quicker than libsvm."""
+
+from itertools import combinations
+from typing import ClassVar
+
+import numpy as np
+from scipy.linalg import eigh
+from sklearn.linear_model import Ridge
+from sklearn.svm import SVC
+from sklearn.utils import gen_batches
+
+from featurebank.classify.heads.base import Head, State
+from featurebank.classify.space import Choice, Real, Space
+from featurebank.errors import unknown
+
+KERNELS = ("rbf", "linear")
+EXACT_ROWS = 8000  # libsvm needs the whole kernel in float64: 512 MB at this size
+LANDMARKS = 2000
+BATCH_ROWS = 1024
+
+
+class SVM(Head):
+    """One machine per pair of classes. A class's logit is the margin of its worst defeat."""
+
+    name = "svm"
+    summary = "Support vector machine with an RBF or linear kernel"
+    space: ClassVar[Space] = {
+        "kernel": Choice(KERNELS),
+        "C": Real(0.01, 1000, log=True),
+        "gamma": Real(0.01, 100, log=True),
+    }
+
+    def __init__(
+        self,
+        kernel: str = "rbf",
+        C: float = 3.0,
+        gamma: float = 0.5,
+        class_weight: str | None = "balanced",
+        random_state: int | None = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.C = C
+        self.gamma = gamma
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        if self.kernel not in KERNELS:
+            raise unknown("kernel", self.kernel, KERNELS)
+        # The total variance is the number of columns if they are standardised, but not after PCA.
+        variance = float(_squared_norms(X).mean() - np.square(X.mean(axis=0)).sum())
+        scale = 1 / variance if variance > 0 else 1.0
+        solve = self._exact if len(X) <= EXACT_ROWS else self._approximate
+        return solve(X, codes, weights, scale) | {
+            "scale": np.array([scale]),
+            "approximate": np.array([len(X) > EXACT_ROWS], dtype=np.uint8),
+        }
+
+    def _exact(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, scale: float) -> State:
+        kernel = np.empty((len(X), len(X)))
+        for rows in gen_batches(len(X), BATCH_ROWS // 4):  # half of the work: it is symmetric
+            kernel[rows, : rows.stop] = self._kernel(X[rows], X[: rows.stop], scale)
+            kernel[: rows.start, rows] = kernel[rows, : rows.start].T
+        machine = SVC(kernel="precomputed", C=self.C).fit(kernel, codes, sample_weight=weights)
+
+        owner = codes[machine.support_]
+        pairs = list(combinations(range(len(self.classes_)), 2))
+        dual = np.zeros((len(owner), len(pairs)), dtype=np.float32)
+        for column, (first, second) in enumerate(pairs):
+            dual[owner == first, column] = machine.dual_coef_[second - 1, owner == first]
+            dual[owner == second, column] = machine.dual_coef_[first, owner == second]
+        sign = -1 if len(pairs) == 1 else 1  # scikit-learn flips the sign for two classes
+        return {
+            "vectors": X[machine.support_],
+            "dual": sign * dual,
+            "intercept": sign * machine.intercept_,
+        }
+
+    def _approximate(
+        self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, scale: float
+    ) -> State:
+        """A least-squares SVM on Nystroem features, whose cost is linear in the rows."""
+        rng = np.random.default_rng(self.random_state)
+        landmarks = X[rng.choice(len(X), LANDMARKS, replace=False, p=weights / weights.sum())]
+        values, axes = eigh(self._kernel(landmarks, landmarks, scale), driver="evd")
+        sound = values > 1e-6 * values[-1]  # the rest is rounding error
+        whiten = axes[:, sound] / np.sqrt(values[sound])
+        mapped = np.empty((len(X), whiten.shape[1]), dtype=np.float32)
+        for rows in gen_batches(len(X), BATCH_ROWS):
+            mapped[rows] = self._kernel(X[rows], landmarks, scale) @ whiten
+        targets = np.eye(len(self.classes_), dtype=np.float32)[codes]
+        model = Ridge(alpha=1 / self.C, solver="cholesky", copy_X=False)
+        model.fit(mapped, targets, sample_weight=weights)
+        first, second = np.triu_indices(len(self.classes_), 1)
+        return {
+            "vectors": landmarks,
+            "dual": whiten @ (model.coef_[first] - model.coef_[second]).T,
+            "intercept": model.intercept_[first] - model.intercept_[second],
+        }
+
+    def _kernel(self, left: np.ndarray, right: np.ndarray, scale: float) -> np.ndarray:
+        products = left @ right.T
+        if self.kernel == "linear":
+            return products * scale
+        distances = _squared_norms(left)[:, None] + _squared_norms(right) - 2 * products
+        return np.exp(-self.gamma * scale * np.maximum(distances, 0))
+
+    def _logits(self, X: np.ndarray) -> np.ndarray:
+        state = self.state_
+        logits = np.zeros((len(X), len(self.classes_)))
+        for rows in gen_batches(len(X), BATCH_ROWS):
+            kernel = self._kernel(X[rows], state["vectors"], state["scale"].item())
+            margins = kernel @ state["dual"] + state["intercept"]
+            pairs = combinations(range(len(self.classes_)), 2)
+            for margin, (first, second) in zip(margins.T, pairs, strict=True):
+                logits[rows, first] = np.minimum(logits[rows, first], margin)
+                logits[rows, second] = np.minimum(logits[rows, second], -margin)
+        return logits
+
+    @property
+    def note(self) -> str:
+        if self.state_["approximate"].item():
+            return f"approximate above {EXACT_ROWS:,} rows: {LANDMARKS:,} landmarks"
+        return ""
+
+
+def _squared_norms(X: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", X, X)

@@ -1,0 +1,108 @@
+"""scikit-learn's tree ensembles, kept as plain arrays and evaluated from them."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.utils import gen_batches
+
+from featurebank.classify.heads.base import Head, State
+from featurebank.classify.heads.boosters import BoostedHead
+from featurebank.classify.heads.linear import per_class
+from featurebank.classify.heads.threads import allowed_threads
+from featurebank.classify.space import Integer, Space
+
+ROWS_PER_TREE = 10_000  # bounds the time to grow a tree, and the size of a saved forest
+
+
+def flatten(trees: Sequence[Any], values: Sequence[np.ndarray]) -> State:
+    """All trees' nodes in one table. A leaf is its own child, so a walk can overshoot it."""
+    roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
+    children = []
+    for root, tree in zip(roots, trees, strict=True):
+        both = np.column_stack([tree.children_left, tree.children_right])
+        children.append(root + np.where(both < 0, np.arange(len(both))[:, None], both))
+    return {
+        "roots": roots,
+        "depth": np.array([max(tree.max_depth for tree in trees)]),
+        "children": np.concatenate(children, dtype=np.int32),
+        "column": np.concatenate([tree.feature.clip(0) for tree in trees], dtype=np.int32),
+        "threshold": np.concatenate([tree.threshold for tree in trees]),
+        "value": np.concatenate(values, dtype=np.float32),
+    }
+
+
+def sum_of_leaves(state: State, X: np.ndarray) -> np.ndarray:
+    total = np.empty((len(X), state["value"].shape[1]))
+    for batch in gen_batches(len(X), 256):
+        rows = X[batch]
+        nodes = np.tile(state["roots"], (len(rows), 1))
+        for _ in range(state["depth"].item()):
+            seen = np.take_along_axis(rows, state["column"][nodes], axis=1)
+            nodes = state["children"][nodes, (seen > state["threshold"][nodes]).astype(np.intp)]
+        total[batch] = state["value"][nodes].sum(axis=1, dtype=np.float64)
+    return total
+
+
+class RandomForest(Head):
+    name = "random-forest"
+    summary = "Deep trees on resampled rows, averaged"
+    space: ClassVar[Space] = {
+        "trees": Integer(100, 500),
+        "depth": Integer(3, 30),
+        "min_leaf": Integer(1, 10),
+    }
+
+    def __init__(
+        self,
+        trees: int = 200,
+        depth: int = 30,
+        min_leaf: int = 1,
+        class_weight: str | None = "balanced",
+        random_state: int | None = 0,
+    ) -> None:
+        self.trees = trees
+        self.depth = depth
+        self.min_leaf = min_leaf
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        forest = RandomForestClassifier(
+            self.trees,
+            max_depth=self.depth,
+            min_samples_leaf=self.min_leaf,
+            max_samples=min(len(X), ROWS_PER_TREE),
+            n_jobs=allowed_threads(),
+            random_state=self.random_state,
+        ).fit(X, codes, sample_weight=weights)
+        trees = [member.tree_ for member in forest.estimators_]
+        return flatten(trees, [tree.value[:, 0] for tree in trees])
+
+    def _logits(self, X: np.ndarray) -> np.ndarray:
+        return np.log(sum_of_leaves(self.state_, X) + 0.5)  # half a vote each keeps them finite
+
+
+class GradientBoosting(BoostedHead):
+    name = "gradient-boosting"
+    summary = "scikit-learn's boosted trees"
+
+    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        model = GradientBoostingClassifier(
+            n_estimators=self.trees,
+            learning_rate=self.rate,
+            max_depth=self.depth,
+            max_features="sqrt",
+            subsample=min(0.5, ROWS_PER_TREE / len(X)),
+            init="zero",
+            random_state=self.random_state,
+        ).fit(X, codes, sample_weight=weights)
+        # A round grows a tree per class, which adds to that class's score alone.
+        steps = self.rate * np.eye(model.n_trees_per_iteration_)
+        trees = [member.tree_ for member in model.estimators_.ravel()]
+        values = [tree.value[:, 0] * steps[i % len(steps)] for i, tree in enumerate(trees)]
+        return flatten(trees, values)
+
+    def _logits(self, X: np.ndarray) -> np.ndarray:
+        return per_class(sum_of_leaves(self.state_, X))

@@ -1,0 +1,67 @@
+"""What the selectors share."""
+
+import warnings
+from abc import abstractmethod
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from featurebank.errors import Notice, UsageError
+
+
+class Selector(BaseEstimator):
+    """`keep` is the number of features to end with; None leaves that to the method."""
+
+    def __init__(self, keep: int | None = None, random_state: int = 0) -> None:
+        self.keep = keep
+        self.random_state = random_state
+
+    def _keep_within(self, available: int) -> int | None:
+        if self.keep is None:
+            return None
+        if not isinstance(self.keep, Integral) or self.keep < 1:
+            raise UsageError(f"--keep must be a whole number of at least 1, not {self.keep}.")
+        if self.keep > available:
+            message = f"--keep {self.keep} asks for more features than there are; all are kept."
+            warnings.warn(message, Notice, stacklevel=3)
+        return min(self.keep, available)
+
+
+class ColumnSelector(SelectorMixin, Selector):
+    """Keeps some of the columns, unchanged, according to the classes."""
+
+    @abstractmethod
+    def _choose(
+        self, X: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, keep: int | None
+    ) -> np.ndarray:
+        """The numbers of the columns to keep."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        rows, labels = validate_data(self, X, y, dtype=np.float32)
+        check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError("The training rows hold only one class.")
+        width = rows.shape[1]
+        keep = self._keep_within(width)
+        self.support_ = np.full(width, keep == width)
+        if keep != width:
+            units = None if groups is None else np.asarray(groups)
+            self.support_[self._choose(rows, codes, units, keep)] = True
+        return self
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

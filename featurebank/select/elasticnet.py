@@ -1,0 +1,110 @@
+"""Selection by cross-validated ElasticNet regression of each class against the rest."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from featurebank.errors import Notice
+from featurebank.folds import Split, stratified_splits
+from featurebank.select.base import ColumnSelector
+from featurebank.select.elasticnet_path import L1_RATIO, Regressions
+
+FOLDS = 5
+PENALTIES = np.geomspace(1, 0.01, 30)  # as shares of the smallest that zeroes every weight
+ROUGH, FINE = 1e-2, 1e-4  # tolerances: comparing penalties needs less than naming columns does
+
+
+class ElasticNetSelector(ColumnSelector):
+    """Keeps the columns to which any class's regression gives a weight.
+
+    With `keep`, the classes take turns to name their strongest column. After fitting, `coef_` and
+    `alphas_` hold each regression's weights (on standardised columns) and penalty.
+    """
+
+    def _choose(
+        self, X: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, keep: int | None
+    ) -> np.ndarray:
+        X = _standardised(X)
+        classes = np.arange(codes.max() + 1)
+        # With two classes, one regression is the other's mirror image.
+        targets = (codes == classes[1 if len(classes) == 2 else 0 :, None]).astype(np.float32)
+        whole = Regressions.of(X, targets)
+        largest = np.abs(whole.products).max(axis=1) / (len(X) * L1_RATIO)
+        # A hair above the largest, so that rounding cannot let a column in at the first penalty.
+        alphas = np.outer(np.maximum(largest, 1e-6) * 1.00001, PENALTIES)
+
+        splits = stratified_splits(codes, groups, FOLDS, self.random_state)
+        chosen = _best_penalties(X, targets, whole, alphas, splits)
+        self.alphas_ = alphas[np.arange(len(targets)), chosen]
+        self.coef_ = np.array(
+            [
+                deque(whole.path(target, alphas[target, : step + 1], FINE), maxlen=1)[0]
+                for target, step in enumerate(chosen)
+            ]
+        )
+        pulls = np.array([whole.pull(target, row) for target, row in enumerate(self.coef_)])
+        return _kept_columns(self.coef_, pulls, keep)
+
+
+def _standardised(X: np.ndarray) -> np.ndarray:
+    centred = X - X.mean(axis=0, dtype=np.float64).astype(np.float32)
+    deviations = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(X))
+    centred /= np.where(deviations > 0, deviations, 1)
+    return centred
+
+
+def _best_penalties(
+    X: np.ndarray, targets: np.ndarray, whole: Regressions, alphas: np.ndarray, splits: list[Split]
+) -> np.ndarray:
+    """For each target, the place in its row of `alphas` with the least held-out error."""
+    errors = np.zeros(alphas.shape)
+    validated = np.zeros(len(targets), dtype=bool)
+    for train, held in splits:
+        held_X = X[held]
+        part = whole.without(held, held_X)
+        held_X += held_X.sum(axis=0) / len(train)  # centred as the training rows are
+        for target, y in enumerate(targets):
+            # A fold says nothing about a class that it cannot learn.
+            if 0 < y[train].sum() < len(train):
+                validated[target] |= y[held].any()
+                path = part.path(target, alphas[target, np.isfinite(errors[target])], ROUGH)
+                errors[target] += _held_out_errors(path, held_X, y[held] - y[train].mean())
+    if not validated.all():
+        message = (
+            "ElasticNet used a middling penalty for a class with too few patients or images "
+            "to cross-validate it."
+        )
+        warnings.warn(message, Notice, stacklevel=4)
+    return np.where(validated, errors.argmin(axis=1), len(PENALTIES) // 2)
+
+
+def _held_out_errors(path: Iterator[np.ndarray], X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The mean squared error at each penalty; infinite beyond where the path was abandoned."""
+    errors = np.full(len(PENALTIES), np.inf)
+    for step, weights in enumerate(path):
+        errors[step] = np.mean(np.square(y - X @ weights))
+        turned = step - errors.argmin() >= 4 and errors[step] > 1.1 * errors.min()
+        # One fold can mislead, so a path is followed for as long as that is cheap.
+        if turned and np.count_nonzero(weights) > 200:
+            break
+    return errors
+
+
+def _kept_columns(weights: np.ndarray, pulls: np.ndarray, keep: int | None) -> np.ndarray:
+    survivors = np.flatnonzero(weights.any(axis=0))
+    if not len(survivors):
+        message = "No feature survived ElasticNet; it kept the most correlated with the labels."
+        warnings.warn(message, Notice, stacklevel=4)
+    elif keep is None:
+        return survivors
+    elif len(survivors) < keep:
+        message = f"Fewer than {keep} features survived ElasticNet; the runners-up were added."
+        warnings.warn(message, Notice, stacklevel=4)
+
+    # Survivors come first; within them and the runners-up, by rank in a class, then by strength.
+    ranks = np.lexsort((-pulls, -np.abs(weights))).argsort(axis=1)
+    order = np.lexsort((-pulls.ravel(), ranks.ravel(), weights.ravel() == 0)) % weights.shape[1]
+    first_named = np.sort(np.unique(order, return_index=True)[1])
+    return order[first_named[: keep or 1]]

@@ -1,0 +1,88 @@
+"""ElasticNet regression for many targets and penalties on one Gram matrix.
+
+Coordinate descent costs in proportion to the width, yet few columns ever get a weight. So each
+penalty is solved on the few that are likely to, and the rest are only checked afterwards.
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import enet_path
+
+L1_RATIO = 0.5
+
+
+@dataclass(frozen=True)
+class Regressions:
+    """All that least squares needs of some rows: products of centred columns and targets."""
+
+    gram: np.ndarray  # column by column
+    products: np.ndarray  # target by column
+    targets: np.ndarray  # target by row
+
+    @classmethod
+    def of(cls, X: np.ndarray, targets: np.ndarray) -> Self:
+        """From columns that are centred already."""
+        centred = targets - targets.mean(axis=1, keepdims=True)
+        return cls(X.T @ X, centred @ X, centred)
+
+    def without(self, held: np.ndarray, held_X: np.ndarray) -> Self:
+        """The same for all but the held rows, whose share is subtracted rather than recomputed."""
+        rest = np.delete(self.targets, held, axis=1)
+        # One extra row moves the centre to the mean of the remaining rows.
+        root = rest.shape[1] ** 0.5
+        X = np.vstack([held_X, held_X.sum(axis=0) / root])
+        targets = np.column_stack([self.targets[:, held], -rest.sum(axis=1) / root])
+        gram = X.T @ X
+        np.subtract(self.gram, gram, out=gram)
+        centred = rest - rest.mean(axis=1, keepdims=True)
+        return type(self)(gram, self.products - targets @ X, centred)
+
+    def pull(self, target: int, weights: np.ndarray) -> np.ndarray:
+        """Each column's covariance with the residual, in size. Past the L1 penalty, it enters."""
+        used = np.flatnonzero(weights)
+        residual_products = self.products[target] - weights[used] @ self.gram[used]
+        return np.abs(residual_products) / self.targets.shape[1]
+
+    def path(self, target: int, alphas: np.ndarray, tolerance: float) -> Iterator[np.ndarray]:
+        """The weights at each of the falling penalties in turn."""
+        weights = np.zeros(len(self.gram), dtype=np.float32)
+        earlier = weights
+        pull = self.pull(target, weights)
+        for alpha in alphas.tolist():
+            threshold = alpha * L1_RATIO
+            likely = (weights != 0) | (pull > threshold)
+            # Paths are nearly straight, so carrying on in the same direction is a good start.
+            guess = weights + 0.8 * (weights - earlier)
+            earlier, weights = weights, np.where(guess * weights > 0, guess, 0)
+            while likely.any():
+                weights[likely] = self._solve(target, alpha, likely, weights[likely], tolerance)
+                pull = self.pull(target, weights)
+                missed = ~likely & (pull > threshold)
+                if not missed.any():
+                    break
+                likely |= missed
+            yield weights
+
+    def _solve(
+        self, target: int, alpha: float, chosen: np.ndarray, start: np.ndarray, tolerance: float
+    ) -> np.ndarray:
+        columns = np.flatnonzero(chosen)
+        y = self.targets[target]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            _, weights, _ = enet_path(
+                np.broadcast_to(np.float32(0), (len(y), len(columns))),  # only its shape is read
+                y,
+                l1_ratio=L1_RATIO,
+                alphas=[alpha],
+                precompute=self.gram[columns].take(columns, axis=1),
+                Xy=self.products[target, columns],
+                coef_init=start,
+                tol=tolerance,
+                check_input=False,
+            )
+        return weights[:, 0]
