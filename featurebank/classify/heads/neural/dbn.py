@@ -1,0 +1,73 @@
+"""The deep belief network of Chandrasekaran and others (2024, doi:10.18280/ts.410204)."""
+
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
+
+from featurebank.classify.heads.neural.base import SigmoidHead
+from featurebank.classify.space import Integer, Real, Space
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from featurebank.classify.heads.neural.training import Layer, Trainer
+
+PRETRAIN_BATCH = 32
+
+
+class DBN(SigmoidHead):
+    name = "dbn"
+    summary = "Deep belief network: two restricted Boltzmann machines, then fine-tuning"
+    space: ClassVar[Space] = {
+        "width_1": Integer(8, 256, log=True),
+        "width_2": Integer(8, 256, log=True),
+        "pretrain_rate": Real(1e-3, 0.3, log=True),
+        "rate": Real(1e-3, 3e-2, log=True),
+    }
+
+    def __init__(
+        self,
+        width_1: int = 64,
+        width_2: int = 32,
+        pretrain_rate: float = 0.03,
+        rate: float = 3e-3,
+        pretrain_epochs: int = 10,
+        epochs: int = 30,
+        batch_size: int = 64,
+        class_weight: str | None = "balanced",
+        random_state: int | None = 0,
+    ) -> None:
+        self.width_1 = width_1
+        self.width_2 = width_2
+        self.pretrain_rate = pretrain_rate
+        self.rate = rate
+        self.pretrain_epochs = pretrain_epochs
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def _train(self, trainer: "Trainer") -> list["Layer"]:
+        from featurebank.classify.heads.neural.centring import CentredStack
+
+        first = self._pretrain(trainer, trainer.rows, self.width_1)
+        second = self._pretrain(trainer, first(trainer.rows).sigmoid(), self.width_2)
+        last = trainer.dense_layer(self.width_2, trainer.n_classes)
+        stack = CentredStack([first, second, last], trainer.rows)
+        logits = partial(stack.output, stack.layers)
+        trainer.classify(logits, stack.layers, self.rate, self.epochs, self.batch_size)
+        return stack.plain(stack.layers)
+
+    def _pretrain(self, trainer: "Trainer", rows: "Tensor", width: int) -> "Layer":
+        from featurebank.classify.heads.neural.rbm import RBM
+        from featurebank.classify.heads.neural.training import Layer
+
+        machine = RBM(
+            W=0.01 * trainer.normal(rows.shape[1], width),
+            # The bias starts by explaining the means, so that no hidden unit is spent on them.
+            a=rows.mean(dim=0).logit(eps=1e-3),
+            b=rows.new_zeros(width),
+        )
+        for _ in range(self.pretrain_epochs):
+            for batch in trainer.batches(PRETRAIN_BATCH):
+                machine.learn(rows[batch], self.pretrain_rate, trainer.generator)
+        return Layer(machine.W, machine.b)

@@ -1,0 +1,102 @@
+"""One fit's rows, device and random numbers, and training by Adam."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+from torch import Tensor
+from torch.nn import functional as F
+
+MIN_BATCHES = 8
+
+
+class Layer(NamedTuple):
+    weights: Tensor
+    bias: Tensor
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return torch.addmm(self.bias, inputs, self.weights)
+
+
+class Trainer:
+    def __init__(
+        self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, random_state: int | None
+    ) -> None:
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        seed = int(check_random_state(random_state).randint(2**31 - 1))
+        self.generator = torch.Generator(self.device).manual_seed(seed)
+        self.rows = torch.tensor(np.ascontiguousarray(X), device=self.device)
+        self.codes = torch.tensor(codes, dtype=torch.int64, device=self.device)
+        self.row_weights = torch.tensor(weights, dtype=torch.float32, device=self.device)
+        self.n_features, self.n_classes = X.shape[1], int(codes.max()) + 1
+        self.loss_curve: list[float] = []
+        self.accuracy_curve: list[float] = []
+
+    def uniform(self, *shape: int) -> Tensor:
+        return self.rows.new_empty(shape).uniform_(generator=self.generator)
+
+    def normal(self, *shape: int) -> Tensor:
+        return self.rows.new_empty(shape).normal_(generator=self.generator)
+
+    def drop(self, values: Tensor, share: float) -> Tensor:
+        return values * self.uniform(*values.shape).ge_(share).div_(1 - share)
+
+    def dense_layer(self, inputs: int, outputs: int) -> Layer:
+        """Glorot's uniform weights."""
+        limit = math.sqrt(6 / (inputs + outputs))
+        return Layer(limit * (2 * self.uniform(inputs, outputs) - 1), self.rows.new_zeros(outputs))
+
+    def batches(self, size: int) -> tuple[Tensor, ...]:
+        """One epoch's row numbers, shuffled."""
+        order = torch.randperm(len(self.rows), generator=self.generator, device=self.device)
+        return order.tensor_split(self.batch_count(size))
+
+    def batch_count(self, size: int) -> int:
+        # A small table gets smaller batches, or its epochs would hold too few steps to learn.
+        return min(max(math.ceil(len(self.rows) / size), MIN_BATCHES), len(self.rows))
+
+    def score(self, logits: Tensor, batch: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """The weighted cross-entropy and the plain accuracy of these rows."""
+        codes = self.codes[batch]
+        losses = F.cross_entropy(logits, codes, reduction="none") * self.row_weights[batch]
+        return losses.mean(), (logits.argmax(dim=1) == codes).float().mean()
+
+    def record(self, loss: Tensor, accuracy: Tensor) -> None:
+        self.loss_curve.append(float(loss))
+        self.accuracy_curve.append(float(accuracy))
+
+    def classify(
+        self,
+        logits_of: Callable[[Tensor], Tensor],
+        layers: list[Layer],
+        rate: float,
+        epochs: int,
+        batch_size: int,
+    ) -> None:
+        """Train the layers in place. An epoch's record is the mean over its batches."""
+        descend = Adam(layers, rate, steps=epochs * self.batch_count(batch_size))
+        for _ in range(epochs):
+            totals = self.rows.new_zeros(2)
+            for batch in self.batches(batch_size):
+                loss, accuracy = self.score(logits_of(self.rows[batch]), batch)
+                descend(loss)
+                totals += len(batch) * torch.stack([loss.detach(), accuracy])
+            self.record(*totals / len(self.rows))
+
+
+class Adam:
+    """Steps that change the layers in place, at a rate that falls to zero."""
+
+    def __init__(self, layers: list[Layer], rate: float, steps: int) -> None:
+        parts = [part.requires_grad_() for layer in layers for part in layer]
+        self.optimizer = torch.optim.Adam(parts, lr=rate, fused=True)
+        self.schedule = torch.optim.lr_scheduler.LinearLR(self.optimizer, 1, 0, steps)
+
+    def __call__(self, loss: Tensor) -> None:
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        self.schedule.step()
