@@ -1,0 +1,43 @@
+"""Turn whatever a decoder raises into a reason that a user can read."""
+
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from featurebank.errors import FeaturebankError, UnreadableError
+
+# These report departures from their standards that the user can do nothing about.
+for _name in ("pydicom", "tifffile"):
+    logging.getLogger(_name).propagate = False
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+logging.getLogger("nibabel.global").disabled = True
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Decoders raise every kind of exception on a damaged file, so all are caught."""
+    # A lasting filter, because catch_warnings is not safe among threads and generators.
+    warnings.filterwarnings("ignore", module=r"(PIL|pydicom|nibabel|tifffile)\b")
+    try:
+        if path.stat().st_size == 0:
+            raise UnreadableError("the file is empty")
+        yield
+    except FeaturebankError:
+        raise
+    except MemoryError as error:
+        raise UnreadableError("there is not enough memory to decode it") from error
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise UnreadableError(f"the file cannot be opened ({error.strerror})") from error
+    except Exception as error:
+        raise UnreadableError(f"damaged or cut short ({_detail(error, path)})") from error
+
+
+def _detail(error: Exception, path: Path) -> str:
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    for folder in (path.resolve().parent, path.absolute().parent):
+        for spelling in (str(folder), repr(str(folder))[1:-1]):
+            text = re.sub(re.escape(spelling) + r"[/\\]+", "", text)
+    return " ".join(text.split())[:200]

@@ -1,0 +1,52 @@
+"""Where DICOM slices lie in the patient."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+SAME_POSITION = 0.01  # mm
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Vectors are (left, posterior, superior) of the patient."""
+
+    position: np.ndarray  # of the first pixel, in mm
+    down: np.ndarray  # the way that rows advance
+    across: np.ndarray  # the way that columns advance
+
+    @property
+    def normal(self) -> np.ndarray:
+        return np.cross(self.across, self.down)
+
+    def is_parallel_to(self, other: "Placement") -> bool:
+        """Scanners round the orientation differently from slice to slice."""
+        return bool(self.down @ other.down > 0.9999 and self.across @ other.across > 0.9999)
+
+
+def placement_of(position: Any, orientation: Any) -> Placement | None:
+    """From the header's two values, unless they are missing or anonymising has blanked them."""
+    try:
+        origin = np.array(position, float).reshape(3)
+        across, down = np.array(orientation, float).reshape(2, 3)
+    except (TypeError, ValueError):
+        return None
+    if not (np.isfinite(origin).all() and 0.9 < np.linalg.norm(np.cross(across, down)) < 1.1):
+        return None
+    return Placement(origin, down / np.linalg.norm(down), across / np.linalg.norm(across))
+
+
+def depths_of(placements: Sequence[Placement]) -> np.ndarray:
+    """Each slice's position along the normal."""
+    return np.array([placement.position for placement in placements]) @ placements[0].normal
+
+
+def are_distinct(depths: np.ndarray) -> bool:
+    return bool((np.diff(np.sort(depths)) > SAME_POSITION).all())
+
+
+def are_evenly_spaced(depths: np.ndarray) -> bool:
+    steps = np.diff(np.sort(depths))
+    return not steps.size or bool(steps.max() <= 1.25 * steps.min())
