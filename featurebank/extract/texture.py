@@ -1,0 +1,95 @@
+"""Statistics of the grey-level co-occurrence matrix (Haralick, 1973), as IBSI defines them."""
+
+import warnings
+
+import numpy as np
+
+from featurebank.data.sample import Frame
+from featurebank.errors import Notice
+from featurebank.extract.filters import luminance
+from featurebank.spec import Texture
+
+NAMES = (
+    # mahotas's thirteen, in its order
+    "angular_second_moment",
+    "contrast",
+    "correlation",
+    "variance",
+    "homogeneity",
+    "sum_average",
+    "sum_variance",
+    "sum_entropy",
+    "entropy",
+    "difference_variance",
+    "difference_entropy",
+    "information_correlation_1",
+    "information_correlation_2",
+    # and three that it lacks
+    "autocorrelation",
+    "cluster_shade",
+    "cluster_prominence",
+)
+
+FETAL_HEART_NAMES = (
+    "contrast",
+    "correlation",
+    "entropy",
+    "homogeneity",
+    "sum_average",
+    "sum_entropy",
+    "autocorrelation",
+    "cluster_shade",
+    "cluster_prominence",
+)
+
+_EMPTY_MASK = (
+    "A mask holds no two neighbouring pixels, so texture was measured on the whole image. "
+    "Check the masks with `featurebank preview`."
+)
+_ONE_LEVEL = (
+    "An image or its masked region has a single grey level after binning, so it has no texture. "
+    "If its range is narrow, try --window or --preprocess stretch."
+)
+
+
+def texture_features(frame: Frame, settings: Texture) -> np.ndarray:
+    """The features in `NAMES`, averaged over the four directions."""
+    levels = _quantised(frame.pixels, settings.levels)
+    matrices = _matrices(levels if frame.mask is None else levels * frame.mask, settings)
+    if not matrices:
+        warnings.warn(_EMPTY_MASK, Notice, stacklevel=2)
+        matrices = _matrices(levels, settings)
+    if np.count_nonzero(np.sum(matrices, axis=0)) == 1:
+        warnings.warn(_ONE_LEVEL, Notice, stacklevel=2)
+    return _statistics(matrices).mean(axis=0).astype(np.float32)
+
+
+def _quantised(pixels: np.ndarray, levels: int) -> np.ndarray:
+    """Equal bins from black to white, numbered from 1 so that 0 can mean "outside the mask"."""
+    grey = pixels if pixels.ndim == 2 else np.rint(luminance(pixels)).astype(np.uint8)
+    bins = np.minimum(np.arange(256) * levels // 255, levels - 1) + 1
+    return bins.astype(np.uint16).take(grey)
+
+
+def _matrices(levels: np.ndarray, settings: Texture) -> list[np.ndarray]:
+    """Symmetric counts of pairs, for each direction that has any."""
+    from mahotas.features.texture import cooccurence
+
+    matrices = np.zeros((4, settings.levels + 1, settings.levels + 1), np.int32)
+    for direction, counts in enumerate(matrices):
+        cooccurence(levels, direction, counts, distance=settings.distance)
+    matrices[:, 0, :] = matrices[:, :, 0] = 0
+    return [counts for counts in matrices if counts.any()]
+
+
+def _statistics(matrices: list[np.ndarray]) -> np.ndarray:
+    """One row of features for each matrix."""
+    from mahotas.features.texture import haralick_features
+
+    # mahotas's default difference variance is not IBSI's.
+    haralick = haralick_features(matrices, use_x_minus_y_variance=True)
+    p = np.array([counts.ravel() / counts.sum() for counts in matrices])
+    i, j = np.indices(matrices[0].shape).reshape(2, -1)
+    offset = i + j - haralick[:, [NAMES.index("sum_average")]]
+    cubes = p * offset * offset * offset
+    return np.column_stack([haralick, p @ (i * j), cubes.sum(1), (cubes * offset).sum(1)])
