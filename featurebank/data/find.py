@@ -1,0 +1,158 @@
+"""The search for samples under a folder."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from featurebank.data import pixels
+from featurebank.data.layout import read_layout
+from featurebank.data.masks import MASK_WORD, find_masks
+from featurebank.data.names import split_name
+from featurebank.data.planes import join_planes
+from featurebank.data.sample import Sample, Source
+from featurebank.data.selection import Selection, relabel
+from featurebank.data.walk import Listing, glob, walk
+from featurebank.errors import FeaturebankError, UnreadableError, some
+from featurebank.spec import Reading
+
+log = logging.getLogger(__name__)
+
+Masks = dict[str, tuple[Path, ...]]  # by the id of the file or DICOM folder that they outline
+
+
+@dataclass(frozen=True)
+class Inventory:
+    samples: list[Sample]  # sorted by id
+    skipped: list[tuple[str, str]]  # id and reason, for would-be samples that cannot be used
+    left_out: dict[str, list[str]]  # ids by kind, for what was never a sample
+    groups_from: str  # a short phrase; empty if there are no groups
+
+
+def find_samples(root: Path, selection: Selection, reading: Reading) -> Inventory:
+    """Every sample in a folder, or in one file, with its label, patient and split."""
+    if not root.exists():
+        raise FeaturebankError(f"There is no folder or file at {root}.")
+    listing = walk(root, selection.include)
+    kinds = _kinds(listing)
+    masks = _set_aside(kinds, listing, selection) if root.is_dir() else {}
+    samples = list(_samples(kinds, masks, listing, root.resolve().name))
+    samples = join_planes(samples, reading.plane, listing)
+
+    table = selection.table
+    labels_given = selection.label_pattern is not None or bool(table and table.label_column)
+    samples, groups_from = read_layout(samples, find_labels=not labels_given)
+    if reading.per_frame:
+        samples = [frame for sample in samples for frame in _frames(sample, reading, listing)]
+
+    left_out = {kind: sorted(ids) for kind, ids in listing.left_out.items() if ids}
+    for kind, ids in left_out.items():
+        log.info("Left out %d %s: %s.", len(ids), kind, some(ids, 3))
+    if not samples:
+        reasons = [f"{id_}: {reason}" for id_, reason in listing.skipped]
+        reasons += [f"{len(ids)} {kind} left out" for kind, ids in left_out.items()]
+        why = f" ({some(reasons, 4)})" if reasons else ""
+        raise FeaturebankError(f"Found no images, volumes or clips in {root}{why}.")
+    samples, regrouped = relabel(sorted(samples, key=lambda sample: sample.id), selection)
+    groups_from = regrouped or ("" if selection.ungrouped else groups_from)
+    if groups_from and (alone := [s.id for s in samples if s.label and not s.group]):
+        log.warning(
+            "Samples with no known patient count as one each (%d): %s.", len(alone), some(alone)
+        )
+    return Inventory(samples, sorted(listing.skipped), left_out, groups_from)
+
+
+def _kinds(listing: Listing) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for id_, path in listing.files.items():
+        try:
+            if kind := pixels.kind_of(path):
+                kinds[id_] = kind
+            else:
+                listing.left_out["other files"].append(id_)
+        except UnreadableError as error:
+            listing.skipped.append((id_, str(error)))
+    return kinds
+
+
+def _set_aside(kinds: dict[str, str], listing: Listing, selection: Selection) -> Masks:
+    """Take masks and unwanted files out of `kinds`."""
+    include, exclude = glob(selection.include), glob(selection.exclude)
+    for pattern in (*selection.include, *selection.exclude):
+        if not any(map(glob([pattern]).match, listing.files)):
+            log.warning("The pattern '%s' matches no file.", pattern)
+    # '*.png' should not turn masks into samples, but '*_mask.png' asks for just that.
+    rescued = glob([pattern for pattern in selection.include if MASK_WORD.search(pattern)])
+    series = {id_.rpartition("/")[0] for id_, kind in kinds.items() if kind == "dicom"}
+    # An excluded image still shows that its mask is one.
+    evidence = [id_ for id_ in kinds if not (exclude.match(id_) and MASK_WORD.search(id_))]
+    outlined = find_masks(evidence, sorted(series - {""}))
+    masks: Masks = defaultdict(tuple)
+    for id_ in list(kinds):
+        if exclude.match(id_):
+            why = "excluded files"
+        elif id_ in outlined and not rescued.match(id_):
+            why = "masks"
+            for image in outlined[id_]:
+                masks[image] += (listing.files[id_],)
+        elif selection.include and not include.match(id_):
+            why = "excluded files"
+        else:
+            continue
+        listing.left_out[why].append(id_)
+        del kinds[id_]
+    return masks
+
+
+def _samples(kinds: dict[str, str], masks: Masks, listing: Listing, root: str) -> Iterator[Sample]:
+    dicom: dict[str, dict[Path, str]] = defaultdict(dict)
+    for id_, kind in kinds.items():
+        path = listing.files[id_]
+        if kind == "dicom":
+            dicom[id_.rpartition("/")[0]][path] = id_
+        elif kind == "archive":
+            yield from _archive(id_, path, listing)
+        else:
+            yield Sample(id_, {"": Source((path,), masks=masks.get(id_, ()))})
+    for folder, ids in dicom.items():
+        found, refused = pixels.find_series(list(ids))
+        listing.skipped += [(ids[path], reason) for path, reason in refused]
+        several = sum(len(series.files) > 1 for series in found) > 1
+        number = 0
+        for series in sorted(found, key=lambda series: min(series.files)):
+            id_ = ids[series.files[0]]
+            outlines = masks.get(id_, ())
+            if len(series.files) > 1:
+                number += 1
+                id_ = (folder or root) + (f"#series{number}" if several else "")
+                outlines = masks.get(folder, ())
+            source = Source(tuple(series.files), masks=outlines)
+            yield Sample(id_, {"": source}, group=series.patient_id)
+
+
+def _archive(id_: str, path: Path, listing: Listing) -> Iterator[Sample]:
+    try:
+        for item in pixels.archive_items(path):
+            name = f"{id_}#{item.part}" if item.part else id_
+            views = {"": Source((path,), item.part)}
+            yield Sample(name, views, label=item.label, split=split_name(item.split))
+    except UnreadableError as error:
+        listing.skipped.append((id_, str(error)))
+
+
+def _frames(sample: Sample, reading: Reading, listing: Listing) -> list[Sample]:
+    if len(sample.views) > 1:
+        raise FeaturebankError(
+            f"--per-frame needs one plane. Choose it with --plane: {', '.join(sample.views)}."
+        )
+    [(plane, source)] = sample.views.items()
+    try:
+        # A view that is named after its plane already lies in that plane.
+        numbers = pixels.frame_numbers(
+            source, replace(reading, plane="acquired") if plane else reading
+        )
+    except UnreadableError as error:
+        listing.skipped.append((sample.id, str(error)))
+        return []
+    return [replace(sample, id=f"{sample.id}#{n}", frame=n) for n in numbers]

@@ -1,0 +1,158 @@
+"""Which rows of a table speak of which samples.
+
+Ids may name files, exams, the folders at one depth, or patients. One reading is chosen for the
+whole table, so that patient 1 is never taken for file 1.png in a single row.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from featurebank.data.names import split_name, stem
+from featurebank.data.sample import Sample
+from featurebank.data.table import Row, Table
+from featurebank.errors import FeaturebankError, some
+
+_FILES = "file names"
+_STEP = re.compile(r"/|(?=#)")
+
+
+@dataclass(frozen=True)
+class Match:
+    by: str  # what the ids were taken to be
+    rows: dict[int, list[int]]  # row numbers by sample number
+    found: int  # how many different things the rows name
+    unclear: dict[str, list[str]]  # ids that name several things
+
+
+def match_rows(table: Table, samples: Sequence[Sample], exams: Sequence[str]) -> Match:
+    per_patient = table.id_column == table.group_column
+    readings = list(_readings(samples, exams))
+    matches: list[Match] = []
+    for spell in (_as_written, _without_extension, _without_zeros):
+        ids = _spelt([row.id for row in table.rows], spell)
+        found = [_match(by, names, spell, ids, table.rows) for by, names in readings]
+        found = [match for match in found if match.found]
+        if per_patient and any(match.by != _FILES for match in found):
+            found = [match for match in found if match.by != _FILES or not match.unclear]
+        matches += found
+        if any(match.found == len(ids) and not match.unclear for match in found):
+            break
+    if not matches:
+        raise FeaturebankError(
+            f"No id in column '{table.id_column}' ({some((row.id for row in table.rows), 3)}) "
+            f"names a file, folder or patient ({some((sample.id for sample in samples), 3)}). "
+            "Choose the column with --id-column, or get patients from names with --group-pattern."
+        )
+    best, *others = sorted(matches, key=lambda m: (-m.found, bool(m.unclear), -len(m.rows)))
+    if best.unclear and not per_patient:
+        id_, names = next(iter(best.unclear.items()))
+        raise FeaturebankError(
+            f"The table's id '{id_}' could be any of {some(names, 3)}. Write the folder into the "
+            f"ids or, if these are one patient, add --group-column '{table.id_column}'."
+        )
+    for other in others:
+        rival = other.by != best.by and other.found == best.found and not other.unclear
+        if rival and any(best.rows.get(n, rows) != rows for n, rows in other.rows.items()):
+            raise FeaturebankError(
+                f"The ids in column '{table.id_column}' fit both {best.by} and {other.by}. "
+                "Write whole paths into the table."
+            )
+    return best
+
+
+def _readings(samples: Sequence[Sample], exams: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each thing that an id could name, with every sample's name for it."""
+    ids = [sample.id for sample in samples]
+    yield _FILES, list(exams)
+    if ids != list(exams):
+        yield "frames", ids
+    ends = [[step.start() for step in _STEP.finditer(exam)] for exam in exams]
+    for depth in range(max(map(len, ends), default=0)):
+        folders = [
+            e[: at[depth]] if depth < len(at) else "" for e, at in zip(exams, ends, strict=True)
+        ]
+        yield f"folders at depth {depth + 1}", folders
+    if any(sample.group for sample in samples):
+        yield "patient ids", [sample.group for sample in samples]
+
+
+def _match(
+    by: str, names: list[str], spell: Callable[[str], str], ids: list[str], rows: Sequence[Row]
+) -> Match:
+    members = defaultdict(list)
+    for number, name in enumerate(names):
+        if name:
+            members[name].append(number)
+    whole, endings = defaultdict(list), defaultdict(list)
+    for name, spelt in zip(members, _spelt(list(members), spell), strict=True):
+        whole[spelt].append(name)
+        for ending in _endings(spelt):
+            endings[ending].append(name)
+
+    matched = defaultdict(list)
+    found, unclear = set(), {}
+    by_folder: dict[str, dict[str, set[str]]] = {}
+    for number, (id_, row) in enumerate(zip(ids, rows, strict=True)):
+        # The id may be the end of the path, or the path the end of the id.
+        named = whole.get(id_) if "/" in id_ else None
+        named = named or endings.get(id_)
+        if not named and "/" in id_:
+            named = next((whole[end] for end in _endings(id_) if end in whole), None)
+        if not named:
+            continue
+        if len(named) > 1:
+            if id_ not in by_folder:
+                by_folder[id_] = _by_folder(named)
+            named = _in_own_folder(row, by_folder[id_]) or named
+        found.add(named[0])
+        if len(named) > 1:
+            unclear[row.id] = named
+            if row.group != row.id:
+                continue
+        for name in named:
+            for sample in members[name]:
+                matched[sample].append(number)
+    return Match(by, dict(matched), len(found), unclear)
+
+
+def _by_folder(names: list[str]) -> dict[str, set[str]]:
+    inside = defaultdict(set)
+    for name in names:
+        for folder in set(name.split("/")[:-1]):
+            inside[split_name(folder).casefold()].add(name)
+    return inside
+
+
+def _in_own_folder(row: Row, by_folder: dict[str, set[str]]) -> list[str]:
+    """Of several files with one name, those in the folders of the row's patient and split."""
+    hints = [hint.casefold() for hint in (row.group, row.split) if hint != row.id]
+    places = [by_folder[hint] for hint in hints if hint in by_folder]
+    return sorted(places[0] & places[-1]) if places else []
+
+
+def _endings(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.partition("/")[2]
+
+
+def _spelt(names: list[str], spell: Callable[[str], str]) -> list[str]:
+    # One long text is far quicker to rewrite than many short ones.
+    return spell("\n".join(name.replace("\n", " ") for name in names)).split("\n") if names else []
+
+
+def _as_written(lines: str) -> str:
+    lines = unicodedata.normalize("NFC", lines).replace("\\", "/").replace("//", "/")
+    return re.sub(r"(?m)^\.?/|/$", "", lines)
+
+
+def _without_extension(lines: str) -> str:
+    return stem(_as_written(lines)).lower()
+
+
+def _without_zeros(lines: str) -> str:
+    """Excel turns 007 into 7, and pandas turns 7 into 7.0."""
+    return re.sub(r"(?m)(?<![^/\n])0*(\d+)(?:[.,]0+)?$", r"\1", _without_extension(lines))

@@ -1,0 +1,73 @@
+"""What the names that people give to files, folders and classes mean."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+PLANES = ("axial", "coronal", "sagittal")
+
+# Listed, because a dot may be part of a name: DICOM UIDs are full of them.
+EXTENSION = re.compile(
+    r"\.(?:png|jpe?g|jp2|tiff?|bmp|webp|gif|p[gp]m|dcm|dicom|ima|nii(?:\.gz)?|np[yz]"
+    r"|mp4|m4v|avi|mov|mpe?g|mkv|webm|wmv)(?=#|$)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_SPLITS = {
+    **dict.fromkeys(["train", "training", "trainset"], "train"),
+    **dict.fromkeys(["val", "valid", "validate", "validation", "valset", "dev"], "val"),
+    **dict.fromkeys(["test", "testing", "testset", "holdout"], "test"),
+}
+_PACKAGING = re.compile(
+    r"images?|imgs?|pictures?|photos?|scans?|files?|data|dataset|set|frames|slices"
+    r"|volumes|videos|clips|tiles|patches|png|jpe?g|tiff?|bmp|dicoms?|dcm|nifti|nii|npy"
+    r"|part|batch|fold"
+)
+_NUMBERED_PACKAGING = {"images", "part", "batch", "fold"}
+
+
+def words(name: str) -> list[str]:
+    """'PatientID_2' gives patient, id and 2."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
+
+
+def stem(name: str) -> str:
+    return EXTENSION.sub("", name)
+
+
+@lru_cache(maxsize=4096)
+def split_in(name: str) -> tuple[str, str]:
+    """The split that a name mentions, and the rest: 'Training_benign' gives train and benign."""
+    parts = words(name)
+    found = [word for word in parts if word in _SPLITS]
+    if len(found) != 1:
+        return "", name
+    return _SPLITS[found[0]], " ".join(word for word in parts if word not in _SPLITS)
+
+
+def split_name(name: str) -> str:
+    """'train', 'val' or 'test' for any spelling of them. Other names stay as they are."""
+    split, rest = split_in(name)
+    return split if split and (not rest or rest.isdigit() or is_packaging(rest)) else name
+
+
+@lru_cache(maxsize=4096)
+def is_packaging(folder: str) -> bool:
+    """Whether a folder's name, like 'png' or 'images_002', says nothing about what it shows."""
+    parts = words(folder)
+    lettered = [word for word in parts if not word.isdigit()]
+    if lettered != parts and not _NUMBERED_PACKAGING.intersection(lettered):
+        return False  # scan_07 may hold one patient's slices
+    return bool(lettered) and all(_PACKAGING.fullmatch(word) for word in lettered)
+
+
+def one_spelling(names: Sequence[str]) -> list[str]:
+    """Names that differ only in case or spacing all become the commonest of them."""
+    chosen: dict[str, str] = {}
+    spelling = {}
+    for name, _ in sorted(Counter(names).items(), key=lambda item: (-item[1], item[0])):
+        tidy = unicodedata.normalize("NFC", " ".join(name.split()))
+        spelling[name] = chosen.setdefault(tidy.casefold().replace("_", " "), tidy)
+    return [spelling[name] for name in names]
