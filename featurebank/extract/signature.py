@@ -15,11 +15,12 @@ _FLAT_RANGE = 3
 def signature(frames: Sequence[np.ndarray]) -> np.ndarray:
     """Return a square grey thumbnail, row by row, stretched to 0-255; all zero for a flat image.
 
-    A volume or clip is three of its frames laid over each other. They keep the fine detail that
-    tells patients apart, which the mean of all frames would smooth away.
+    A volume or clip is three of its frames, blank ones aside, laid over each other. They keep the
+    fine detail that tells patients apart, which the mean of all frames would smooth away.
     """
-    chosen = {len(frames) * quarter // 4 for quarter in (1, 2, 3)}
-    thumbnail = np.mean([_shrink(frames[index]) for index in sorted(chosen)], axis=0).ravel()
+    shown = [frame for frame in frames if np.ptp(frame) >= _FLAT_RANGE] or frames
+    chosen = {len(shown) * quarter // 4 for quarter in (1, 2, 3)}
+    thumbnail = np.mean([_shrink(shown[index]) for index in sorted(chosen)], axis=0).ravel()
     spread = np.ptp(thumbnail)
     if spread < _FLAT_RANGE:
         return np.zeros(SIGNATURE_SIZE, np.uint8)
