@@ -30,6 +30,7 @@ _MIN_LIKENESS = 0.5
 
 # Each step of alignment: its grid size, and the correlation that a pair needs to go on.
 _ALIGNMENT_STEPS = ((12, 0.5), (12, 0.8), (24, 0.8), (24, 0.85))
+_DAMPING = 0.1 * np.eye(4, dtype=np.float32)
 _MAX_CROP = 0.15
 _STEPS_PER_PIXEL = 32
 
@@ -180,14 +181,14 @@ def _align(
         b = _unit(_sketch(second[kept], _WHOLE, size) * mask)
 
         # How the picture changes as each of the window's four edges moves.
-        slope = np.gradient(np.eye(size, dtype=np.float32), 1 / size, axis=0)
+        slope = np.asarray(np.gradient(np.eye(size), 1 / size, axis=0), np.float32)
         mean, x = (a + b) / 2, _centres(size)
         down, across, y = slope @ mean * mask, mean @ slope.T * mask, x[:, None]
         moves = np.stack([down * (1 - y), down * y, across * (1 - x), across * x], axis=1)
         moves, residual = moves.reshape(-1, 4, size**2), (b - a).reshape(-1, size**2, 1)
 
         pull = moves @ residual
-        step = np.linalg.solve(moves @ moves.swapaxes(1, 2) + 0.1 * np.eye(4, dtype="f4"), pull)
+        step = np.linalg.solve(moves @ moves.swapaxes(1, 2) + _DAMPING, pull)
         correlation = 1 - ((residual**2).sum(axis=(1, 2)) - (step * pull).sum(axis=(1, 2))) / 2
         # Finite differences understate slopes, so a full step would overshoot.
         windows = windows + 0.75 * step.reshape(-1, 2, 2)
