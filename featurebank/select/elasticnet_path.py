@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.linalg.blas import saxpy
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
@@ -42,44 +44,45 @@ class Regressions:
         centred = rest - rest.mean(axis=1, keepdims=True)
         return type(self)(gram, self.products - targets @ X, centred)
 
-    def pull(self, target: int, weights: np.ndarray) -> np.ndarray:
-        """Each column's covariance with the residual, in size. Past the L1 penalty, it enters."""
-        used = np.flatnonzero(weights)
-        residual_products = self.products[target] - weights[used] @ self.gram[used]
-        return np.abs(residual_products) / self.targets.shape[1]
-
     def path(self, target: int, alphas: np.ndarray, tolerance: float) -> Iterator[np.ndarray]:
         """The weights at each of the falling penalties in turn."""
-        weights = np.zeros(len(self.gram), dtype=np.float32)
-        earlier = weights
+        weights = earlier = np.zeros(len(self.gram), dtype=np.float32)
         pull = self.pull(target, weights)
         for alpha in alphas.tolist():
-            threshold = alpha * L1_RATIO
-            likely = (weights != 0) | (pull > threshold)
+            likely = (weights != 0) | (pull > alpha * L1_RATIO)
             # Paths are nearly straight, so carrying on in the same direction is a good start.
             guess = weights + 0.8 * (weights - earlier)
             earlier, weights = weights, np.where(guess * weights > 0, guess, 0)
-            while likely.any():
+            missed = likely
+            while missed.any():
                 weights[likely] = self._solve(target, alpha, likely, weights[likely], tolerance)
                 pull = self.pull(target, weights)
-                missed = ~likely & (pull > threshold)
-                if not missed.any():
-                    break
+                missed = ~likely & (pull > alpha * L1_RATIO)
                 likely |= missed
             yield weights
+
+    def pull(self, target: int, weights: np.ndarray) -> np.ndarray:
+        """Each column's covariance with the residual, in size. Past the L1 penalty, it enters."""
+        left = self.products[target].copy()
+        for column in np.flatnonzero(weights).tolist():  # quicker than copying those rows out
+            left = saxpy(self.gram[column], left, a=-weights[column])
+        return np.abs(left) / self.targets.shape[1]
 
     def _solve(
         self, target: int, alpha: float, chosen: np.ndarray, start: np.ndarray, tolerance: float
     ) -> np.ndarray:
         columns = np.flatnonzero(chosen)
         y = self.targets[target]
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with (
+            config_context(skip_parameter_validation=True),
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ):
             _, weights, _ = enet_path(
                 np.broadcast_to(np.float32(0), (len(y), len(columns))),  # only its shape is read
                 y,
                 l1_ratio=L1_RATIO,
                 alphas=[alpha],
-                precompute=self.gram[columns].take(columns, axis=1),
+                precompute=self.gram.take(columns[:, None] * len(chosen) + columns),
                 Xy=self.products[target, columns],
                 coef_init=start,
                 tol=tolerance,

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from featurebank.classify.heads.base import Head, State
-from featurebank.classify.heads.linear import per_class
+from featurebank.classify.heads.base import State
+from featurebank.classify.heads.classical import ClassicalHead, per_class
 from featurebank.classify.heads.threads import allowed_threads
 from featurebank.classify.space import Integer, Real, Space
 
@@ -17,7 +17,7 @@ def column_share(width: int) -> float:
     return min(1.0, 4 / width**0.5)
 
 
-class BoostedHead(Head):
+class BoostedHead(ClassicalHead):
     space: ClassVar[Space] = {
         "trees": Integer(50, 500),
         "rate": Real(0.01, 0.3, log=True),
@@ -42,8 +42,9 @@ class BoostedHead(Head):
 class XGBoost(BoostedHead):
     name = "xgboost"
     summary = "XGBoost's boosted trees"
+    lift = 1.0
 
-    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         import xgboost
 
         threads, classes = allowed_threads(), len(self.classes_)
@@ -62,10 +63,10 @@ class XGBoost(BoostedHead):
         booster = xgboost.train(settings, table, self.trees)
         return {"booster": np.frombuffer(booster.save_raw("ubj"), dtype=np.uint8)}
 
-    def _logits(self, X: np.ndarray) -> np.ndarray:
+    def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         import xgboost
 
-        native = bytearray(self.state_["booster"].tobytes())
+        native = bytearray(state["booster"].tobytes())
         booster = xgboost.Booster({"nthread": allowed_threads()}, model_file=native)
         return per_class(booster.inplace_predict(X, predict_type="margin"))
 
@@ -73,8 +74,9 @@ class XGBoost(BoostedHead):
 class LightGBM(BoostedHead):
     name = "lightgbm"
     summary = "LightGBM's boosted trees"
+    lift = 1.0
 
-    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         import lightgbm
 
         classes = len(self.classes_)
@@ -88,6 +90,7 @@ class LightGBM(BoostedHead):
             "feature_fraction": column_share(X.shape[1]),
             # The usual 20 rows in a leaf would leave a small table without a single split.
             "min_data_in_leaf": int(np.clip(len(X) // (5 * classes), 1, 20)),
+            "lambda_l2": 1,
             "min_data_in_bin": 1,
             "bin_construct_sample_cnt": 10_000,  # these rows are copied as float64
             "force_col_wise": True,
@@ -99,10 +102,10 @@ class LightGBM(BoostedHead):
         booster = lightgbm.train(settings, lightgbm.Dataset(X, codes, weight=weights), self.trees)
         return {"booster": np.frombuffer(booster.model_to_string().encode(), dtype=np.uint8)}
 
-    def _logits(self, X: np.ndarray) -> np.ndarray:
+    def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         import lightgbm
 
-        booster = lightgbm.Booster(model_str=self.state_["booster"].tobytes().decode())
+        booster = lightgbm.Booster(model_str=state["booster"].tobytes().decode())
         scores = booster.predict(X, raw_score=True, num_threads=allowed_threads())
         return per_class(np.asarray(scores))
 
@@ -110,8 +113,9 @@ class LightGBM(BoostedHead):
 class CatBoost(BoostedHead):
     name = "catboost"
     summary = "CatBoost's boosted symmetric trees"
+    lift = 0.75
 
-    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         import catboost
 
         model = catboost.CatBoostClassifier(
@@ -131,10 +135,10 @@ class CatBoost(BoostedHead):
         # The same bytes as save_model(), which can only write to a file.
         return {"booster": np.frombuffer(model._serialize_model(), dtype=np.uint8)}
 
-    def _logits(self, X: np.ndarray) -> np.ndarray:
+    def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         import catboost
 
-        model = catboost.CatBoost().load_model(blob=self.state_["booster"].tobytes())
+        model = catboost.CatBoost().load_model(blob=state["booster"].tobytes())
         threads = allowed_threads()
         rows = catboost.Pool(X, thread_count=threads)
         return per_class(model.predict(rows, "RawFormulaVal", thread_count=threads))

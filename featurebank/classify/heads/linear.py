@@ -7,27 +7,23 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
-from featurebank.classify.heads.base import Head, State
+from featurebank.classify.heads.base import State
+from featurebank.classify.heads.classical import ClassicalHead, per_class
 from featurebank.classify.space import Real, Space
 from featurebank.errors import Notice
 
 MAX_ITERATIONS = 500
 
 
-def per_class(scores: np.ndarray) -> np.ndarray:
-    """One column per class, from libraries that give two classes a single log-odds."""
-    scores = scores.reshape(len(scores), -1)
-    return np.hstack([-scores, scores]) / 2 if scores.shape[1] == 1 else scores
-
-
-class LinearHead(Head):
-    def _logits(self, X: np.ndarray) -> np.ndarray:
-        return per_class(X @ self.state_["weights"].T + self.state_["intercept"])
+class LinearHead(ClassicalHead):
+    def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
+        return per_class(X @ state["weights"].T + state["intercept"])
 
 
 class Logistic(LinearHead):
     name = "logistic"
     summary = "Multinomial logistic regression"
+    lift = 0.5
     space: ClassVar[Space] = {"C": Real(0.001, 1000, log=True)}
 
     def __init__(
@@ -37,7 +33,7 @@ class Logistic(LinearHead):
         self.class_weight = class_weight
         self.random_state = random_state
 
-    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         model = LogisticRegression(C=self.C, max_iter=MAX_ITERATIONS)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(X, codes, sample_weight=weights)
@@ -50,6 +46,7 @@ class Logistic(LinearHead):
 class Ridge(LinearHead):
     name = "ridge"
     summary = "Least squares with a weight penalty, solved in one step"
+    lift = 0.15
     space: ClassVar[Space] = {"penalty": Real(0.001, 100, log=True)}
 
     def __init__(
@@ -62,7 +59,7 @@ class Ridge(LinearHead):
         self.class_weight = class_weight
         self.random_state = random_state
 
-    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         # A penalty per column suits nine columns as well as thousands.
         model = RidgeClassifier(alpha=self.penalty * X.shape[1], solver="cholesky")
         model.fit(X, codes, sample_weight=weights)

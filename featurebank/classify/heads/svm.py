@@ -9,7 +9,8 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
 from sklearn.utils import gen_batches
 
-from featurebank.classify.heads.base import Head, State
+from featurebank.classify.heads.base import State
+from featurebank.classify.heads.classical import ClassicalHead
 from featurebank.classify.space import Choice, Real, Space
 from featurebank.errors import unknown
 
@@ -19,11 +20,12 @@ LANDMARKS = 2000
 BATCH_ROWS = 1024
 
 
-class SVM(Head):
+class SVM(ClassicalHead):
     """One machine per pair of classes. A class's logit is the margin of its worst defeat."""
 
     name = "svm"
     summary = "Support vector machine with an RBF or linear kernel"
+    lift = 0.2
     space: ClassVar[Space] = {
         "kernel": Choice(KERNELS),
         "C": Real(0.01, 1000, log=True),
@@ -44,7 +46,7 @@ class SVM(Head):
         self.class_weight = class_weight
         self.random_state = random_state
 
-    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         if self.kernel not in KERNELS:
             raise unknown("kernel", self.kernel, KERNELS)
         # The total variance is the number of columns if they are standardised, but not after PCA.
@@ -105,8 +107,7 @@ class SVM(Head):
         distances = _squared_norms(left)[:, None] + _squared_norms(right) - 2 * products
         return np.exp(-self.gamma * scale * np.maximum(distances, 0))
 
-    def _logits(self, X: np.ndarray) -> np.ndarray:
-        state = self.state_
+    def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         logits = np.zeros((len(X), len(self.classes_)))
         for rows in gen_batches(len(X), BATCH_ROWS):
             kernel = self._kernel(X[rows], state["vectors"], state["scale"].item())

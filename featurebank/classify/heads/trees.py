@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.utils import gen_batches
 
-from featurebank.classify.heads.base import Head, State
+from featurebank.classify.heads.base import State
 from featurebank.classify.heads.boosters import BoostedHead
-from featurebank.classify.heads.linear import per_class
+from featurebank.classify.heads.classical import ClassicalHead, per_class
 from featurebank.classify.heads.threads import allowed_threads
 from featurebank.classify.space import Integer, Space
 
@@ -45,9 +45,10 @@ def sum_of_leaves(state: State, X: np.ndarray) -> np.ndarray:
     return total
 
 
-class RandomForest(Head):
+class RandomForest(ClassicalHead):
     name = "random-forest"
     summary = "Deep trees on resampled rows, averaged"
+    lift = 0.5
     space: ClassVar[Space] = {
         "trees": Integer(100, 500),
         "depth": Integer(3, 30),
@@ -68,7 +69,7 @@ class RandomForest(Head):
         self.class_weight = class_weight
         self.random_state = random_state
 
-    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         forest = RandomForestClassifier(
             self.trees,
             max_depth=self.depth,
@@ -80,20 +81,22 @@ class RandomForest(Head):
         trees = [member.tree_ for member in forest.estimators_]
         return flatten(trees, [tree.value[:, 0] for tree in trees])
 
-    def _logits(self, X: np.ndarray) -> np.ndarray:
-        return np.log(sum_of_leaves(self.state_, X) + 0.5)  # half a vote each keeps them finite
+    def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
+        return np.log(sum_of_leaves(state, X) + 0.5)  # half a vote each keeps them finite
 
 
 class GradientBoosting(BoostedHead):
     name = "gradient-boosting"
     summary = "scikit-learn's boosted trees"
+    lift = 2.5
 
-    def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         model = GradientBoostingClassifier(
             n_estimators=self.trees,
             learning_rate=self.rate,
             max_depth=self.depth,
             max_features="sqrt",
+            min_weight_fraction_leaf=0.03,  # these trees have no other brake on a leaf's value
             subsample=min(0.5, ROWS_PER_TREE / len(X)),
             init="zero",
             random_state=self.random_state,
@@ -104,5 +107,5 @@ class GradientBoosting(BoostedHead):
         values = [tree.value[:, 0] * steps[i % len(steps)] for i, tree in enumerate(trees)]
         return flatten(trees, values)
 
-    def _logits(self, X: np.ndarray) -> np.ndarray:
-        return per_class(sum_of_leaves(self.state_, X))
+    def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
+        return per_class(sum_of_leaves(state, X))
