@@ -29,8 +29,8 @@ class Optimizer(ABC):
     """
 
     summary: ClassVar[str]
-    # The default population is this times the square root of the budget.
-    population_factor: ClassVar[float] = 0.5
+    # The default population at budgets of 30 and 200; see benchmarks/optimizers.py --populations.
+    populations: ClassVar[tuple[int, int]]
 
     def __init__(
         self,
@@ -45,7 +45,8 @@ class Optimizer(ABC):
         if budget < 1:
             raise UsageError(f"The budget must be at least 1 evaluation, not {budget}.")
         if population is None:
-            population = max(3, round(self.population_factor * math.sqrt(budget)))
+            suited = round(np.interp(budget, (30, 200), self.populations))
+            population = max(2, min(suited, budget // 2))  # half is left for moving
         if population < 2:
             raise UsageError(f"The population must be at least 2, not {population}.")
         if start is not None:

@@ -9,6 +9,7 @@ from featurebank.tune.optimizers.base import Optimizer, Steps
 
 class Bat(Optimizer):
     summary = "Bats try small steps around the best point, and quieten as they succeed"
+    populations = (15, 6)
 
     def _search(self) -> Steps[None]:
         r, u = self._r, self._u

@@ -14,6 +14,7 @@ MAX_SPEED = 0.1
 
 class Falcon(Optimizer):
     summary = "Falcons search, spiral and dive, in short steps"
+    populations = (3, 3)
 
     def _search(self) -> Steps[None]:
         r, u = self._r, self._u

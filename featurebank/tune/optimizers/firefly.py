@@ -7,6 +7,7 @@ from featurebank.tune.optimizers.base import Optimizer, Steps, best_first
 
 class Firefly(Optimizer):
     summary = "Fireflies drift towards every brighter one, with fading noise"
+    populations = (15, 6)
 
     def _search(self) -> Steps[None]:
         x, f = yield from self._scatter()

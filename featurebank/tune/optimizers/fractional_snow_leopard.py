@@ -15,4 +15,5 @@ def fractional_weights(s: float) -> tuple[float, ...]:
 
 class FractionalSnowLeopard(SnowLeopard):
     summary = "Snow leopards that remember their last three positions"
+    populations = (4, 7)
     memory = fractional_weights(ORDER)

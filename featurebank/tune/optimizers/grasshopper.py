@@ -7,6 +7,7 @@ from featurebank.tune.optimizers.base import Optimizer, Steps
 
 class Grasshopper(Optimizer):
     summary = "A swarm around the best point, held by forces that fade"
+    populations = (20, 20)
 
     def _search(self) -> Steps[None]:
         x, _ = yield from self._scatter()

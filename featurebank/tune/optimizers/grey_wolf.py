@@ -7,6 +7,7 @@ from featurebank.tune.optimizers.base import Optimizer, Steps, best_first
 
 class GreyWolf(Optimizer):
     summary = "The pack closes in on the three best points so far"
+    populations = (10, 14)
 
     def _search(self) -> Steps[None]:
         r = self._r

@@ -5,7 +5,7 @@ from featurebank.tune.optimizers.base import Optimizer, Steps
 
 class RandomSearch(Optimizer):
     summary = "Uniform random points: the baseline to beat"
-    population_factor = 2  # only the size of a batch: the points are the same whatever it is
+    populations = (16, 16)  # only the size of a batch: the points are the same whatever it is
 
     def _search(self) -> Steps[None]:
         while True:

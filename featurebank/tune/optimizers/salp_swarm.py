@@ -7,6 +7,7 @@ from featurebank.tune.optimizers.base import Optimizer, Steps
 
 class SalpSwarm(Optimizer):
     summary = "Leaders sample ever closer to the best point, and a chain follows them"
+    populations = (8, 4)
 
     def _search(self) -> Steps[None]:
         leaders = self.population // 2

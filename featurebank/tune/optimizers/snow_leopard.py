@@ -9,6 +9,7 @@ CRAWL = 0.375  # the share of a hunt spent creeping rather than running
 
 class SnowLeopard(Optimizer):
     summary = "Members travel, hunt and breed, and the best survive"
+    populations = (4, 8)
     # What a move sets out from: weights of the present position and of those before it.
     memory: tuple[float, ...] = (1.0,)
 

@@ -12,7 +12,7 @@ from featurebank.tune.optimizers.base import Optimizer, Steps
 
 class TreeParzen(Optimizer):
     summary = "Optuna's model of where good points lie (needs the extra 'tpe')"
-    population_factor = 1
+    populations = (10, 10)  # Optuna's own default
 
     def _search(self) -> Steps[None]:
         optuna = optional_module("optuna", "tpe")

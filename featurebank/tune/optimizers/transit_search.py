@@ -13,6 +13,7 @@ STARS = 5
 
 class TransitSearch(Optimizer):
     summary = "Stars wander, and a planet is refined around each"
+    populations = (3, 3)
 
     def _search(self) -> Steps[None]:
         rng, d = self._rng, self.dimensions

@@ -9,6 +9,7 @@ HEIGHT, WAVELENGTH, SHORTENING = 6, 0.5, 1.0026
 
 class WaterWave(Optimizer):
     summary = "Waves roam, break around a new best point and refract when spent"
+    populations = (3, 5)
 
     def _search(self) -> Steps[None]:
         x, f = yield from self._scatter()

@@ -7,6 +7,7 @@ from featurebank.tune.optimizers.base import Optimizer, Steps
 
 class Whale(Optimizer):
     summary = "Whales encircle the best point or spiral towards it"
+    populations = (12, 20)
 
     def _search(self) -> Steps[None]:
         u = self._u

@@ -13,6 +13,7 @@ MAX_SPEED = 0.3
 
 class WindDriven(Optimizer):
     summary = "Air parcels blow towards the best point, the worst ones hardest"
+    populations = (4, 9)
 
     def _search(self) -> Steps[None]:
         x, f = yield from self._scatter()
