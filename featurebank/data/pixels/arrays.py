@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.stack import Stack, without_alpha
@@ -31,7 +32,7 @@ def open_array(path: Path) -> Stack:
 def archive_items(path: Path) -> list[ArchiveItem]:
     """Every item of a MedMNIST archive, without decompressing its images."""
     items = []
-    with decoding(path), np.lib.npyio.NpzFile(path) as archive:
+    with decoding(path), path.open("rb") as file, NpzFile(file) as archive:
         splits = [split for split in _SPLITS if f"{split}_images" in archive]
         if not splits:
             raise UnreadableError(
@@ -62,7 +63,7 @@ def open_archive_item(path: Path, part: str) -> Stack:
     raise UnreadableError(f"the archive has no item '{part}'")
 
 
-def _labels(archive: np.lib.npyio.NpzFile, split: str) -> np.ndarray:
+def _labels(archive: NpzFile, split: str) -> np.ndarray:
     """A row of labels per image."""
     assert archive.zip is not None
     with archive.zip.open(f"{split}_images.npy") as member:
@@ -77,7 +78,7 @@ def _labels(archive: np.lib.npyio.NpzFile, split: str) -> np.ndarray:
 @functools.lru_cache(maxsize=1)
 def _images(path: Path, split: str, version: tuple[int, int]) -> np.ndarray:
     """Kept, because a split can only be decompressed whole. `version` notices a rewritten file."""
-    with np.lib.npyio.NpzFile(path) as archive:
+    with path.open("rb") as file, NpzFile(file) as archive:
         return archive[f"{split}_images"]
 
 
@@ -85,6 +86,8 @@ def _as_stack(array: np.ndarray) -> Stack:
     if array.dtype.kind not in "buif":
         raise UnreadableError(f"its values are of type {array.dtype}, not real numbers")
     has_channels = array.ndim > 2 and array.shape[-1] in (1, 3, 4)
+    if has_channels and array.shape[-1] == 4 and array.dtype != np.uint8:  # not RGBA
+        raise UnreadableError("it has 4 channels; save it as grey or RGB")
     dimensions = array.ndim - has_channels
     if dimensions not in (2, 3):
         raise UnreadableError(f"an array of shape {array.shape} is not a picture or a volume")

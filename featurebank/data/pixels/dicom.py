@@ -115,7 +115,8 @@ def open_dicom(files: Sequence[Path]) -> Stack:
             wanted = list(run)
             frames = decode_frames(path, wanted[0].header, [one.index for one in wanted])
             with _blaming(path, files):
-                yield from map(_values, frames, wanted)
+                for one, frame in zip(wanted, frames, strict=True):
+                    yield _values(frame, one)
 
     is_volume = len(slices) > 1 and (bool(placements) or modality in _TOMOGRAPHIC)
     # The windows in a tomographic volume's headers change from slice to slice and site to site.

@@ -1,6 +1,12 @@
-"""The stored values of a DICOM file's frames, whatever the transfer syntax."""
+"""The stored values of a DICOM file's frames, whatever the transfer syntax.
+
+This module is also a pydicom decoding plugin, which hands the JPEG family to imagecodecs. Of
+pydicom's own plugins, GDCM aborts the process on some damaged files, pylibjpeg-libjpeg is under
+the GPL, and Pillow lacks lossless and 12-bit JPEG.
+"""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +16,11 @@ from featurebank.errors import UnreadableError
 
 if TYPE_CHECKING:
     from pydicom import Dataset
+    from pydicom.pixels.decoders.base import DecodeRunner
+    from pydicom.uid import UID
+
+_PLUGIN = "featurebank"
+_END_OF_IMAGE = b"\xff\xd9"
 
 
 def decode_frames(path: Path, header: "Dataset", indices: Sequence[int]) -> Iterator[np.ndarray]:
@@ -20,7 +31,11 @@ def decode_frames(path: Path, header: "Dataset", indices: Sequence[int]) -> Iter
 
     syntax = header.file_meta.get("TransferSyntaxUID")
     if syntax and syntax != uid.DeflatedExplicitVRLittleEndian:
-        yield from iter_pixels(path, indices=indices, decoding_plugin=_plugin(header))
+        plugin = _plugin_for(syntax)
+        try:
+            yield from iter_pixels(path, indices=indices, decoding_plugin=plugin)
+        except RuntimeError as error:
+            raise UnreadableError(f"damaged or cut short ({syntax.name} data)") from error
         return
     # Deflated files, and old ones that name no syntax, cannot be read piecemeal.
     whole = pydicom.dcmread(path, force=True)
@@ -31,31 +46,52 @@ def decode_frames(path: Path, header: "Dataset", indices: Sequence[int]) -> Iter
     yield from iter_pixels(whole, indices=indices)
 
 
-def _plugin(header: "Dataset") -> str:
-    """One decoder per syntax, so that lossy pixels do not depend on what else is installed."""
-    from pydicom import uid
+def _plugin_for(syntax: "UID") -> str:
+    """Always the same one, so that lossy pixels do not depend on what else is installed."""
     from pydicom.pixels import get_decoder
 
-    syntax = header.file_meta.TransferSyntaxUID
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError:
         raise UnreadableError(
-            f"its transfer syntax, {syntax.name}, cannot be decoded; export it uncompressed"
+            f"there is no decoder for its transfer syntax, {syntax.name}; "
+            "export it uncompressed, or as a video file if it is a clip"
         ) from None
-    if not syntax.is_compressed:
-        return ""
-    is_deep = header.BitsStored > 8
-    preferred = ["pydicom", "pillow", "gdcm", "pylibjpeg", "pyjpegls"]
-    if syntax == uid.JPEGExtended12Bit and is_deep:
-        preferred = ["pylibjpeg"]
-    elif is_deep and header.SamplesPerPixel > 1:
-        preferred.remove("pillow")
-    for plugin in preferred:
-        if plugin in decoder.available_plugins:
-            return plugin
-    codec = "openjpeg" if syntax in uid.JPEG2000TransferSyntaxes else "libjpeg"
-    raise UnreadableError(
-        f"its {header.BitsStored}-bit pixels in the transfer syntax {syntax.name} need a codec: "
-        f"pip install pylibjpeg pylibjpeg-{codec}"
+    if not is_available(syntax):
+        return "pydicom" if syntax.is_compressed else ""
+    with suppress(ValueError):  # it has been added before
+        decoder.add_plugin(_PLUGIN, (__name__, decode_frame.__name__))
+    return _PLUGIN
+
+
+def is_available(syntax: "UID") -> bool:
+    """Part of pydicom's plugin interface."""
+    from pydicom import uid
+
+    return syntax in (
+        uid.JPEGTransferSyntaxes + uid.JPEGLSTransferSyntaxes + uid.JPEG2000TransferSyntaxes
     )
+
+
+def decode_frame(encoded: bytes, runner: "DecodeRunner") -> bytes:
+    """Part of pydicom's plugin interface."""
+    if _END_OF_IMAGE not in encoded.rstrip(b"\0\xff")[-8:]:  # libjpeg would make up the rest
+        raise ValueError("the frame is cut short")
+    frame = _decompress(encoded, runner)
+    if frame.shape[:2] != (runner.rows, runner.columns):
+        raise ValueError("the frame is not the size that the header states")
+    runner.set_option("planar_configuration", 0)
+    return frame.astype(f"<u{runner.bits_allocated // 8}").tobytes()
+
+
+def _decompress(encoded: bytes, runner: "DecodeRunner") -> np.ndarray:
+    import imagecodecs
+    from pydicom import uid
+
+    if runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
+        return imagecodecs.jpegls_decode(encoded)
+    if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:
+        return imagecodecs.jpeg2k_decode(encoded)
+    # Naming one space for both sides stops libjpeg converting colours, which pydicom will do.
+    space = "RGB" if runner.samples_per_pixel == 3 else None
+    return imagecodecs.jpeg8_decode(encoded, colorspace=space, outcolorspace=space)

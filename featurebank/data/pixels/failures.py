@@ -10,7 +10,7 @@ from pathlib import Path
 from featurebank.errors import FeaturebankError, UnreadableError
 
 # These report departures from their standards that the user can do nothing about.
-for _name in ("pydicom", "tifffile"):
+for _name in ("pydicom", "tifffile", "imagecodecs"):
     logging.getLogger(_name).propagate = False
     logging.getLogger(_name).addHandler(logging.NullHandler())
 logging.getLogger("nibabel.global").disabled = True

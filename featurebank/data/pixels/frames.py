@@ -55,7 +55,8 @@ def read_frames(
                 raise UnreadableError(f"it has no frame {number}; the last is {stack.count - 1}")
             if region is not None and not region[number].any():
                 raise UnreadableError(f"its mask is empty in frame {number}")
-        to_8_bits = windower(in_plane(stored, "acquired"), reading.window)
+        acquired = stack if reading.plane == "acquired" else in_plane(stored, "acquired")
+        to_8_bits = windower(acquired, reading.window)
         for number, values in zip(numbers, _in_any_order(stack, numbers), strict=True):
             pixels = np.ascontiguousarray(to_8_bits(values))
             yield Frame(pixels, None if region is None else region[number].copy())

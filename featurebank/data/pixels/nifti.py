@@ -1,6 +1,8 @@
 """NIfTI-1 and NIfTI-2 volumes, through nibabel."""
 
 import functools
+import gzip
+import io
 import warnings
 from pathlib import Path
 from typing import Any
@@ -31,7 +33,9 @@ def open_nifti(path: Path) -> Stack:
     @functools.cache
     def voxels() -> np.ndarray:
         first = tuple(slice(None) if axis < kept_axes else 0 for axis in range(len(image.shape)))
-        values = image.dataobj[first].T.reshape(shape)
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            values = type(image).from_stream(file).dataobj[first].T.reshape(shape)
+            file.seek(0, io.SEEK_END)  # gzip only notices damage at the end
         if values.dtype.names:
             return structured_to_unstructured(values)
         return np.abs(values) if values.dtype.kind == "c" else values

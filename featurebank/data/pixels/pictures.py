@@ -5,34 +5,37 @@ from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
-from featurebank.data.pixels.stack import MAX_PIXELS, TILE_FIRST, Stack, without_alpha
+from featurebank.data.pixels.stack import MAX_PIXELS, TILE_FIRST, Stack, check_size, without_alpha
 from featurebank.errors import UnreadableError
 
 # Named, so that a mislabelled file cannot reach a plugin that starts another program, as EPS does.
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP", "JPEG2000", "AVIF")
 _NATIVE_MODES = ("L", "RGB", "I", "F", "I;16", "I;16B", "I;16L")
 
 
 def open_picture(path: Path) -> Stack:
-    with open_image(path) as image:
+    with _open_image(path) as image:
         # A camera's JPEG may carry a preview as a second frame.
         count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-        height, width = upright_size(image.height, image.width, _orientation(image))
+        check_size(count, image.height, image.width)
+        pixels = _deep_colour_pixels(path) if _is_deep_colour_png(image) else _pixels_of(image)
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    first = upright(pixels, orientation)
 
-    def read(numbers: Sequence[int]) -> Iterator[np.ndarray]:
-        with open_image(path) as image:
-            orientation = _orientation(image)
+    def read_animation(numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        with _open_image(path) as image:
             for number in numbers:
                 image.seek(number)
-                deep = count == 1 and _is_deep_colour_png(image)
-                pixels = decode_with_opencv(path) if deep else pixels_of(image)
-                yield upright(pixels, orientation)
+                yield upright(_pixels_of(image), orientation)
 
-    return Stack((count, height, width), read)
+    return Stack(
+        (count, *first.shape[:2]), read_animation if count > 1 else lambda _: iter([first])
+    )
 
 
-def open_image(path: Path) -> Image.Image:
+def _open_image(path: Path) -> ImageFile:
     try:
         return Image.open(path, formats=_FORMATS)
     except UnidentifiedImageError as error:
@@ -42,7 +45,7 @@ def open_image(path: Path) -> Image.Image:
         raise UnreadableError(reason) from error
 
 
-def pixels_of(image: Image.Image) -> np.ndarray:
+def _pixels_of(image: Image.Image) -> np.ndarray:
     """Grey or RGB at the file's own depth."""
     if image.mode in _NATIVE_MODES:
         return np.asarray(image)
@@ -52,17 +55,11 @@ def pixels_of(image: Image.Image) -> np.ndarray:
     return np.asarray(image.convert(mode))
 
 
-def decode_with_opencv(path: Path, page: int = 0) -> np.ndarray:
-    """For colour deeper than 8 bits, of which Pillow keeps only the high byte."""
-    import cv2
+def _deep_colour_pixels(path: Path) -> np.ndarray:
+    """Pillow keeps only the high byte, which leaves 12-bit data nearly black."""
+    import imagecodecs
 
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    encoded = np.memmap(path, mode="r")
-    decoded, pages = cv2.imdecodemulti(encoded, cv2.IMREAD_UNCHANGED, range=(page, page + 1))
-    if not decoded:
-        raise UnreadableError("it is damaged, or compressed in a way that cannot be decoded")
-    pixels = without_alpha(pages[0])
-    return pixels[..., ::-1] if pixels.ndim == 3 else pixels
+    return without_alpha(imagecodecs.png_decode(path.read_bytes()))
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -74,15 +71,5 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
 
 
-def upright_size(height: int, width: int, orientation: int) -> tuple[int, int]:
-    return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
-
-
-def _orientation(image: Image.Image) -> int:
-    # The PNG plugin's own getexif decodes the whole image, in case a tag follows the pixels.
-    return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-
-
-def _is_deep_colour_png(image: Image.Image) -> bool:
-    tiles = getattr(image, "tile", ())
-    return image.format == "PNG" and tiles[0].args in ("RGB;16B", "RGBA;16B", "LA;16B")
+def _is_deep_colour_png(image: ImageFile) -> bool:
+    return image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B")

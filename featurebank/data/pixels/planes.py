@@ -50,7 +50,7 @@ def in_plane(stack: Stack, plane: str) -> Stack:
 
     def read(numbers: Sequence[int]) -> Iterator[np.ndarray]:
         stored = [number if frame_step > 0 else count - 1 - number for number in numbers]
-        if order[0] == 0 and frame_step > 0:
+        if order[0] == 0:  # the formats that record an orientation can all read backwards
             frames = (frame.swapaxes(0, order[1] - 1) for frame in stack.read(stored))
         else:
             frames = (volume()[number] for number in stored)

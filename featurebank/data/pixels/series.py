@@ -16,7 +16,14 @@ from featurebank.errors import UnreadableError, some
 logger = logging.getLogger(__name__)
 
 _PROJECTIONS = ("CR", "DX", "MG", "US", "XA", "RF", "IO", "PX")
-_LAYOUT = ("Modality", "Rows", "Columns", "PhotometricInterpretation", "SeriesNumber")
+_LAYOUT = (
+    "StudyInstanceUID",
+    "Modality",
+    "Rows",
+    "Columns",
+    "PhotometricInterpretation",
+    "SeriesNumber",
+)
 # What tells apart the acquisitions that a series holds for one position, most telling first.
 _REPEATS = (
     "EchoNumbers",

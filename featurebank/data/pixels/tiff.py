@@ -1,16 +1,15 @@
-"""TIFF of any depth, with one page or many."""
+"""TIFF, through tifffile: Pillow misreads deep colour, and opens few signed and float types."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from featurebank.data.pixels import pictures
+from featurebank.data.pixels.pictures import upright
 from featurebank.data.pixels.stack import Stack, check_size, without_alpha
 from featurebank.errors import UnreadableError
-
-_WHITE_IS_ZERO = 0
 
 
 def open_tiff(path: Path) -> Stack:
@@ -20,43 +19,56 @@ def open_tiff(path: Path) -> Stack:
         if not tiff.pages:
             raise UnreadableError("damaged or cut short (it has no pages)")
         first = tiff.pages.first
-        check_size(len(tiff.pages), first.imagelength, first.imagewidth)
+        height, width = first.imagelength, first.imagewidth
+        check_size(len(tiff.pages), height, width)
         # Pages of another size are thumbnails or the levels of a pyramid.
         pages = [number for number, page in enumerate(tiff.pages) if page.shape == first.shape]
-        size = pictures.upright_size(first.imagelength, first.imagewidth, _orientation(first))
-        plain = first.bitspersample <= 8 and first.sampleformat == tifffile.SAMPLEFORMAT.UINT
+        if _lacks_pages(tiff):
+            raise UnreadableError("damaged or cut short (it has fewer pages than it states)")
+        orientation = int(first.tags.valueof("Orientation", 1))
 
-    def read_plain(numbers: Sequence[int]) -> Iterator[np.ndarray]:
-        with pictures.open_image(path) as image:
-            for number in numbers:
-                image.seek(pages[number])
-                yield pictures.pixels_of(image)  # Pillow turns a TIFF upright itself
-
-    def read_deep(numbers: Sequence[int]) -> Iterator[np.ndarray]:
+    def read(numbers: Sequence[int]) -> Iterator[np.ndarray]:
         with tifffile.TiffFile(path) as tiff:
             for number in numbers:
-                yield _deep_pixels(path, tiff.pages[pages[number]])
+                yield upright(_pixels_of(tiff.pages[pages[number]]), orientation)
 
     return Stack(
-        (len(pages), *size),
-        read_plain if plain else read_deep,
+        (len(pages), width, height) if orientation > 4 else (len(pages), height, width),
+        read,
         is_volume=len(pages) > 1,
-        inverted=not plain and first.photometric == _WHITE_IS_ZERO,
+        inverted=first.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
     )
 
 
-def _deep_pixels(path: Path, page: Any) -> np.ndarray:
-    """Pillow drops the low byte of deep colour, and opens few of the signed and float types."""
-    import tifffile
-
-    planar = page.axes.startswith("S")
-    if page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in (1, 2):
-        pixels = np.moveaxis(page.asarray(), 0, -1) if planar else page.asarray()
-        return pictures.upright(without_alpha(pixels), _orientation(page))
-    if planar:  # OpenCV would scramble the channels
-        raise UnreadableError("this kind of TIFF needs a codec: pip install imagecodecs")
-    return pictures.decode_with_opencv(path, page.index)
+def _lacks_pages(tiff: Any) -> bool:
+    """tifffile stops quietly at a broken link between pages. A whole chain ends in zero."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    ends_in_zero = not any(tiff.filehandle.read(tiff.tiff.offsetsize))
+    stated = (tiff.imagej_metadata or {}).get("images", 1)
+    return len(tiff.pages) < stated or not ends_in_zero
 
 
-def _orientation(page: Any) -> int:
-    return int(page.tags.valueof("Orientation", 1))
+def _pixels_of(page: Any) -> np.ndarray:
+    """Grey or RGB at the file's own depth."""
+    from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+    pixels = page.asarray(maxworkers=1)
+    if page.axes.startswith("S"):
+        pixels = np.moveaxis(pixels, 0, -1)
+    if EXTRASAMPLE.UNSPECIFIED in page.extrasamples and page.samplesperpixel != 3:
+        raise UnreadableError(f"it has {page.samplesperpixel} channels; save it as grey or RGB")
+    match page.photometric:
+        case PHOTOMETRIC.MINISBLACK | PHOTOMETRIC.MINISWHITE | PHOTOMETRIC.RGB:
+            return without_alpha(pixels)
+        case PHOTOMETRIC.PALETTE:
+            colours = page.colormap.T
+            return (
+                (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8).take(pixels, 0)
+            )
+        case PHOTOMETRIC.YCBCR if page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
+            return pixels  # the JPEG decoder has made it RGB
+        case PHOTOMETRIC.YCBCR | PHOTOMETRIC.SEPARATED if pixels.dtype == np.uint8:
+            mode = "YCbCr" if page.photometric == PHOTOMETRIC.YCBCR else "CMYK"
+            image = Image.frombytes(mode, pixels.shape[1::-1], pixels[..., :4].tobytes())
+            return np.asarray(image.convert("RGB"))
+    raise UnreadableError("its colour space is not supported; save it as grey or RGB")

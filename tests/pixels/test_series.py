@@ -1,0 +1,123 @@
+import shutil
+
+import numpy as np
+import pydicom
+import pytest
+
+from featurebank.data.pixels import Series, find_series
+from featurebank.errors import Notice, UnreadableError
+
+
+def stacks(files):
+    return {series.files for series in find_series(files)[0]}
+
+
+def singles(files):
+    return {(path,) for path in files}
+
+
+def edit(path, **values):
+    dataset = pydicom.dcmread(path)
+    dataset.update(values)
+    dataset.save_as(path)
+
+
+def test_slices_are_ordered_by_position(series, volume):
+    files = series(volume)
+    assert files != sorted(files)
+    assert find_series(sorted(files)) == ([Series(tuple(files), "007")], [])
+
+
+def test_the_public_samples_stay_apart(shared):
+    files = list((shared / "formats/dicom").iterdir())
+    found, left_out = find_series(files)
+    assert [len(series.files) for series in found] == [1] * 20
+    assert [(path.name, why) for path, why in left_out] == [
+        ("rtplan.dcm", "no pixel data (RT Plan Storage)")
+    ]
+
+
+def test_a_dicomdir_is_not_a_sample(tmp_path):
+    from pydicom.fileset import FileSet
+
+    FileSet().write(tmp_path)
+    found, [(_, reason)] = find_series([tmp_path / "DICOMDIR"])
+    assert not found and "DICOMDIR" in reason
+
+
+@pytest.mark.parametrize(
+    "values", [{"Modality": "DX"}, {"Modality": "US"}, {"ImageType": ["ORIGINAL", "LOCALIZER"]}]
+)
+def test_projections_and_localisers_are_not_slices(series, volume, values):
+    files = series(volume, **values)
+    assert stacks(files) == singles(files)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"SeriesInstanceUID": "1.2.4"},
+        {"PatientID": "008"},
+        {"StudyInstanceUID": "1.9"},
+        {"ImageOrientationPatient": [0.8, 0.6, 0, -0.6, 0.8, 0]},
+        {"EchoNumbers": 2},
+        {"InstanceNumber": 2},
+    ],
+)
+def test_two_acquisitions_in_a_folder_are_two_stacks(series, volume, values):
+    first, second = series(volume, "b"), series(volume, "a", **values)
+    assert stacks(first + second) == {tuple(first), tuple(second)}
+
+
+def test_repeats_that_cannot_be_told_apart_are_refused(read, series, volume):
+    [files] = stacks(series(volume, "a") + series(volume[:2], "b", InstanceNumber=2))
+    with pytest.raises(UnreadableError, match="positions repeat"):
+        read(files)
+
+
+def test_a_copied_slice_is_left_out(series, volume, tmp_path):
+    files = series(volume)
+    copy = shutil.copy(files[2], tmp_path / "z")
+    found, left_out = find_series([*files, copy])
+    assert found[0].files == tuple(files)
+    assert left_out == [(copy, f"a copy of {files[2].name}")]
+
+
+@pytest.mark.parametrize("series_uid", ["", "1.2.{}"])
+def test_without_a_shared_uid_only_regular_slices_are_joined(series, volume, series_uid):
+    files = series(volume)
+    for number, path in enumerate(files):
+        edit(path, SeriesInstanceUID=series_uid.format(number))
+    assert stacks(files) == {tuple(files)}
+    edit(files[2], ImagePositionPatient=[40, 7, 6])
+    assert stacks(files) == singles(files)
+
+
+def test_a_slice_cut_short_fails_its_volume(read, series, volume):
+    files = series(volume)
+    files[2].write_bytes(files[2].read_bytes()[:-40])
+    [found] = stacks(files)
+    with pytest.raises(UnreadableError, match=f"slice {files[2].name}: damaged"):
+        read(found)
+
+
+@pytest.mark.parametrize("length", [0, 100, 200, 400])
+def test_a_slice_without_a_header_is_reported(read, series, volume, caplog, length):
+    files = series(volume)
+    damaged = files.pop(2)
+    damaged.write_bytes(damaged.read_bytes()[:length])
+    assert stacks([*files, damaged]) == {tuple(files), (damaged,)}
+    assert f"may lack slices, because these files are damaged: {damaged.name}" in caplog.text
+    with pytest.raises(UnreadableError):
+        read(damaged)
+    with pytest.warns(Notice, match="unevenly spaced"):
+        assert len(read(files)) == 5
+        with pytest.raises(UnreadableError, match="no coronal plane"):
+            read(files, plane="coronal")
+
+
+def test_each_slice_has_its_own_rescale(read, series, volume):
+    files = series(volume)
+    expected = read(files)
+    edit(files[1], PixelData=(volume[1] * 2 + 10).tobytes(), RescaleSlope=0.5, RescaleIntercept=-5)
+    assert np.array_equal(read(files), expected)
