@@ -58,6 +58,7 @@ def series(dicom):
             "PatientID": "007",
             "SeriesInstanceUID": "1.2.3",
             "InstanceNumber": 1,
+            "PixelSpacing": [1, 1],
             "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
         }
         return [

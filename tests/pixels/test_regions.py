@@ -1,3 +1,4 @@
+import nibabel
 import numpy as np
 import pytest
 from hypothesis import given
@@ -72,6 +73,13 @@ def test_a_volume_s_mask_follows_it_into_any_plane(series, nifti, tmp_path, plan
         frames = masked(files, [mask], plane=plane)
         assert len(frames) == 2
         assert all(np.array_equal(frame.mask, frame.pixels > 0) for frame in frames)
+
+
+def test_a_mask_with_a_made_up_affine_is_not_mirrored(series, nifti, volume, tmp_path):
+    nibabel.Nifti1Image(volume.T, np.eye(4)).to_filename(tmp_path / "m.nii")
+    for files in series(volume), [nifti("a.nii", volume)]:
+        with pytest.raises(UnreadableError, match="mm from the image"):
+            masked(files, [tmp_path / "m.nii"])
 
 
 def test_frames_are_chosen_among_those_with_a_region(nifti, volume):

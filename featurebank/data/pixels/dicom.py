@@ -95,12 +95,13 @@ def open_dicom(files: Sequence[Path]) -> Stack:
     header = slices[0].header
     modality = str(header.get("Modality") or "OT")
     placements = _placements(slices)
-    directions, even = None, True
+    directions, centre, even = None, None, True
     if placements:
         depths = geometry.depths_of(placements)
         slices = [slices[number] for number in depths.argsort()]
         first = placements[0]
         directions = np.array([first.normal, first.down, first.across])
+        centre = _centre(slices[0], placements)
         if not (even := geometry.are_evenly_spaced(depths)):
             text = "Some DICOM series are unevenly spaced. Check that no slices are missing."
             warnings.warn(text, Notice, stacklevel=1)
@@ -132,6 +133,7 @@ def open_dicom(files: Sequence[Path]) -> Stack:
         lookup=lookup,
         inverted=header.get("PhotometricInterpretation") == "MONOCHROME1",
         directions=directions,
+        centre=centre,
         evenly_spaced=even,
     )
 
@@ -168,6 +170,15 @@ def _placements(slices: list[_Slice]) -> list[geometry.Placement]:
     if len(placements) < len(slices) or not all(map(placements[0].is_parallel_to, placements)):
         return []
     return placements if geometry.are_distinct(geometry.depths_of(placements)) else []
+
+
+def _centre(one: _Slice, placements: list[geometry.Placement]) -> np.ndarray | None:
+    spacing = np.ravel(one.holder("PixelMeasuresSequence").get("PixelSpacing") or [])
+    if len(spacing) != 2:
+        return None
+    down, across = spacing.astype(float) * (one.header.Rows - 1, one.header.Columns - 1) / 2
+    corner = np.mean([placement.position for placement in placements], axis=0)
+    return corner + down * placements[0].down + across * placements[0].across
 
 
 def _values(stored: np.ndarray, one: _Slice) -> np.ndarray:

@@ -13,6 +13,8 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from featurebank.data.pixels.stack import Stack, check_fits_in_memory, without_alpha
 from featurebank.errors import Notice, UnreadableError
 
+_TO_DICOM_AXES = (-1, -1, 1)  # NIfTI's x and y point right and anterior
+
 
 def open_nifti(path: Path) -> Stack:
     """The stack's axes are the file's in reverse: (k, j, i)."""
@@ -46,6 +48,7 @@ def open_nifti(path: Path) -> Stack:
         lambda numbers: (without_alpha(voxels()[number]) for number in numbers),
         is_volume=shape[0] > 1,
         directions=directions,
+        centre=None if directions is None else _centre(image, (width, height, depth)),
         slice_axis=0 if is_clip or directions is None else _slice_axis(image, shape, directions),
         evenly_spaced=not is_clip,
     )
@@ -54,8 +57,13 @@ def open_nifti(path: Path) -> Stack:
 def _directions(image: Any) -> np.ndarray | None:
     if not (image.header["sform_code"] or image.header["qform_code"]):
         return None  # nibabel would make up an affine
-    steps = image.affine[:3, 2::-1].T * (-1, -1, 1)  # NIfTI's x and y point right and anterior
+    steps = image.affine[:3, 2::-1].T * _TO_DICOM_AXES
     return steps if np.isfinite(steps).all() and np.linalg.det(steps) else None
+
+
+def _centre(image: Any, size: tuple[int, int, int]) -> np.ndarray:
+    middle = (np.array(size) - 1) / 2
+    return (image.affine @ [*middle, 1])[:3] * _TO_DICOM_AXES
 
 
 def _slice_axis(image: Any, shape: tuple[int, int, int], directions: np.ndarray) -> int:

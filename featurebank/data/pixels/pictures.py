@@ -23,6 +23,7 @@ def open_picture(path: Path) -> Stack:
         pixels = _deep_colour_pixels(path) if _is_deep_colour_png(image) else _pixels_of(image)
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     first = upright(pixels, orientation)
+    height, width = first.shape[:2]
 
     def read_animation(numbers: Sequence[int]) -> Iterator[np.ndarray]:
         with _open_image(path) as image:
@@ -30,9 +31,7 @@ def open_picture(path: Path) -> Stack:
                 image.seek(number)
                 yield upright(_pixels_of(image), orientation)
 
-    return Stack(
-        (count, *first.shape[:2]), read_animation if count > 1 else lambda _: iter([first])
-    )
+    return Stack((count, height, width), read_animation if count > 1 else lambda _: iter([first]))
 
 
 def _open_image(path: Path) -> ImageFile:

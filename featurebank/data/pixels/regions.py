@@ -16,6 +16,7 @@ from featurebank.errors import UnreadableError
 
 _MARGIN = 0.2  # of the region's longer side, on each side
 _SMALLEST_CROP = 32
+_SAME_PLACE = 2  # mm
 
 
 def read_region(source: Source, image: Stack, plane: str) -> np.ndarray:
@@ -66,6 +67,14 @@ def _line_up(mask: Stack, image: Stack, plane: str) -> np.ndarray:
         raise UnreadableError(
             f"it has {_describe(mask.shape)}, but the image has {_describe(image.shape)}"
         )
+    if mask.centre is not None and image.centre is not None:
+        # A mask saved with a made-up affine would otherwise be mirrored without a word.
+        offset = np.linalg.norm(mask.centre - image.centre)
+        if offset > _SAME_PLACE:
+            raise UnreadableError(
+                f"its header places it {offset:.0f} mm from the image; "
+                "save it with the image's affine"
+            )
     return in_plane(replace(image, shape=mask.shape, read=mask.read), plane).load()
 
 

@@ -27,6 +27,7 @@ class Stack:
     inverted: bool = False  # the lowest value is white
     # A row per axis of `shape`: the way it runs, as (left, posterior, superior) of the patient.
     directions: np.ndarray | None = None
+    centre: np.ndarray | None = None  # where its middle lies on those axes, in mm
     slice_axis: int = 0  # the axis along which slices were acquired
     evenly_spaced: bool = True
 
