@@ -67,17 +67,18 @@ def header_row(cells: Cells, asked: Iterable[str]) -> int | None:
 
     def score(number: int) -> tuple[int, int]:
         row = cells[number]
-        below = [other for other in cells[number + 1 : number + 200] if other != row]
+        others = [other for other in cells[:200] if other != row]
         known = sum(
-            # A word that comes again lower down, like 'patient' beside 'control', is a value.
-            not any(other[i : i + 1] == [cell] for other in below)
+            # A word that comes again in its column, like 'patient' beside 'control', is a value.
+            not any(other[i : i + 1] == [cell] for other in others)
             for i, cell in enumerate(row)
             if _key(cell) in wanted or any(kind.fullmatch(_key(cell)) for kind in _KNOWN)
         )
         return (known, _filled(row)) if known and _filled(row) > 1 else (0, 0)
 
     best = max(range(min(len(cells), _TITLE_ROWS)), key=score)
-    return best if score(best)[0] and not _is_data(cells[best]) else None
+    first = next(filter(None, cells[best]), "")
+    return best if score(best)[0] and not (first.isdigit() or EXTENSION.search(first)) else None
 
 
 def to_sheet(file: str, cells: Cells, asked: Iterable[str]) -> Sheet:
@@ -163,7 +164,7 @@ def _id_column(sheet: Sheet, free: list[int], group: int | None) -> int:
     found = sheet.only(exams, "ids", "--id-column")
     if found is not None:
         return found
-    if group is not None:
+    if group is not None and (sheet.has_header or group == 0):
         return group
     rest = [i for i in free if i not in sheet.headed(_LABEL)]
     if rest and (not sheet.has_header or len(sheet.headings) == 2):

@@ -56,6 +56,8 @@ def find_samples(root: Path, selection: Selection, reading: Reading) -> Inventor
         raise FeaturebankError(f"Found no images, volumes or clips in {root}{why}.")
     samples, regrouped = relabel(sorted(samples, key=lambda sample: sample.id), selection)
     groups_from = regrouped or ("" if selection.ungrouped else groups_from)
+    if groups_from == "folder names":
+        log.info("Patients are the folders %s.", some(sorted({s.group for s in samples} - {""}), 3))
     if groups_from and (alone := [s.id for s in samples if s.label and not s.group]):
         log.warning(
             "Samples with no known patient count as one each (%d): %s.", len(alone), some(alone)
@@ -125,7 +127,9 @@ def _samples(kinds: dict[str, str], masks: Masks, listing: Listing, root: str) -
             outlines = masks.get(id_, ())
             if len(series.files) > 1:
                 number += 1
-                id_ = (folder or root) + (f"#series{number}" if several else "")
+                id_ = (folder or ("." if root in dicom else root)) + (
+                    f"#series{number}" if several else ""
+                )
                 outlines = masks.get(folder, ())
             source = Source(tuple(series.files), masks=outlines)
             yield Sample(id_, {"": source}, group=series.patient_id)

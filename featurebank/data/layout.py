@@ -38,7 +38,8 @@ def read_layout(samples: list[Sample], find_labels: bool) -> tuple[list[Sample],
     folders = _unwrap(folders, [""] * len(samples))
 
     top = one_spelling(_level(folders, 0))
-    if _are_patients(top, samples, headers):
+    below = _patients(_unwrap([path[1:] for path in folders], top), samples)
+    if _are_patients(top, samples, headers) or (not find_labels and _outnumber(top, below)):
         labels, patients = [""] * len(samples), top
         if find_labels:
             log.info(
@@ -47,8 +48,7 @@ def read_layout(samples: list[Sample], find_labels: bool) -> tuple[list[Sample],
                 some(sorted(set(top) - {""}), 3),
             )
     else:
-        labels = top
-        patients = _patients(_unwrap([path[1:] for path in folders], top), samples)
+        labels, patients = top, below
     if "train" in splits:
         labels = [label if split else "" for label, split in zip(labels, splits, strict=True)]
     if find_labels:
@@ -146,6 +146,14 @@ def _are_patients(top: list[str], samples: list[Sample], headers: list[str]) -> 
         return True
     lone = [samples[numbers[0]] for numbers in inside.values() if len(numbers) == 1]
     return len(lone) == len(inside) and (len(lone) >= 10 or all(map(_is_series, lone)))
+
+
+def _outnumber(top: list[str], below: list[str]) -> bool:
+    """Whether there are too many top folders for classes, as with anna/visit1 and ben/visit1."""
+    outer, inner = set(top) - {""}, set(below) - {""}
+    if any(_PATIENT.match(name) for name in inner):
+        return False
+    return len(outer) > _MANY_CLASSES or 0 < len(inner) < len(outer)
 
 
 def _patients(folders: Folders, samples: list[Sample]) -> list[str]:

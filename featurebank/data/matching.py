@@ -10,13 +10,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from featurebank.data.names import split_name, stem
+from featurebank.data.names import EXTENSION, split_name, stem
 from featurebank.data.sample import Sample
 from featurebank.data.table import Row, Table
 from featurebank.errors import FeaturebankError, some
 
 _FILES = "file names"
-_STEP = re.compile(r"/|(?=#)")
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def _readings(samples: Sequence[Sample], exams: Sequence[str]) -> Iterator[tuple
     yield _FILES, list(exams)
     if ids != list(exams):
         yield "frames", ids
-    ends = [[step.start() for step in _STEP.finditer(exam)] for exam in exams]
+    ends = [_folder_ends(exam) for exam in exams]
     for depth in range(max(map(len, ends), default=0)):
         folders = [
             e[: at[depth]] if depth < len(at) else "" for e, at in zip(exams, ends, strict=True)
@@ -79,17 +78,22 @@ def _readings(samples: Sequence[Sample], exams: Sequence[str]) -> Iterator[tuple
         yield "patient ids", [sample.group for sample in samples]
 
 
+def _folder_ends(exam: str) -> list[int]:
+    ends = [step.start() for step in re.finditer("[/#]", exam)]
+    # A name with no extension may be a DICOM series, which is a folder itself.
+    return ends if "#" in exam or EXTENSION.search(exam) else [*ends, len(exam)]
+
+
 def _match(
     by: str, names: list[str], spell: Callable[[str], str], ids: list[str], rows: Sequence[Row]
 ) -> Match:
-    members = defaultdict(list)
-    for number, name in enumerate(names):
-        if name:
-            members[name].append(number)
+    distinct = [name for name in dict.fromkeys(names) if name]
+    wanted = {ending for id_ in ids for ending in _endings(id_)}
     whole, endings = defaultdict(list), defaultdict(list)
-    for name, spelt in zip(members, _spelt(list(members), spell), strict=True):
-        whole[spelt].append(name)
-        for ending in _endings(spelt):
+    for name, spelt in zip(distinct, _spelt(distinct, spell), strict=True):
+        if spelt in wanted:
+            whole[spelt].append(name)
+        for ending in wanted.intersection(_endings(spelt)):
             endings[ending].append(name)
 
     matched = defaultdict(list)
@@ -113,9 +117,9 @@ def _match(
             if row.group != row.id:
                 continue
         for name in named:
-            for sample in members[name]:
-                matched[sample].append(number)
-    return Match(by, dict(matched), len(found), unclear)
+            matched[name].append(number)
+    by_sample = {number: matched[name] for number, name in enumerate(names) if name in matched}
+    return Match(by, by_sample, len(found), unclear)
 
 
 def _by_folder(names: list[str]) -> dict[str, set[str]]:

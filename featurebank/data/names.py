@@ -10,8 +10,8 @@ PLANES = ("axial", "coronal", "sagittal")
 
 # Listed, because a dot may be part of a name: DICOM UIDs are full of them.
 EXTENSION = re.compile(
-    r"\.(?:png|jpe?g|jp2|tiff?|bmp|webp|gif|p[gp]m|dcm|dicom|ima|nii(?:\.gz)?|np[yz]"
-    r"|mp4|m4v|avi|mov|mpe?g|mkv|webm|wmv)(?=#|$)",
+    r"\.(?:png|jpe?g|jfif|jp2|j2k|tiff?|bmp|webp|avif|gif|p[bgnp]m|dcm|dicom|dic|ima"
+    r"|nii(?:\.gz)?|np[yz]|mp4|m4v|avi|mov|mpe?g|mkv|webm|wmv|ogv)(?=#|$)",
     re.IGNORECASE | re.MULTILINE,
 )
 _SPLITS = {
@@ -64,10 +64,11 @@ def is_packaging(folder: str) -> bool:
 
 
 def one_spelling(names: Sequence[str]) -> list[str]:
-    """Names that differ only in case or spacing all become the commonest of them."""
+    """Names that differ only in case, spacing or a full stop all become the commonest of them."""
     chosen: dict[str, str] = {}
     spelling = {}
     for name, _ in sorted(Counter(names).items(), key=lambda item: (-item[1], item[0])):
         tidy = unicodedata.normalize("NFC", " ".join(name.split()))
-        spelling[name] = chosen.setdefault(tidy.casefold().replace("_", " "), tidy)
+        key = unicodedata.normalize("NFKC", tidy).casefold().replace("_", " ").rstrip(".")
+        spelling[name] = chosen.setdefault(key, tidy) if key else ""
     return [spelling[name] for name in names]

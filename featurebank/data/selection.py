@@ -68,7 +68,7 @@ def relabel(samples: Sequence[Sample], selection: Selection) -> tuple[list[Sampl
 
 
 def fill_groups(groups: Sequence[str], fallback: Sequence[str]) -> list[str]:
-    """Where a group is unknown, borrow it from a sample with the same fallback, or else use that."""
+    """An unknown group is borrowed from a sample with the same fallback, or is the fallback."""
     pairs = list(zip(groups, fallback, strict=True))
     borrowed = {other: group for group, other in pairs if group and other}
     return [group or borrowed.get(other, other) for group, other in pairs]
@@ -77,7 +77,7 @@ def fill_groups(groups: Sequence[str], fallback: Sequence[str]) -> list[str]:
 def _check_pattern(pattern: str | None, option: str) -> None:
     try:
         if pattern is not None and not re.compile(pattern).groups:
-            raise UsageError(f"{option} needs brackets around the part to keep: '(P\\d+)_'.")
+            raise UsageError(f"{option} needs brackets around the part to keep.")
     except re.error as error:
         raise UsageError(f"{option} '{pattern}' is not a regular expression: {error}.") from error
 

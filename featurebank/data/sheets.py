@@ -30,7 +30,9 @@ def _workbook(path: Path) -> dict[str, Cells]:
     try:
         with CalamineWorkbook.from_path(path) as book:
             for name in book.sheet_names:
-                sheet = book.get_sheet_by_name(name)
+                sheet = book.get_sheet_by_name(
+                    name, load_merged_cells=path.suffix.lower() != ".ods"
+                )
                 rows = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]
                 # A cell merged down several rows, such as a patient's id, holds for each of them.
                 for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
