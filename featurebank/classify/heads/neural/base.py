@@ -58,7 +58,9 @@ class NeuralHead(Head):
                 raise UsageError(f"The {self.name} head needs {name} of 1 or more, not {value}.")
             if name.endswith("rate") and value <= 0:
                 raise UsageError(f"The {self.name} head needs {name} above 0, not {value}.")
-            if name in ("dropout", "sparsity") and not 0 <= value < 1:
+            if name == "sparsity" and not 0 < value < 1:
+                raise UsageError(f"The {self.name} head needs {name} in (0, 1), not {value}.")
+            if name == "dropout" and not 0 <= value < 1:
                 raise UsageError(f"The {self.name} head needs {name} in [0, 1), not {value}.")
 
     def _logits(self, X: np.ndarray) -> np.ndarray:

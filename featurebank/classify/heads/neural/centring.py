@@ -9,16 +9,15 @@ from torch import Tensor
 
 from featurebank.classify.heads.neural.training import Layer
 
-MIN_SPREAD = 0.02
-
 
 class CentredStack:
-    def __init__(self, layers: list[Layer], rows: Tensor) -> None:
+    def __init__(self, layers: list[Layer], rows: Tensor, min_spread: float) -> None:
+        """A small `min_spread` revives faint inputs, and lets them take large steps."""
         self.layers: list[Layer] = []
         self.scales: list[tuple[Tensor, Tensor]] = []
         for layer in layers:
             mean = rows.mean(dim=0)
-            spread = (rows - mean).square().mean().sqrt().clamp(min=MIN_SPREAD)
+            spread = (rows - mean).square().mean().sqrt().clamp(min=min_spread)
             self.scales.append((mean, spread))
             self.layers.append(Layer(layer.weights * spread, layer.bias + mean @ layer.weights))
             rows = layer(rows).sigmoid()

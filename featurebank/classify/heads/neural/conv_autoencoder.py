@@ -1,4 +1,4 @@
-"""The CDAE's layers in torch, and their pretraining."""
+"""The CDAE's layers in torch, and their two phases of training."""
 
 import math
 
@@ -8,13 +8,29 @@ from torch.nn import functional as F
 
 from featurebank.classify.heads.neural.training import Adam, Layer, Trainer
 
+PRETRAIN_RATE = 3e-3
+PRETRAIN_BATCH = 64
 WINDOW = 64
+LOGIT_GAIN = 32
 
 
-def conv_layer(trainer: Trainer, inputs: int, outputs: int) -> Layer:
+def decoder_layer(trainer: Trainer, inputs: int, outputs: int) -> Layer:
     """He's normal weights, shaped (outputs, inputs, 3)."""
     weights = math.sqrt(2 / (3 * inputs)) * trainer.normal(outputs, inputs, 3)
     return Layer(weights, weights.new_zeros(outputs))
+
+
+def encoder_layer(trainer: Trainer, inputs: int, outputs: int) -> Layer:
+    """A layer that starts by losing little of its input.
+
+    Channels come in pairs of opposite sign, and a high bias keeps ReLU open. As max(a, b) -
+    max(-a, -b) = a + b, the next layer can then read a linear function of x through the pooling.
+    That sum blurs neighbouring columns, which kernels made of differences sharpen again.
+    """
+    weights = 0.8 / inputs * trainer.normal(outputs, inputs, 4).diff()
+    weights[1::2] = -weights[:-1:2]
+    weights[:, 1::2] = -weights[:, :-1:2]
+    return Layer(weights, weights.new_full((outputs,), 2.0))
 
 
 def as_signal(rows: Tensor) -> Tensor:
@@ -45,19 +61,40 @@ def decode(decoder: list[Layer], code: Tensor) -> Tensor:
     return convolve(second, F.interpolate(hidden, scale_factor=(1, 2)))
 
 
-def pretrain(
-    trainer: Trainer, channels: int, noise: float, rate: float, epochs: int, batch_size: int
-) -> list[Layer]:
+def pretrain(trainer: Trainer, channels: int, noise: float, epochs: int) -> list[Layer]:
     """The encoder of an autoencoder that removes Gaussian noise from the rows."""
-    encoder = [conv_layer(trainer, 1, channels), conv_layer(trainer, channels, 2 * channels)]
-    decoder = [conv_layer(trainer, 2 * channels, channels), conv_layer(trainer, channels, 1)]
-    descend = Adam(encoder + decoder, rate, steps=epochs * trainer.batch_count(batch_size))
+    encoder = [encoder_layer(trainer, 1, channels), encoder_layer(trainer, channels, 2 * channels)]
+    decoder = [decoder_layer(trainer, 2 * channels, channels), decoder_layer(trainer, channels, 1)]
+    descend = Adam(encoder + decoder, PRETRAIN_RATE, epochs * trainer.batch_count(PRETRAIN_BATCH))
     # The same few weights serve every position, so one window of columns is enough for a step.
     windows = trainer.rows.unfold(1, min(WINDOW, trainer.n_features), 1)
     for _ in range(epochs):
-        for batch in trainer.batches(batch_size):
+        for batch in trainer.batches(PRETRAIN_BATCH):
             starts = torch.randint_like(batch, windows.shape[1], generator=trainer.generator)
             clean = as_signal(windows[batch, starts])
             noisy = clean + noise * trainer.normal(*clean.shape)
             descend(F.mse_loss(decode(decoder, encode(encoder, noisy)), clean) / 2)
     return encoder
+
+
+def classify(
+    trainer: Trainer,
+    encoder: list[Layer],
+    dropout: float,
+    rate: float,
+    epochs: int,
+    batch_size: int,
+) -> list[Layer]:
+    """The encoder and a linear layer after it, trained together on clean rows."""
+    with torch.no_grad():
+        sample = flat_code(encoder, trainer.rows[trainer.batches(256)[0]])
+    mean, size = sample.mean(dim=0), sample.shape[1]
+    last = Layer(mean.new_zeros(size, trainer.n_classes), mean.new_zeros(trainer.n_classes))
+    # Adam moves every weight alike, so without this a longer code would take larger steps.
+    gain = min(1, LOGIT_GAIN / math.sqrt(size))
+
+    def logits(rows: Tensor) -> Tensor:
+        return gain * last(trainer.drop(flat_code(encoder, rows) - mean, dropout))
+
+    trainer.classify(logits, [*encoder, last], rate, epochs, batch_size)
+    return [*encoder, Layer(gain * last.weights, gain * (last.bias - mean @ last.weights))]

@@ -28,10 +28,10 @@ class DBN(SigmoidHead):
         self,
         width_1: int = 64,
         width_2: int = 32,
-        pretrain_rate: float = 0.03,
-        rate: float = 3e-3,
+        pretrain_rate: float = 0.1,
+        rate: float = 5e-3,
         pretrain_epochs: int = 10,
-        epochs: int = 30,
+        epochs: int = 20,
         batch_size: int = 64,
         class_weight: str | None = "balanced",
         random_state: int | None = 0,
@@ -52,7 +52,7 @@ class DBN(SigmoidHead):
         first = self._pretrain(trainer, trainer.rows, self.width_1)
         second = self._pretrain(trainer, first(trainer.rows).sigmoid(), self.width_2)
         last = trainer.dense_layer(self.width_2, trainer.n_classes)
-        stack = CentredStack([first, second, last], trainer.rows)
+        stack = CentredStack([first, second, last], trainer.rows, min_spread=0.25)
         logits = partial(stack.output, stack.layers)
         trainer.classify(logits, stack.layers, self.rate, self.epochs, self.batch_size)
         return stack.plain(stack.layers)

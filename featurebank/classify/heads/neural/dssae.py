@@ -16,23 +16,25 @@ class DSSAE(SigmoidHead):
         "width_1": Integer(64, 256, log=True),
         "width_2": Integer(32, 128, log=True),
         "width_3": Integer(16, 64, log=True),
-        "width_4": Integer(8, 32, log=True),
-        "sparsity": Real(0.02, 0.3),
+        "width_4": Integer(16, 64, log=True),
+        "sparsity": Real(0.05, 0.4),
         "sparsity_penalty": Real(0.01, 3, log=True),
         "weight_penalty": Real(1e-6, 1e-3, log=True),
+        "classifier_penalty": Real(0.3, 10, log=True),
     }
 
     def __init__(
         self,
         width_1: int = 128,
         width_2: int = 64,
-        width_3: int = 32,
-        width_4: int = 16,
-        sparsity: float = 0.1,
+        width_3: int = 48,
+        width_4: int = 32,
+        sparsity: float = 0.3,
         sparsity_penalty: float = 0.1,
         weight_penalty: float = 1e-4,
-        pretrain_epochs: int = 20,
-        epochs: int = 60,
+        classifier_penalty: float = 2.0,
+        pretrain_epochs: int = 15,
+        epochs: int = 40,
         class_weight: str | None = "balanced",
         random_state: int | None = 0,
     ) -> None:
@@ -43,6 +45,7 @@ class DSSAE(SigmoidHead):
         self.sparsity = sparsity
         self.sparsity_penalty = sparsity_penalty
         self.weight_penalty = weight_penalty
+        self.classifier_penalty = classifier_penalty
         self.pretrain_epochs = pretrain_epochs
         self.epochs = epochs
         self.class_weight = class_weight
@@ -51,22 +54,12 @@ class DSSAE(SigmoidHead):
     def _train(self, trainer: "Trainer") -> list["Layer"]:
         from featurebank.classify.heads.neural.sparse_autoencoder import classify, pretrain
 
+        rho, cs, cw = self.sparsity, self.sparsity_penalty, self.weight_penalty
         encoders, codes = [], trainer.rows
         for width in (self.width_1, self.width_2, self.width_3, self.width_4):
-            encoders.append(
-                pretrain(
-                    trainer,
-                    codes,
-                    width,
-                    self.sparsity,
-                    self.sparsity_penalty,
-                    self.weight_penalty,
-                    self.pretrain_epochs,
-                )
-            )
+            encoders.append(pretrain(trainer, codes, width, rho, cs, cw, self.pretrain_epochs))
             codes = encoders[-1](codes).sigmoid()
-        softmax = [trainer.dense_layer(self.width_4, trainer.n_classes)]
-        softmax = classify(
-            trainer, softmax, codes, self.weight_penalty, self.pretrain_epochs, False
-        )
-        return classify(trainer, encoders + softmax, trainer.rows, self.weight_penalty, self.epochs)
+        penalty = self.classifier_penalty
+        last = [trainer.dense_layer(self.width_4, trainer.n_classes)]
+        last = classify(trainer, last, codes, penalty, self.pretrain_epochs, record=False)
+        return classify(trainer, encoders + last, trainer.rows, penalty, self.epochs, record=True)

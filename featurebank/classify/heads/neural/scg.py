@@ -4,6 +4,7 @@ It needs no line search: the curvature along p comes from one more gradient, and
 wherever the quadratic model has proved poor.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import count
 
@@ -37,7 +38,7 @@ def scaled_conjugate_gradient(loss: Callable[[Tensor], Tensor], w: Tensor) -> It
             d = c + lam * pp
         trial = w + m / d * p
         trial_E, gradient = evaluate(trial)
-        Q = 2 * d * (E - trial_E) / m**2
+        Q = 2 * d * (E - trial_E) / m**2 if math.isfinite(trial_E) else -1
         if Q < 0.25:
             lam += d * (1 - Q) / pp
         if Q >= 0.75:

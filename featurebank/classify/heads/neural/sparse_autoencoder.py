@@ -14,7 +14,7 @@ from featurebank.classify.heads.neural.training import Layer, Trainer
 
 def kl_divergence(rho: float, q: Tensor) -> Tensor:
     q = q.clamp(1e-6, 1 - 1e-6)
-    return torch.xlogy(rho, rho / q) + torch.xlogy(1 - rho, (1 - rho) / (1 - q))
+    return rho * (rho / q).log() + (1 - rho) * ((1 - rho) / (1 - q)).log()
 
 
 def squared_weights(layers: list[Layer]) -> Tensor:
@@ -27,42 +27,47 @@ def pretrain(
     """The encoder of an autoencoder of x whose units are active rho of the time."""
     mean = x.mean(dim=0)
     centred = x - mean
-    encoder = trainer.dense_layer(x.shape[1], width)
-    decoder = trainer.dense_layer(width, x.shape[1])
-    encoder.bias.fill_(rho).logit_(eps=1e-3)
-    decoder.bias.copy_(mean.logit(eps=1e-3))
 
     def loss(layers: list[Layer]) -> Tensor:
-        c = layers[0](centred).sigmoid_()
-        z = layers[1](c - rho).sigmoid_()
+        encoder, decoder = layers
+        c = encoder(centred).sigmoid_()
+        z = decoder(c - rho).sigmoid_()
         error = F.mse_loss(z, x, reduction="sum") / len(x)
         sparsity = kl_divergence(rho, c.mean(dim=0)).sum()
         return error + cs * sparsity + cw / 2 * squared_weights(layers)
 
-    for encoder, _ in descend(loss, [encoder, decoder], iterations):
-        pass
-    return Layer(encoder.weights, encoder.bias - mean @ encoder.weights)
+    # Starting with the means of c and z in place saves the iterations that would find them.
+    layers = [trainer.dense_layer(x.shape[1], width), trainer.dense_layer(width, x.shape[1])]
+    layers[0].bias.fill_(rho).logit_()
+    layers[1].bias.copy_(mean.logit(eps=1e-3))
+    for step in descend(loss, layers, iterations):
+        layers = step
+    weights, bias = layers[0]
+    return Layer(weights, bias - mean @ weights)
 
 
-def classify(trainer, layers, x, cw, iterations, record=True):
-    stack = CentredStack(layers, x)
-    scores = None
+def classify(
+    trainer: Trainer, layers: list[Layer], x: Tensor, penalty: float, iterations: int, record: bool
+) -> list[Layer]:
+    """These layers, trained together to tell the classes from x."""
+    stack = CentredStack(layers, x, min_spread=0.02)
 
     def loss(layers: list[Layer]) -> Tensor:
-        nonlocal scores
-        scores = trainer.score(stack.output(layers, x))
-        return scores[0] + cw / 2 * squared_weights(layers)
+        cross_entropy, _ = trainer.score(stack.output(layers, x))
+        # Over the row count, as in logistic regression: a small table needs more restraint.
+        return cross_entropy + penalty / len(x) / 2 * squared_weights(layers)
 
     layers = stack.layers
     for layers in descend(loss, stack.layers, iterations):
         if record:
-            trainer.record(scores[0].detach(), scores[1])
+            trainer.record(*trainer.score(stack.output(layers, x)))
     return stack.plain(layers)
 
 
 def descend(
     loss: Callable[[list[Layer]], Tensor], start: list[Layer], iterations: int
 ) -> Iterator[list[Layer]]:
+    """The layers after each iteration."""
     parts = [part for layer in start for part in layer]
 
     def unpack(w: Tensor) -> list[Layer]:
