@@ -1,1 +1,51 @@
-"""Classify medical images from cached features."""
+"""Classify medical images from cached features, with scores that hold on new patients.
+
+Names load on first use, so that importing featurebank costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from featurebank.errors import FeaturebankError, UsageError
+
+if TYPE_CHECKING:
+    from featurebank.bank.export import export_bank as export_bank
+    from featurebank.bank.merge import merge_banks as merge_banks
+    from featurebank.bank.reader import open_bank as open_bank
+    from featurebank.classify.model import load_model as load_model
+    from featurebank.extract.update import extract_features as extract_features
+    from featurebank.workflows.apply import evaluate as evaluate
+    from featurebank.workflows.apply import predict as predict
+    from featurebank.workflows.compare import sweep as sweep
+    from featurebank.workflows.compare import tune_head as tune_head
+    from featurebank.workflows.preview import preview as preview
+    from featurebank.workflows.run import demo as demo
+    from featurebank.workflows.run import run_recipe as run_recipe
+
+_MODULES = {
+    "demo": "workflows.run",
+    "evaluate": "workflows.apply",
+    "export_bank": "bank.export",
+    "extract_features": "extract.update",
+    "load_model": "classify.model",
+    "merge_banks": "bank.merge",
+    "open_bank": "bank.reader",
+    "predict": "workflows.apply",
+    "preview": "workflows.preview",
+    "run_recipe": "workflows.run",
+    "sweep": "workflows.compare",
+    "tune_head": "workflows.compare",
+}
+
+__all__ = ["FeaturebankError", "UsageError"]
+__all__ += list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'featurebank' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"featurebank.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,4 +1,4 @@
-"""Shuffled, stratified folds that keep each group whole. Every split at every level comes from here.
+"""Shuffled, stratified folds that keep each group whole, for every split at every level.
 
 scikit-learn's StratifiedGroupKFold can leave a fold empty or put a whole class in one fold, and
 loops in Python over every group, even when nearly all of them are single rows.
@@ -25,11 +25,13 @@ def assign_folds(
 
     sizes = counts.sum(axis=1)
     several = np.flatnonzero(sizes > 1)
-    # Heavy groups go first, while they can still be balanced; the noise makes seeds differ.
-    weight = (counts[several] / totals).max(axis=1) * rng.uniform(0.5, 1, len(several))
-    for group in several[np.argsort(-weight)]:
+    rarity = 1 / (counts > 0).sum(axis=0)
+    # Groups with a scarce class go first, then heavy ones, while they can still be balanced.
+    urgency = (counts[several] > 0) @ np.where(rarity >= 0.5 / len(shares), rarity, 0)
+    urgency += (counts[several] / totals).max(axis=1)
+    for group in several[np.argsort(-urgency * rng.uniform(0.5, 1, len(several)))]:
         # A fold that lacks one of the group's classes comes first, so that classes spread out.
-        lacking = ((held == 0) & (counts[group] > 0)) @ (1 / totals)
+        lacking = ((held == 0) & (counts[group] > 0)) @ rarity
         fullness = (held + counts[group] / 2) / wanted @ (counts[group] / totals)
         fold = np.lexsort((rng.random(len(shares)), held.sum(axis=1) / shares, fullness, -lacking))[
             0

@@ -1,6 +1,5 @@
 """How a feature set is made. The bank stores it, the model copies it and `predict` replays it."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,6 +38,7 @@ class Texture:
 
     levels: int = 32
     distance: int = 1
+    features: tuple[str, ...] = ()  # some of the 16; empty for all
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,18 @@ class FeatureSpec:
     def from_json(cls, text: str) -> "FeatureSpec":
         return msgspec.json.decode(text, type=cls)
 
-    @property
-    def key(self) -> str:
-        return hashlib.sha256(self.to_json().encode()).hexdigest()[:16]
+
+def spec_differences(first: FeatureSpec | None, second: FeatureSpec | None) -> str:
+    """For a message: "window: lung against auto"."""
+
+    def flat(spec: FeatureSpec | None) -> dict[str, object]:
+        fields = msgspec.to_builtins(spec) or {}
+        nested = [fields.pop(part, None) or {} for part in ("network", "texture", "reading")]
+        return {name: value for part in (*nested, fields) for name, value in part.items()}
+
+    one, other = flat(first), flat(second)
+    return "; ".join(
+        f"{name}: {one.get(name)!s:.40} against {other.get(name)!s:.40}"
+        for name in one | other
+        if one.get(name) != other.get(name)
+    )

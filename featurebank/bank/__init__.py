@@ -1,0 +1,1 @@
+"""The HDF5 format: the only door between the two stages."""

@@ -1,0 +1,1 @@
+"""Stage two: from a bank to scores and a model."""

@@ -1,0 +1,1 @@
+"""Stage one: from frames to the feature rows of a bank."""

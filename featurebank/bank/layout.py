@@ -1,0 +1,85 @@
+"""What a bank holds, apart from its large arrays. docs/formats.md gives the file's layout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from featurebank.spec import FeatureSpec
+
+FORMAT = "featurebank"
+FORMAT_VERSION = 1
+
+SAMPLE_TEXTS = ("id", "label", "group", "split", "content", "mask", "stamp")
+# What decoding finds out about a sample. These follow its content, as its features do.
+PICTURE_FACTS = ("pixel_hash", "shape", "signature")
+
+# How far a probe's features may move, as a share of their length.
+FULL_PRECISION_DRIFT = 0.01
+HALF_PRECISION_DRIFT = 0.2
+
+
+@dataclass(frozen=True)
+class Index:
+    """The samples, in the order of the rows. Text is held in arrays of Python strings."""
+
+    samples: dict[str, np.ndarray]  # by SAMPLE_TEXTS
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # id to reason
+    groups_from: str = ""
+    selection: str = ""  # how samples and labels were found, as JSON, for the next extraction
+    shard: str = ""  # "I/N" for one part of a larger job
+
+    def __len__(self) -> int:
+        return len(self.samples["id"])
+
+    def take(self, rows: np.ndarray) -> "Index":
+        return replace(
+            self,
+            samples={name: values[rows] for name, values in self.samples.items()},
+            columns={name: values[rows] for name, values in self.columns.items()},
+        )
+
+    def same_as(self, other: "Index") -> bool:
+        def plain(index: Index) -> list[object]:
+            tables = [{k: v.tolist() for k, v in t.items()} for t in (index.samples, index.columns)]
+            return [tables, replace(index, samples={}, columns={})]
+
+        return plain(self) == plain(other)
+
+    def keys(self, masked: bool = False) -> np.ndarray:
+        """What identifies each row's features, wherever its file has moved."""
+        content = np.where(
+            self.samples["content"] == "", self.samples["id"], self.samples["content"]
+        )
+        return content + self.samples["mask"] if masked else content
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    spec: FeatureSpec | None  # None for features that were made elsewhere
+    names: tuple[str, ...]
+    probe: np.ndarray  # the features of a generated image, by which a machine is checked
+    runtimes: tuple[str, ...] = ()  # where its rows were computed
+    seconds: float = 0  # spent on extraction
+
+    @property
+    def masked(self) -> bool:
+        return self.spec is not None and self.spec.reading.masks
+
+    @property
+    def copies(self) -> int:
+        return self.spec.augment if self.spec else 0
+
+    def reproduced_by(self, probe: np.ndarray, runtimes: Sequence[str]) -> bool:
+        full = all(runtime.endswith("fp32") for runtime in (*runtimes, *self.runtimes))
+        allowed = FULL_PRECISION_DRIFT if full else HALF_PRECISION_DRIFT
+        if probe.shape != self.probe.shape:
+            return False
+        if self.spec and self.spec.texture:  # these differ in scale, so each counts by itself
+            return np.allclose(probe, self.probe, rtol=allowed, atol=1e-4)
+        return bool(np.linalg.norm(probe - self.probe) <= allowed * np.linalg.norm(self.probe))
+
+
+def texts(values: object) -> np.ndarray:
+    return np.array(values, dtype=object)

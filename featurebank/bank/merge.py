@@ -1,0 +1,119 @@
+"""Joining the shards of one job, or the banks of several sites."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from featurebank.bank.assemble import assemble
+from featurebank.bank.layout import SAMPLE_TEXTS, FeatureSet, Index, texts
+from featurebank.bank.reader import Bank
+from featurebank.bank.workspace import writing
+from featurebank.errors import FeaturebankError, UsageError, some
+from featurebank.files import PathLike
+from featurebank.spec import spec_differences
+
+
+def merge_banks(banks: Sequence[PathLike], output: PathLike, *, prefix: bool = False) -> Bank:
+    """Join banks whose specs agree. `prefix` puts each bank's name before its ids and patients."""
+    path = Path(output)
+    with writing(path) as workspace:
+        parts = [Bank(bank) for bank in banks]
+        _check_shards(parts)
+        sets = _common_sets(parts)
+        if prefix:
+            for part, site in zip(parts, _site_names(parts), strict=True):
+                part.index = _prefixed(part.index, site)
+        index = _joined(parts)
+        if path.exists():
+            _check_replaceable(Bank(path), index, sets)
+        assemble(path, index, sets, parts, workspace.folder)
+        workspace.discard([])
+    return Bank(path)
+
+
+def _check_shards(parts: Sequence[Bank]) -> None:
+    shards = {part.index.shard for part in parts} - {""}
+    counts = {int(shard.partition("/")[2]) for shard in shards}
+    if len(counts) > 1:
+        raise FeaturebankError(f"These shards come from different jobs: {some(sorted(shards))}.")
+    for count in counts:
+        if missing := [f"{n}/{count}" for n in range(count) if f"{n}/{count}" not in shards]:
+            raise FeaturebankError(f"Missing shards: {some(missing)}. Extract them, then merge.")
+
+
+def _common_sets(parts: Sequence[Bank]) -> dict[str, FeatureSet]:
+    first: dict[str, Bank] = {}
+    for part in parts:
+        for name, held in part.sets.items():
+            origin = first.setdefault(name, part)
+            other = origin.sets[name]
+            if held.spec != other.spec or held.names != other.names:
+                how = spec_differences(other.spec, held.spec) or "their columns differ"
+            elif not other.reproduced_by(held.probe, held.runtimes):
+                how = "their machines give different features for the same test image"
+            else:
+                continue
+            raise FeaturebankError(
+                f"'{name}' was made differently in {origin.path} and {part.path} ({how}). "
+                "Extract both in the same way."
+            )
+    return {name: origin.sets[name] for name, origin in first.items()}
+
+
+def _site_names(parts: Sequence[Bank]) -> list[str]:
+    paths = [part.path.resolve() for part in parts]
+    for names in ([p.stem for p in paths], [p.parent.name for p in paths]):
+        if len(set(names)) == len(names):
+            return names
+    raise UsageError("--prefix needs banks with different file names, or in different folders.")
+
+
+def _prefixed(index: Index, site: str) -> Index:
+    def at_site(values: Sequence[str] | np.ndarray) -> np.ndarray:
+        return texts([value and f"{site}/{value}" for value in values])
+
+    return replace(
+        index,
+        samples=index.samples | {name: at_site(index.samples[name]) for name in ("id", "group")},
+        columns=index.columns | {"site": texts([site] * len(index))},
+        skipped=dict(zip(at_site(list(index.skipped)), index.skipped.values(), strict=True)),
+        selection="",
+    )
+
+
+def _joined(parts: Sequence[Bank]) -> Index:
+    indexes = [part.index for part in parts]
+    column_names = dict.fromkeys(name for index in indexes for name in index.columns)
+    selections = {index.selection for index in indexes}
+    whole = Index(
+        samples={name: np.concatenate([i.samples[name] for i in indexes]) for name in SAMPLE_TEXTS},
+        columns={
+            name: np.concatenate([i.columns.get(name, texts([""] * len(i))) for i in indexes])
+            for name in column_names
+        },
+        skipped=dict(sorted(item for index in indexes for item in index.skipped.items())),
+        groups_from=" and ".join(dict.fromkeys(i.groups_from for i in indexes if i.groups_from)),
+        selection=selections.pop() if len(selections) == 1 else "",
+    )
+    facts = [whole.samples[name] for name in ("id", "content", "label", "group", "split")]
+    rows = {sample: row for row, sample in enumerate(zip(*facts, strict=True))}
+    if clashes := [id for id, count in Counter(sample[0] for sample in rows).items() if count > 1]:
+        raise FeaturebankError(
+            f"These ids stand for different files, labels or patients in different banks: "
+            f"{some(clashes)}. If the banks come from different sites, add --prefix."
+        )
+    return whole.take(np.array([rows[sample] for sample in sorted(rows)], int))
+
+
+def _check_replaceable(old: Bank, index: Index, sets: dict[str, FeatureSet]) -> None:
+    lost_set = any(
+        name not in sets or sets[name].spec != held.spec for name, held in old.sets.items()
+    )
+    if lost_set or not set(old.index.keys()) <= set(index.keys()):
+        raise FeaturebankError(
+            f"{old.path} holds features that these banks lack. Name it among them, or use another "
+            "-o."
+        )

@@ -1,0 +1,217 @@
+"""Opening and reading a bank."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import msgspec
+import numpy as np
+
+from featurebank.bank.layout import (
+    FORMAT,
+    FORMAT_VERSION,
+    SAMPLE_TEXTS,
+    FeatureSet,
+    Index,
+    texts,
+)
+from featurebank.errors import FeaturebankError, look_up
+from featurebank.files import PathLike
+from featurebank.spec import FeatureSpec
+
+BLOCK_BYTES = 32 << 20
+
+
+class Bank:
+    """A bank as it was when opened. Features are read on request, and no file is held open."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        self._identity: tuple[int, ...] | None = None
+        with self._open() as file:
+            _check_format(file, self.path)
+            self.index = _read_index(file)
+            groups = dict(file["features"])
+            self.sets = {name: _read_set(group) for name, group in groups.items()}
+            self.present = {name: _read_present(group) for name, group in groups.items()}
+            lengths = {len(group["values"]) for group in groups.values()}
+            if lengths.union(map(len, self.index.samples.values())) != {len(self.index)}:
+                raise ValueError("its tables differ in length")
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"<Bank {self.path}: {len(self.index)} samples; {', '.join(self.sets)}>"
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self.index.samples["id"]
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.index.samples["label"]
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.index.samples["group"]
+
+    @property
+    def splits(self) -> np.ndarray:
+        return self.index.samples["split"]
+
+    def locate(self, features: str) -> list[tuple[str, np.ndarray]]:
+        """The stored sets and their columns that `a`, `a:final` or `a+b` stands for."""
+        choices = {name: (name, np.arange(len(held.names))) for name, held in self.sets.items()}
+        for name, held in self.sets.items():
+            final = [i for i, n in enumerate(held.names) if re.search(r"(^|_)final_\d+$", n)]
+            if 0 < len(final) < len(held.names):
+                choices.setdefault(f"{name}:final", (name, np.array(final)))
+        return [look_up("feature set", part.strip(), choices) for part in features.split("+")]
+
+    def names(self, features: str) -> list[str]:
+        parts = self.locate(features)
+        return [
+            (f"{name}/" if len(parts) > 1 else "") + self.sets[name].names[column]
+            for name, columns in parts
+            for column in columns
+        ]
+
+    def features(
+        self, features: str, rows: np.ndarray | None = None, *, augmented: bool = False
+    ) -> np.ndarray:
+        """The matrix of `a`, `a:final` or `a+b`. Rows that a set lacks are NaN."""
+        rows = np.arange(len(self.index)) if rows is None else rows
+        dataset = "augmented" if augmented else "values"
+        parts = [
+            self.take(f"features/{name}/{dataset}", rows, columns)
+            for name, columns in self.locate(features)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+    def describe(self, dataset: str) -> tuple[tuple[int, ...], np.dtype] | None:
+        """The shape and type of one row of a dataset, if the bank has it."""
+        with self._open() as file:
+            return (file[dataset].shape[1:], file[dataset].dtype) if dataset in file else None
+
+    def take(self, dataset: str, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        """The given rows of a dataset, read a block at a time."""
+        with self._open() as file:
+            stored = file[dataset]
+            last = slice(None) if columns is None or len(columns) == stored.shape[-1] else columns
+            taken = np.empty((len(rows), *stored[:0][..., last].shape[1:]), stored.dtype)
+            block_of_row = rows // rows_per_block(stored.shape[1:], stored.dtype)
+            for block in np.unique(block_of_row):
+                places = np.flatnonzero(block_of_row == block)
+                low, high = rows[places].min(), rows[places].max()
+                taken[places] = stored[low : high + 1][rows[places] - low][..., last]
+            return taken
+
+    def info(self) -> dict[str, Any]:
+        def count(values: np.ndarray) -> dict[str, int]:
+            return dict(sorted(Counter(filter(None, values)).items()))
+
+        return {
+            "samples": len(self.index),
+            "classes": count(self.labels),
+            "unlabelled": int((self.labels == "").sum()),
+            "groups": len(count(self.groups)),
+            "groups_from": self.index.groups_from,
+            "splits": count(self.splits),
+            "columns": list(self.index.columns),
+            "feature_sets": {name: len(held.names) for name, held in self.sets.items()},
+            "details": {
+                name: {
+                    "rows": int(self.present[name].sum()),
+                    "spec": msgspec.to_builtins(held.spec),
+                    "runtimes": list(held.runtimes),
+                    "seconds": held.seconds,
+                }
+                for name, held in self.sets.items()
+            },
+            "skipped": [{"id": id, "reason": why} for id, why in self.index.skipped.items()],
+        }
+
+    @contextmanager
+    def _open(self) -> Iterator[h5py.File]:
+        if not self.path.is_file():
+            raise FeaturebankError(f"There is no bank at {self.path}. `extract` makes one.")
+        if not h5py.is_hdf5(self.path):
+            raise FeaturebankError(f"{self.path} is not a bank: it is not an HDF5 file.")
+        try:
+            # A bank is never changed in place, so it needs none of the locks that NFS may lack.
+            with h5py.File(self.path, "r", locking=False) as file:
+                status = os.fstat(file.id.get_vfd_handle())
+                identity = (status.st_ino, status.st_mtime_ns, status.st_size)
+                if self._identity not in (None, identity):
+                    raise FeaturebankError(f"{self.path} has just been rewritten. Open it again.")
+                self._identity = identity
+                yield file
+        except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
+            state = "truncated" if "truncated file" in str(error) else "corrupted"
+            raise FeaturebankError(
+                f"The bank {self.path} is {state} ({error}). Copy it again, or delete it and "
+                "extract again."
+            ) from error
+
+
+def open_bank(path: PathLike) -> Bank:
+    return Bank(path)
+
+
+def rows_per_block(shape: tuple[int, ...], dtype: np.dtype, size: int = BLOCK_BYTES) -> int:
+    return max(1, size // max(1, int(np.prod(shape)) * dtype.itemsize))
+
+
+def _check_format(file: h5py.File, path: Path) -> None:
+    if file.attrs.get("format") != FORMAT:
+        raise FeaturebankError(f"{path} is an HDF5 file of another program, not a bank.")
+    if file.attrs["format_version"] > FORMAT_VERSION:
+        raise FeaturebankError(f"{path} was made by a newer featurebank. Upgrade to open it.")
+    links: list[tuple[str, Any]] = []
+    file.visititems_links(lambda name, link: links.append((name, link)))
+    for name, link in links:
+        item = file[name] if isinstance(link, h5py.HardLink) else None
+        if item is None or (isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)):
+            raise FeaturebankError(f"{path} is refused: '{name}' points to data outside itself.")
+
+
+def _read_texts(dataset: h5py.Dataset) -> np.ndarray:
+    return texts([value.decode() for value in dataset[()].ravel().tolist()]).reshape(dataset.shape)
+
+
+def _read_index(file: h5py.File) -> Index:
+    def read(name: str, default: Any) -> np.ndarray:
+        return _read_texts(file[name]) if name in file else texts(default)
+
+    blank = [""] * len(file["samples/id"])
+    return Index(
+        samples={name: read(f"samples/{name}", blank) for name in SAMPLE_TEXTS},
+        columns=dict(zip(read("columns/names", []), read("columns/values", []), strict=True)),
+        skipped=dict(zip(read("skipped/id", []), read("skipped/reason", []), strict=True)),
+        groups_from=file.attrs.get("groups_from", ""),
+        selection=file["selection"][()].tobytes().decode() if "selection" in file else "",
+        shard=file.attrs.get("shard", ""),
+    )
+
+
+def _read_set(group: h5py.Group) -> FeatureSet:
+    ours = "probe" in group
+    return FeatureSet(
+        spec=FeatureSpec.from_json(group.attrs["spec"]) if ours else None,
+        names=tuple(_read_texts(group["names"])),
+        probe=group["probe"][()] if ours else np.empty(0, np.float32),
+        runtimes=tuple(group.attrs.get("runtimes", ())),
+        seconds=float(group.attrs.get("seconds", 0)),
+    )
+
+
+def _read_present(group: h5py.Group) -> np.ndarray:
+    if "present" in group:
+        return group["present"][()].astype(bool)
+    return ~np.isnan(group["values"][:, 0])

@@ -1,0 +1,46 @@
+"""The folder beside a bank where one writer keeps its finished pieces, each a small bank."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from featurebank.bank.reader import Bank
+from featurebank.errors import FeaturebankError
+from featurebank.files import sole_writer
+
+log = logging.getLogger(__name__)
+
+
+class Workspace:
+    def __init__(self, bank: Path) -> None:
+        self.folder = bank.with_name(f".{bank.name}.work")
+
+    def new_piece(self) -> Path:
+        return self.folder / f"piece-{time.time_ns()}.h5"
+
+    def pieces(self) -> list[Bank]:
+        pieces = []
+        for path in sorted(self.folder.glob("piece-*.h5")):
+            try:
+                pieces.append(Bank(path))
+            except FeaturebankError:
+                log.warning("A saved piece of work is damaged, and will be done again.")
+                path.unlink()
+        return pieces
+
+    def discard(self, pieces: list[Bank]) -> None:
+        for piece in pieces:
+            piece.path.unlink()
+        with suppress(OSError):  # another command's unfinished work stays
+            self.folder.rmdir()
+
+
+@contextmanager
+def writing(bank: Path) -> Iterator[Workspace]:
+    with sole_writer(bank.with_name(f".{bank.name}.lock"), bank):
+        workspace = Workspace(bank)
+        for draft in workspace.folder.glob(".*.draft"):
+            draft.unlink()
+        yield workspace

@@ -1,0 +1,193 @@
+"""The rows of a bank that a comparison uses, and which of them must stay together."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from featurebank.bank.layout import Index
+from featurebank.bank.reader import Bank
+from featurebank.classify.copies import find_copies
+from featurebank.errors import FeaturebankError, some, unknown
+from featurebank.folds import assign_folds
+from featurebank.options import CompareOptions
+
+MOST_CLASSES = 200
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Every array has an entry for each sample of the bank; `train` and `test` index them."""
+
+    index: Index
+    classes: tuple[str, ...]
+    y: np.ndarray  # class numbers; -1 for rows that are not used
+    copies: np.ndarray  # cluster numbers; -1 for rows with no copy
+    units: np.ndarray  # rows with the same patient, or that are copies, share a number
+    train: np.ndarray
+    test: np.ndarray
+    test_name: str
+    left_out: dict[str, int]  # counts by reason
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self.index.samples["id"]
+
+    @property
+    def patients(self) -> np.ndarray:
+        return self.index.samples["group"]
+
+    def units_per_class(self, rows: np.ndarray) -> dict[str, int]:
+        y, units = self.y[rows], self.units[rows]
+        return {name: len(np.unique(units[y == code])) for code, name in enumerate(self.classes)}
+
+
+def load_cohort(bank: Bank, feature_sets: tuple[str, ...], options: CompareOptions) -> Cohort:
+    names = [name for features in feature_sets for name, _ in bank.locate(features)]
+    complete = np.all([bank.present[name] for name in names], axis=0)
+    return make_cohort(bank.index, complete, bank_copies(bank), options)
+
+
+def make_cohort(
+    index: Index, complete: np.ndarray, copies: np.ndarray, options: CompareOptions
+) -> Cohort:
+    labels = index.samples["label"]
+    labelled = labels != ""
+    if not labelled.any():
+        raise FeaturebankError(
+            "No sample has a label. Put the images in a folder per class, or give --labels FILE "
+            "or --label-pattern REGEX."
+        )
+    used = labelled & complete
+    if not used.any():
+        raise FeaturebankError(
+            "No labelled sample has all of these features. Choose some with --features."
+        )
+    _check_classes(labels[used])
+    for column in options.by:
+        column_values(index, column)
+
+    units = join_units(index.samples["group"], copies)
+    in_test, test_name = _test_rows(index, used, units, options)
+    overlapping = used & ~in_test & np.isin(units, units[in_test])
+    train, test = np.flatnonzero(used & ~in_test & ~overlapping), np.flatnonzero(in_test)
+    classes = tuple(sorted(set(labels[used])))
+    if untaught := sorted(set(classes) - set(labels[train])):
+        why = " once the test split's patients and copies are left out" if overlapping.any() else ""
+        raise FeaturebankError(
+            f"There is nothing to train on for {some(untaught)}{why}. Check the labels and the "
+            "split."
+        )
+    code = {name: number for number, name in enumerate(classes)}
+    left_out = {
+        "have no label": ~labelled,
+        "lack some of these features": labelled & ~complete,
+        "share a patient or a copy with the test split": overlapping,
+    }
+    return Cohort(
+        index,
+        classes,
+        np.where(used & ~overlapping, [code.get(label, -1) for label in labels], -1),
+        copies,
+        units,
+        train,
+        test,
+        test_name,
+        {reason: int(rows.sum()) for reason, rows in left_out.items() if rows.any()},
+    )
+
+
+def bank_copies(bank: Bank) -> np.ndarray:
+    rows = np.arange(len(bank.index))
+    if not bank.describe("samples/signature"):
+        return np.full(len(rows), -1)
+    return copy_clusters(
+        bank.take("samples/signature", rows), bank.take("samples/pixel_hash", rows)
+    )
+
+
+def copy_clusters(signatures: np.ndarray, pixel_hashes: np.ndarray) -> np.ndarray:
+    return find_copies(signatures, np.where(pixel_hashes == 0, "", pixel_hashes.astype(str)))
+
+
+def join_units(patients: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Number the sets of rows that are linked by a patient or a copy, however indirectly."""
+    links = []
+    for keys, none in ((patients, ""), (copies, -1)):
+        first: dict[object, int] = {}
+        links += [
+            (row, first.setdefault(key, row))
+            for row, key in enumerate(keys.tolist())
+            if key != none
+        ]
+    rows, partners = np.array(links, int).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(rows)), (rows, partners)), shape=(len(patients),) * 2)
+    return connected_components(graph, directed=False)[1]
+
+
+def column_values(index: Index, column: str) -> np.ndarray:
+    choices = {"split": index.samples["split"]} | index.columns
+    for name, values in choices.items():
+        if name.casefold() == column.casefold():
+            return values
+    raise unknown(
+        "column (only a table's columns with few distinct values are kept)", column, choices
+    )
+
+
+def file_types(ids: np.ndarray) -> np.ndarray:
+    return np.array([PurePosixPath(id.partition("#")[0]).suffix.lower()[:5] for id in ids])
+
+
+def _check_classes(labels: np.ndarray) -> None:
+    counts = Counter(labels)
+    if len(counts) == 1:
+        raise FeaturebankError(
+            f"Every sample has the label '{labels[0]}'. A classifier needs two classes or more."
+        )
+    if len(counts) > MOST_CLASSES or len(counts) > max(10, len(labels) / 2):
+        raise FeaturebankError(
+            f"The {len(labels)} samples have {len(counts)} different labels ({some(counts, 3)}), "
+            f"which look like ids or measurements. The limit is {MOST_CLASSES} classes: check the "
+            "folders, or choose another --label-column."
+        )
+
+
+def _test_rows(
+    index: Index, used: np.ndarray, units: np.ndarray, options: CompareOptions
+) -> tuple[np.ndarray, str]:
+    if options.hold_out:
+        return _held_out(index, used, options.hold_out)
+    supplied = used & (index.samples["split"] == "test")
+    if supplied.any():
+        return supplied, "the test split"
+    in_test = np.zeros(len(index), bool)
+    if options.test_size is None:
+        return in_test, ""
+    shares = np.array([1 - options.test_size, options.test_size])
+    in_test[used] = (
+        assign_folds(index.samples["label"][used], units[used], shares, options.seed) == 1
+    )
+    return in_test, f"a random {options.test_size:.0%} set aside"
+
+
+def _held_out(index: Index, used: np.ndarray, wanted: str) -> tuple[np.ndarray, str]:
+    column, _, value = wanted.rpartition("=")
+    columns = [column] if column else ["split", *index.columns]
+    matches = {}
+    for name in columns:
+        values = np.array([text.casefold() for text in column_values(index, name)], object)
+        if (rows := used & (values == value.casefold())).any():
+            matches[name] = rows
+    if len(matches) > 1 and "split" not in matches:
+        raise FeaturebankError(
+            f"'{value}' occurs in the columns {some(matches)}. Say --hold-out COLUMN={value}."
+        )
+    if not matches:
+        choices = {text for name in columns[:1] for text in column_values(index, name)[used]}
+        raise unknown("--hold-out", value, sorted(choices - {""}))
+    name, rows = next(iter(matches.items()))
+    return rows, f"the {value} split" if name == "split" else f"the samples with {name} = {value}"

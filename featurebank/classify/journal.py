@@ -1,0 +1,57 @@
+"""Finished fits, kept on disk until the comparison ends, so that a killed one resumes."""
+
+import io
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+T = TypeVar("T")
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._database = _connect(path)
+        except sqlite3.DatabaseError:  # damaged: the work is simply done again
+            path.unlink(missing_ok=True)
+            self._database = _connect(path)
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        row = self._database.execute("SELECT value FROM done WHERE key = ?", (key,)).fetchone()
+        return row and msgspec.msgpack.decode(row[0], type=kind, dec_hook=_array_from)
+
+    def put(self, key: str, value: object) -> None:
+        encoded = msgspec.msgpack.encode(value, enc_hook=_bytes_of)
+        # A value too large for SQLite, or for the disk, only goes unsaved.
+        with suppress(sqlite3.DataError, sqlite3.OperationalError, OverflowError):
+            self._database.execute("INSERT OR REPLACE INTO done VALUES (?, ?)", (key, encoded))
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    # The result folder's own lock keeps other writers out, and NFS may offer SQLite none.
+    database = sqlite3.connect(
+        f"{path.resolve().as_uri()}?nolock=1", uri=True, isolation_level=None
+    )
+    database.execute("PRAGMA synchronous = OFF")
+    database.execute("CREATE TABLE IF NOT EXISTS done (key TEXT PRIMARY KEY, value BLOB)")
+    if database.execute("PRAGMA quick_check").fetchone() != ("ok",):
+        database.close()
+        raise sqlite3.DatabaseError
+    return database
+
+
+def _bytes_of(array: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _array_from(kind: type, saved: bytes) -> np.ndarray:
+    return np.load(io.BytesIO(saved), allow_pickle=False)

@@ -1,0 +1,76 @@
+"""From a head's logits to a decision and to calibrated probabilities.
+
+The decision is the head's own, or a threshold on its logits. Calibration never changes it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+
+@dataclass(frozen=True)
+class Target:
+    """An operating point for two classes: this share of this class must be found."""
+
+    code: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Rule:
+    sharpness: float  # one over the temperature
+    offsets: tuple[float, ...]
+    threshold: float | None = None  # the second class is chosen when it leads by more than this
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        if self.threshold is None:
+            return logits.argmax(axis=1)
+        return (logits[:, 1] - logits[:, 0] > self.threshold).astype(int)
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return softmax(self.sharpness * logits + self.offsets, axis=1)
+
+
+def fit_rule(logits: np.ndarray, y: np.ndarray, shares: np.ndarray, target: Target | None) -> Rule:
+    """Fit on held-out logits. Probabilities are for a population with these class shares."""
+    sharpness, offsets = _calibrate(logits.astype(np.float64), y, shares)
+    return Rule(sharpness, offsets, _threshold(logits, y, target) if target else None)
+
+
+def _calibrate(
+    logits: np.ndarray, y: np.ndarray, shares: np.ndarray
+) -> tuple[float, tuple[float, ...]]:
+    n, count = logits.shape
+    centred = logits - logits.mean(axis=1, keepdims=True)
+    spread = centred.std() or 1.0
+    centred /= spread
+    members = np.bincount(y, minlength=count)
+    # Weights stop the class mix of the other folds from tilting a fold's probabilities.
+    weights = shares[y] / members[y]
+    # As if one more row had been wrong: no set of flawless rows justifies certainty.
+    doubt = 1 / (n + 2)
+    truth = (np.eye(count)[y] * (1 - doubt) + doubt / count) * weights[:, None]
+    pull = 1 / n  # of the offsets towards zero, which decides them where the classes separate
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        sharpness, offsets = point[0], point[1:]
+        log_p = log_softmax(sharpness * centred + offsets, axis=1)
+        slope = np.exp(log_p) * weights[:, None] - truth
+        value = -(truth * log_p).sum() + pull * (offsets**2).sum() / 8
+        return value, np.r_[(slope * centred).sum(), slope.sum(axis=0) + pull * offsets / 4]
+
+    bounds = [(0.01, None)] + [(None, None)] * count
+    best = minimize(loss, np.r_[1.0, np.zeros(count)], jac=True, method="L-BFGS-B", bounds=bounds).x
+    return float(best[0] / spread), tuple(best[1:].tolist())
+
+
+def _threshold(logits: np.ndarray, y: np.ndarray, target: Target) -> float:
+    sign = 1 if target.code == 1 else -1
+    leads = np.sort(sign * (logits[:, 1] - logits[:, 0])[y == target.code])
+    if len(leads) == 0:
+        return 0.0
+    # A new member falls below the k-th lowest of n with probability k / (n + 1).
+    k = max(1, int((1 - target.share) * (len(leads) + 1) + 1e-9))
+    return float(sign * (leads[k - 1] - 1e-6 * (1 + abs(leads[k - 1]))))

@@ -1,0 +1,142 @@
+"""The two things that workers do. Both learn from a split's training rows and nothing else."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from featurebank.classify.heads import HEADS
+from featurebank.classify.transform import Transform
+from featurebank.errors import Notice
+from featurebank.select import SELECTORS, smote
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """One choice of features, with an entry for each sample of the bank."""
+
+    values: np.ndarray
+    augmented: np.ndarray  # (samples, copies, width)
+    y: np.ndarray
+    units: np.ndarray
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A training fold's scaling, selection and SMOTE, which all heads share."""
+
+    transform: Transform
+    synthetic: np.ndarray
+    synthetic_y: np.ndarray
+    select_seconds: float
+    select_notes: tuple[str, ...]
+    smote_notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    logits: np.ndarray  # of the held-out rows
+    fit_seconds: float
+    predict_seconds: float
+    notes: tuple[str, ...]
+    state: dict[str, np.ndarray] = field(default_factory=dict)  # kept when nothing is held out
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+
+
+def prepare(
+    matrix: Matrix, train: np.ndarray, select: str, keep: int | None, oversample: bool, seed: int
+) -> Prepared:
+    start = time.perf_counter()
+    transform = Transform.standardising(matrix.values, train)
+    with _notes() as select_notes:
+        if select != "none":
+            selector = SELECTORS[select](keep=keep, random_state=seed)
+            selector.fit(
+                transform.apply(matrix.values, train), matrix.y[train], groups=matrix.units[train]
+            )
+            if hasattr(selector, "get_support"):
+                transform = replace(transform, columns=selector.get_support(indices=True))
+            else:
+                transform = replace(transform, components=selector.components_)
+    seconds = time.perf_counter() - start
+
+    synthetic, synthetic_y = np.empty((0, transform.width), np.float32), matrix.y[:0]
+    with _notes() as smote_notes:
+        if oversample:
+            rows, y = _training_rows(matrix, train, transform, synthetic, synthetic_y)
+            synthetic, synthetic_y = smote(rows, y, seed)
+    return Prepared(
+        transform, synthetic, synthetic_y, seconds, tuple(select_notes), tuple(smote_notes)
+    )
+
+
+def fit(
+    matrix: Matrix,
+    prepared: Prepared,
+    train: np.ndarray,
+    held_out: np.ndarray,
+    oversample: bool,
+    head_name: str,
+    params: dict[str, Any],
+) -> Fitted:
+    extra = slice(None if oversample else 0)
+    rows, y = _training_rows(
+        matrix, train, prepared.transform, prepared.synthetic[extra], prepared.synthetic_y[extra]
+    )
+    with _notes() as notes:
+        head = HEADS[head_name](**params)
+        start = time.perf_counter()
+        head.fit(rows, y)
+        fitted = time.perf_counter()
+        del rows
+        logits = np.empty((len(held_out), matrix.y.max() + 1), np.float32)
+        if len(held_out):
+            known = head.logits(prepared.transform.apply(matrix.values, held_out))
+            # An inner fold may lack a class, which then loses to all the others.
+            logits[:] = known.min(axis=1, keepdims=True) - np.ptp(known) - 1e-3
+            logits[:, head.classes_] = known
+    if not np.isfinite(logits).all():
+        raise FloatingPointError("its scores are not numbers")
+    notes += [*prepared.select_notes, *prepared.smote_notes[extra], head.note]
+    return Fitted(
+        logits,
+        fitted - start,
+        time.perf_counter() - fitted,
+        tuple(filter(None, notes)),
+        {} if len(held_out) else head.state_,
+    )
+
+
+def _training_rows(
+    matrix: Matrix,
+    train: np.ndarray,
+    transform: Transform,
+    synthetic: np.ndarray,
+    synthetic_y: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The fold's own rows, then their augmented copies, then any synthetic rows."""
+    sources = [matrix.values, *matrix.augmented.swapaxes(0, 1)]
+    y = np.concatenate([np.tile(matrix.y[train], len(sources)), synthetic_y])
+    rows = np.empty((len(y), transform.width), np.float32)
+    for number, source in enumerate(sources):
+        transform.apply(source, train, out=rows[number * len(train) : (number + 1) * len(train)])
+    rows[len(sources) * len(train) :] = synthetic
+    return rows, y
+
+
+@contextmanager
+def _notes() -> Iterator[list[str]]:
+    """Collect our own notices, and keep the libraries' warnings from the user."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Notice)
+        yield notes
+    notes += [str(warning.message) for warning in caught if warning.category is Notice]

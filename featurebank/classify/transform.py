@@ -1,0 +1,63 @@
+"""Scaling and selection as they were fitted, in plain arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+# A channel that was nearly silent in training must not swamp the rest when it fires.
+MOST_DEVIATIONS = 10
+BLOCK_ROWS = 2048
+
+
+def _none() -> np.ndarray:
+    return np.empty(0, np.float32)
+
+
+@dataclass(frozen=True)
+class Transform:
+    mean: np.ndarray
+    scale: np.ndarray
+    columns: np.ndarray = field(default_factory=_none)  # those kept; empty keeps all
+    components: np.ndarray = field(default_factory=_none)  # PCA's; empty for no projection
+
+    @classmethod
+    def standardising(cls, X: np.ndarray, rows: np.ndarray) -> "Transform":
+        mean = sum(X[part].sum(axis=0, dtype=np.float64) for part in _blocks(rows)) / len(rows)
+        squares = sum(np.square(X[part] - mean).sum(axis=0) for part in _blocks(rows))
+        deviation = np.sqrt(squares / len(rows))
+        # What varies no more than float32's rounding is constant, and is scaled down to nothing.
+        scale = np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf)
+        return cls(np.asarray(mean, np.float32), np.maximum(scale, 1e-30).astype(np.float32))
+
+    @property
+    def width(self) -> int:
+        return len(self.components) or len(self.columns) or len(self.mean)
+
+    def standardise(self, X: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            scaled = X - self.mean
+            scaled /= self.scale
+        return scaled.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS, out=scaled)
+
+    def apply(
+        self, X: np.ndarray, rows: np.ndarray | None = None, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A block at a time, so that no second copy of a large matrix is made."""
+        rows = np.arange(len(X)) if rows is None else rows
+        out = np.empty((len(rows), self.width), np.float32) if out is None else out
+        for places in _blocks(np.arange(len(rows))):
+            scaled = self.standardise(X[rows[places]])
+            if len(self.columns):
+                scaled = scaled[:, self.columns]
+            out[places] = scaled @ self.components.T if len(self.components) else scaled
+        return out
+
+    def distances(self, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """From the training rows' mean: the root mean square of a row's standard scores."""
+        squares = [np.square(self.standardise(X[part])).mean(axis=1) for part in _blocks(rows)]
+        return np.sqrt(np.concatenate(squares))
+
+
+def _blocks(rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (rows[start : start + BLOCK_ROWS] for start in range(0, len(rows), BLOCK_ROWS))

@@ -1,0 +1,109 @@
+"""Where folds are fitted: in local processes, or on a Dask cluster."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, as_completed
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol
+
+import joblib
+from threadpoolctl import threadpool_limits
+
+from featurebank.classify.steps import Failed
+from featurebank.processes import new_pool
+
+Call = tuple[Callable[..., Any], tuple[Any, ...]]
+
+CRASHED = Failed("its process died, perhaps for lack of memory")
+
+
+class Workers(Protocol):
+    def share(self, value: object) -> object:
+        """A stand-in to pass as an argument, so that a large value reaches each worker once."""
+
+    def run(self, calls: Mapping[str, Call]) -> Iterator[tuple[str, Any]]:
+        """Each call's key with its result, or with a Failed, as they finish."""
+
+
+@dataclass(frozen=True)
+class _OnDisk:
+    path: Path
+
+
+def _attempt(function: Callable[..., Any], *args: Any) -> Any:
+    values = [joblib.load(a.path, mmap_mode="r") if isinstance(a, _OnDisk) else a for a in args]
+    try:
+        return function(*values)
+    except Exception as error:  # one head's failure is a row of the leaderboard, not the end
+        return Failed((str(error).strip() or type(error).__name__).splitlines()[0][:300])
+
+
+@cache
+def _pool(jobs: int) -> Any:
+    """Kept between comparisons: a worker takes seconds to import scikit-learn."""
+    return new_pool(jobs, idle_seconds=300)
+
+
+class LocalWorkers:
+    def __init__(self, jobs: int, scratch: Path) -> None:
+        self.jobs, self.scratch, self.shared = jobs, scratch.resolve(), 0
+
+    def share(self, value: object) -> object:
+        self.shared += 1
+        path = self.scratch / f"shared-{self.shared}"
+        joblib.dump(value, path)
+        return _OnDisk(path)
+
+    def run(self, calls: Mapping[str, Call]) -> Iterator[tuple[str, Any]]:
+        unfinished = dict(calls)
+        try:
+            keys = {
+                _pool(self.jobs).submit(_attempt, f, *args): key for key, (f, args) in calls.items()
+            }
+            for future in as_completed(keys):
+                key = keys.pop(future)
+                yield key, future.result()
+                del unfinished[key]
+        except BrokenExecutor:
+            pass
+        finally:
+            if unfinished:
+                _pool(self.jobs).shutdown(kill_workers=True)
+                _pool.cache_clear()
+        # After a crash, one at a time: that finds the culprit, and needs less memory.
+        for key, call in unfinished.items():
+            yield from self.run({key: call}) if len(calls) > 1 else [(key, CRASHED)]
+
+
+def _attempt_on_cluster(function: Callable[..., Any], *args: Any) -> Any:
+    # Not undone afterwards, since a worker's other threads are in the middle of their own fits.
+    threadpool_limits(1)
+    return _attempt(function, *args)
+
+
+class ClusterWorkers:
+    def __init__(self, client: Any) -> None:
+        self.client = client
+
+    def share(self, value: object) -> object:
+        from dask import delayed
+
+        # Unlike scattered data, this stays with the scheduler and outlives any worker.
+        with warnings.catch_warnings(action="ignore"):
+            return self.client.compute(delayed(value, traverse=False))
+
+    def run(self, calls: Mapping[str, Call]) -> Iterator[tuple[str, Any]]:
+        import distributed
+
+        keys = {
+            self.client.submit(_attempt_on_cluster, function, *args, pure=False): key
+            for key, (function, args) in calls.items()
+        }
+        for future in distributed.as_completed(list(keys), loop=self.client.loop):
+            key = keys.pop(future)
+            try:
+                yield key, future.result()
+            except distributed.KilledWorker:
+                yield key, CRASHED

@@ -1,0 +1,71 @@
+"""The command line. Each command parses, calls one Python function and prints."""
+
+import errno
+import logging
+import sys
+
+import click
+from tqdm import tqdm
+
+from featurebank.commands import (
+    demo,
+    evaluate,
+    export,
+    extract,
+    info,
+    merge,
+    names,
+    predict,
+    preview,
+    run,
+    sweep,
+    tune,
+)
+from featurebank.errors import FeaturebankError, UsageError
+
+COMMANDS = (run, demo, extract, preview, info, sweep, tune, predict, evaluate, export, merge, names)
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrder,
+    commands=[module.command for module in COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="featurebank")
+def program() -> None:
+    """Classify medical images from cached features, with scores that hold on new patients.
+
+    Start with `featurebank demo`, or `featurebank run FOLDER` on a folder of images per class.
+    """
+
+
+class _AboveProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log = logging.getLogger("featurebank")
+    log.handlers = [_AboveProgressBar()]
+    log.setLevel(logging.INFO)
+    try:
+        program(arguments, prog_name="featurebank")
+    except (FeaturebankError, OSError, MemoryError) as error:
+        click.echo(f"Error: {_explained(error)}", err=True)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer --jobs, or a narrower set such as NAME:final."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return "The disk is full. Make room and run the same command again: it resumes."
+    if isinstance(error, OSError) and error.filename:
+        return f"Cannot use {error.filename}: {error.strerror}."
+    return str(error)

@@ -1,0 +1,75 @@
+"""Command-line options, made from the definitions in `featurebank.options`."""
+
+import dataclasses
+import pkgutil
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+import msgspec.inspect
+
+from featurebank.options import flag, value_type
+
+# By import path, so that a table is loaded only when its names are shown.
+CATALOGUES = {
+    "backbones": "featurebank.extract.backbones:BACKBONES",
+    "filters": "featurebank.extract.filters:FILTERS",
+    "heads": "featurebank.classify.heads:HEADS",
+    "metrics": "featurebank.classify.metrics:METRICS",
+    "objectives": "featurebank.tune.objectives:OBJECTIVES",
+    "optimizers": "featurebank.tune.optimizers:OPTIMIZERS",
+    "recipes": "featurebank.recipes:RECIPES",
+}
+TYPES = {msgspec.inspect.IntType: int, msgspec.inspect.FloatType: float}
+
+Command = Callable[..., None]
+
+
+def catalogue(kind: str) -> Mapping[str, Any]:
+    return pkgutil.resolve_name(CATALOGUES[kind])
+
+
+class NamingOption(click.Option):
+    """Its help lists the names of a catalogue in place of `{heads}` and the like."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        self.help = re.sub(r"{(\w+)}", lambda m: ", ".join(catalogue(m[1])), self.help or "")
+        return super().get_help_record(ctx)
+
+
+def options_of(*kinds: type) -> Callable[[Command], Command]:
+    """An option that the user leaves out arrives as None, so that a recipe's value can stand."""
+
+    def decorate(command: Command) -> Command:
+        fields = {field.name: field for kind in kinds for field in dataclasses.fields(kind)}
+        for field in reversed(fields.values()):
+            command = _option(field)(command)
+        return command
+
+    return decorate
+
+
+def output_option(metavar: str, text: str, **settings: Any) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", metavar=metavar, help=text, show_default=True, **settings)
+
+
+def _option(field: dataclasses.Field) -> Callable[[Command], Command]:
+    item, several = value_type(field)
+    text, metavar = field.metadata["help"], field.metadata["metavar"]
+    if isinstance(item, msgspec.inspect.BoolType):
+        return click.option(flag(field.name), is_flag=True, default=None, help=text)
+    if isinstance(item, msgspec.inspect.LiteralType):
+        metavar = "|".join(sorted(map(str, item.values)))
+    if field.default not in (None, ()):
+        shown = ",".join(field.default) if several else field.default  # type: ignore[arg-type]
+        text += f" [default: {shown}]"
+    return click.option(
+        flag(field.name),
+        cls=NamingOption,
+        type=TYPES.get(type(item), str),
+        multiple=several,
+        metavar=metavar,
+        help=text,
+        callback=lambda context, option, value: None if value == () else value,
+    )

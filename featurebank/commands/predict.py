@@ -1,0 +1,24 @@
+from typing import Any
+
+import click
+
+import featurebank
+from featurebank.commands.parsing import options_of, output_option
+from featurebank.errors import some
+from featurebank.options import PredictOptions
+
+
+@click.command("predict")
+@click.argument("model")
+@click.argument("data")
+@output_option("FILE", "The table to write.", default="predictions.csv")
+@options_of(PredictOptions)
+def command(model: str, data: str, output: str, **options: Any) -> None:
+    """Give labels and probabilities for new files."""
+    table = featurebank.predict(model, data, output, **options)
+    answered = table[table["predicted"] != ""]
+    counts = (f"{name} {count}" for name, count in answered["predicted"].value_counts().items())
+    click.echo(f"Labelled {len(answered)} samples: {some(counts, 20)}")
+    if unusual := (answered["note"] != "").sum():
+        click.echo(f"{unusual} of them are unlike the training data; the note column marks them.")
+    click.echo(f"Wrote {output}")

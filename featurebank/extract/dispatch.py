@@ -1,0 +1,121 @@
+"""Handing exams to workers, so that a file which crashes or hangs a decoder costs only itself."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
+from itertools import islice
+
+from featurebank.cluster import connected, tasks_in_flight
+from featurebank.data.pixels import kind_of
+from featurebank.extract.decode import Exam, Failure, Row, failures
+from featurebank.processes import new_pool
+
+Work = Callable[[Sequence[Exam]], list[Row | Failure]]
+
+CHUNK_EXAMS = 16
+CHUNK_BYTES = 8 << 20
+PATIENCE_SECONDS = 120  # and a second more per megabyte
+CRASHED = "it crashed the decoder, or needs more memory than there is"
+
+
+def in_processes(work: Work, exams: Iterable[Exam], jobs: int) -> Iterator[Row | Failure]:
+    """Outcomes in order. Workers run only a little ahead, so that memory stays flat."""
+    waiting = _chunks(exams)
+    pool = new_pool(jobs)
+    chunks: deque[list[Exam]] = deque()
+    futures: deque = deque()
+    try:
+        while True:
+            try:
+                for chunk in islice(waiting, 2 * jobs - len(chunks)):
+                    chunks.append(chunk)
+                    futures.append(pool.submit(work, chunk))
+                if not chunks:
+                    return
+                outcomes = futures.popleft().result(_patience(chunks[0]))
+                chunks.popleft()
+            except (BrokenExecutor, TimeoutError):
+                pool.shutdown(kill_workers=True)
+                outcomes = list(_one_by_one(work, [exam for chunk in chunks for exam in chunk]))
+                chunks.clear()
+                futures.clear()
+                pool = new_pool(jobs)
+            yield from outcomes
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def on_cluster(work: Work, exams: Iterable[Exam], address: str) -> Iterator[Row | Failure]:
+    """Outcomes as they finish. Dask itself repeats the tasks of a worker that dies."""
+    with connected(address) as client:
+        from distributed import KilledWorker, as_completed
+
+        waiting = _chunks(exams)
+        running = as_completed(loop=client.loop)
+        chunk_of = {}
+
+        def submit(chunks: Iterable[list[Exam]]) -> None:
+            for chunk in chunks:
+                future = client.submit(work, chunk, pure=False)
+                chunk_of[future] = chunk
+                running.add(future)
+
+        submit(islice(waiting, tasks_in_flight(client)))
+        for future in running:
+            chunk = chunk_of.pop(future)
+            try:
+                yield from future.result()
+            except KilledWorker:
+                if len(chunk) == 1:
+                    yield from failures(chunk[0], CRASHED)
+                else:
+                    submit([exam] for exam in chunk)
+            submit(islice(waiting, max(0, tasks_in_flight(client) - len(chunk_of))))
+
+
+def _one_by_one(work: Work, suspects: list[Exam]) -> Iterator[Row | Failure]:
+    remaining = deque(suspects)
+    while remaining:
+        pool = new_pool(1)
+        try:
+            pool.submit(work, []).result()  # a worker that cannot start is no file's fault
+            while remaining:
+                exam = remaining.popleft()
+                try:
+                    yield from pool.submit(work, [exam]).result(_patience([exam]))
+                except (BrokenExecutor, TimeoutError) as error:
+                    hung = isinstance(error, TimeoutError)
+                    yield from failures(exam, "it hung the decoder" if hung else CRASHED)
+                    break
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _bytes(exam: Exam) -> int:
+    total = 0
+    for source in exam.samples[0].views.values():
+        with suppress(OSError):  # the decoder reports a file that has gone
+            total += sum(file.stat().st_size for file in source.files)
+    return total
+
+
+def _patience(chunk: list[Exam]) -> float:
+    return PATIENCE_SECONDS + sum(map(_bytes, chunk)) / 1e6
+
+
+def _chunks(exams: Iterable[Exam]) -> Iterator[list[Exam]]:
+    """Pictures travel in groups; a volume or a clip, with its many frames, travels alone."""
+    chunk: list[Exam] = []
+    size = 0
+    for exam in exams:
+        source = next(iter(exam.samples[0].views.values()))
+        if not source.part:
+            single = len(source.files) == 1 and kind_of(source.files[0]) in ("picture", "dicom")
+            size += _bytes(exam) if single else CHUNK_BYTES
+        chunk.append(exam)
+        if len(chunk) == CHUNK_EXAMS or size >= CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

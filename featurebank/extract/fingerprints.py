@@ -1,0 +1,68 @@
+"""Recognising a sample by its content, without reading files that have not changed."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from featurebank.bank.layout import Index, texts
+from featurebank.data.sample import Sample
+from featurebank.extract.weights import sha256
+from featurebank.progress import progress_bar
+
+
+def index_samples(samples: Sequence[Sample], known: Iterable[Index]) -> Index:
+    """The bank's table of these samples. A file that cannot be opened goes under `skipped`."""
+    remembered = {
+        stamp: (content, mask)
+        for index in known
+        for stamp, content, mask in zip(
+            *(index.samples[n] for n in ("stamp", "content", "mask")), strict=True
+        )
+    }
+    file_hash = lru_cache(maxsize=4096)(sha256)  # an archive or a clip serves many samples
+    kept, rows, skipped = [], [], {}
+    with progress_bar("Checking files", len(samples), "samples") as bar:
+        for sample in samples:
+            sources = sorted(sample.views.items())
+            files = [file for _, source in sources for file in source.files]
+            masks = [file for _, source in sources for file in source.masks]
+            place = (
+                [(view, source.part, len(source.files)) for view, source in sources],
+                sample.frame,
+            )
+            try:
+                stamp = _digest(sample.id, place, [_stamp(file) for file in files + masks])
+                content, mask = remembered.get(stamp) or (
+                    _digest(place, [file_hash(file) for file in files]),
+                    _digest([file_hash(file) for file in masks]) if masks else "",
+                )
+            except OSError as error:
+                skipped[sample.id] = f"it cannot be opened ({error.strerror})"
+            else:
+                kept.append(sample)
+                rows.append({"content": content, "mask": mask, "stamp": stamp})
+            bar.update()
+    index = described(kept)
+    found = {name: texts([row[name] for row in rows]) for name in ("content", "mask", "stamp")}
+    return replace(index, samples=index.samples | found, skipped=skipped)
+
+
+def described(samples: Sequence[Sample]) -> Index:
+    """The part of a bank's table that needs no look at the files."""
+    columns = dict.fromkeys(name for sample in samples for name in sample.columns)
+    return Index(
+        {n: texts([getattr(s, n) for s in samples]) for n in ("id", "label", "group", "split")},
+        {name: texts([s.columns.get(name, "") for s in samples]) for name in columns},
+    )
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    # Copying tools preserve size and modification time, but cannot set the other two.
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

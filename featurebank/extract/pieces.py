@@ -1,0 +1,55 @@
+"""Saving finished rows as they come, so that a kill costs seconds of work."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from featurebank.bank.layout import PICTURE_FACTS, Index
+from featurebank.bank.workspace import Workspace
+from featurebank.bank.writer import write_bank
+from featurebank.extract.decode import Row
+from featurebank.extract.extractor import Extractor
+
+PIECE_SECONDS = 20.0
+PIECE_ROWS = 8192
+
+
+class PieceWriter:
+    def __init__(
+        self, workspace: Workspace, index: Index, extractors: Mapping[str, Extractor]
+    ) -> None:
+        self.workspace, self.extractors = workspace, extractors
+        self.index = Index(index.samples)
+        self.place = {id: number for number, id in enumerate(index.samples["id"])}
+        self.rows: list[Row] = []
+        self.since = time.monotonic()
+
+    def add(self, row: Row) -> None:
+        self.rows.append(row)
+        if len(self.rows) >= PIECE_ROWS or time.monotonic() - self.since > PIECE_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        rows, self.rows = self.rows, []
+        if not rows:
+            return
+        elapsed = time.monotonic() - self.since
+        self.since += elapsed
+        effort = sum(seconds for row in rows for seconds in row.seconds.values())
+        arrays = {
+            f"samples/{fact}": np.stack([row.facts[fact] for row in rows]) for fact in PICTURE_FACTS
+        }
+        sets = {}
+        for name in {name for row in rows for name in row.features}:
+            held = self.extractors[name].feature_set
+            absent = np.full((1 + held.copies, len(held.names)), np.nan, np.float32)
+            values = np.stack([row.features.get(name, absent) for row in rows])
+            arrays[f"features/{name}/values"] = values[:, 0]
+            if held.copies:
+                arrays[f"features/{name}/augmented"] = values[:, 1:]
+            share = sum(row.seconds.get(name, 0) for row in rows) / effort
+            sets[name] = replace(held, seconds=elapsed * share)
+        index = self.index.take(np.array([self.place[row.id] for row in rows]))
+        write_bank(self.workspace.new_piece(), index, sets, arrays)

@@ -1,0 +1,117 @@
+"""From the user's options to named specs."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from featurebank.bank.layout import FeatureSet
+from featurebank.data.pixels import check_reading
+from featurebank.data.sample import Sample
+from featurebank.errors import FeaturebankError, UsageError
+from featurebank.extract.backbones import DEFAULT_BACKBONE, find_backbone
+from featurebank.extract.filters import parse_filters, short_name
+from featurebank.extract.texture import FETAL_HEART_NAMES
+from featurebank.extract.weights import FROM_FILE, sha256, weights_file
+from featurebank.options import ExtractOptions, ViewOptions
+from featurebank.spec import FeatureSpec, Network, Reading, Texture, spec_differences
+
+TEXTURE_SIZE = 256
+TEXTURES = {"glcm": Texture(), "glcm9": Texture(features=FETAL_HEART_NAMES)}
+
+
+def reading_of(options: ViewOptions) -> Reading:
+    return check_reading(
+        Reading(options.window, options.plane, options.frames, options.per_frame, options.masks)
+    )
+
+
+def backbones_of(options: ViewOptions) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(options.backbone)) or (
+        () if options.texture else (DEFAULT_BACKBONE,)
+    )
+
+
+def search_reading(reading: Reading) -> Reading:
+    """A sample has all of its planes whichever is used, so that one bank can hold each of them."""
+    return reading if reading.per_frame else replace(reading, plane="acquired")
+
+
+def views_of(samples: Sequence[Sample], reading: Reading) -> tuple[tuple[str, ...], Reading]:
+    """The planes to read, and how: an exam that has a file per plane needs no reslicing."""
+    counts = Counter(tuple(sorted(sample.views)) for sample in samples)
+    views = counts.most_common(1)[0][0] if counts else ("",)
+    if views == ("",):
+        return views, reading
+    if reading.plane != "acquired" and reading.plane not in views:
+        raise UsageError(f"These exams have no {reading.plane} plane, only {', '.join(views)}.")
+    return views if reading.plane == "acquired" else (reading.plane,), replace(
+        reading, plane="acquired"
+    )
+
+
+def set_names(options: ExtractOptions) -> dict[str, str]:
+    """The name of each set, with its backbone or texture. Checks all that needs no data."""
+    backbones = backbones_of(options)
+    for backbone in backbones:
+        if not find_backbone(backbone).has_logits and options.readout == "logits":
+            raise UsageError(f"{backbone} has no ImageNet logits. Use --readout depths or final.")
+    if options.weights and len(options.weights) != len(backbones):
+        raise UsageError("Give one --weights file for each --backbone, in the same order.")
+
+    filters = parse_filters(options.preprocess)
+    filtered = f"@{short_name(filters)}" if filters else ""
+    readout = "" if options.readout == "depths" else f":{options.readout}"
+    names = {b.removeprefix("timm:") + filtered + readout: b for b in backbones}
+    if len(names) < len(backbones):
+        raise UsageError("Two of these backbones would share a name. Extract one with --name.")
+    if options.texture:
+        names[options.texture + filtered] = options.texture
+    if options.name is None:
+        return names
+    if len(names) > 1:
+        raise UsageError("--name names one feature set. Extract each in a call of its own.")
+    if not re.fullmatch(r"\w[\w.@:=-]*", options.name):
+        raise UsageError("--name may hold only letters, digits and the signs _ . @ : = -")
+    return {options.name: next(iter(names.values()))}
+
+
+def plan_specs(
+    options: ExtractOptions, samples: Sequence[Sample], stored: Mapping[str, FeatureSet]
+) -> dict[str, FeatureSpec]:
+    views, reading = views_of(samples, reading_of(options))
+    common = FeatureSpec(
+        size=TEXTURE_SIZE,
+        reading=reading,
+        filters=parse_filters(options.preprocess),
+        pool=options.pool,
+        views=views,
+        augment=options.augment,
+    )
+    files = dict(zip(backbones_of(options), options.weights, strict=False))
+    specs = {}
+    for name, source in set_names(options).items():
+        old = stored[name].spec if name in stored else None
+        if source in TEXTURES:
+            spec = replace(common, texture=TEXTURES[source])
+        else:
+            network = _network(source, options, files.get(source), old.network if old else None)
+            spec = replace(common, network=network, size=find_backbone(source).size)
+        if name in stored and spec != old:
+            raise FeaturebankError(
+                f"The bank's '{name}' was made another way ({spec_differences(old, spec)}). Repeat "
+                "the same options to extend it, or add --name NAME to keep both."
+            )
+        specs[name] = spec
+    return specs
+
+
+def _network(name: str, options: ExtractOptions, file: str | None, old: Network | None) -> Network:
+    backbone = find_backbone(name)
+    if old and old.backbone == name and file is None:
+        tag, digest = old.weights, old.sha256  # they are fetched only if a row is missing
+    else:
+        tag, digest = FROM_FILE if file else backbone.tag, sha256(weights_file(name, file))
+    if old and old.sha256 == digest:
+        tag = old.weights
+    return Network(name, options.readout, tag, digest, *backbone.statistics)

@@ -1,0 +1,82 @@
+"""Computing a saved model's features for new files, through the code that made its bank."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from featurebank.bank.layout import PICTURE_FACTS, FeatureSet
+from featurebank.data import Inventory
+from featurebank.data.sample import Sample
+from featurebank.errors import FeaturebankError
+from featurebank.extract.decode import Failure, Row
+from featurebank.extract.extractor import Extractor
+from featurebank.extract.pipeline import compute_rows, local_options, report_skipped, strict_error
+from featurebank.extract.plan import search_reading
+from featurebank.extract.weights import matching_weights
+from featurebank.options import RuntimeOptions
+from featurebank.spec import FeatureSpec, Reading
+
+
+@dataclass(frozen=True)
+class Replayed:
+    samples: list[Sample]
+    features: dict[str, np.ndarray]  # by set
+    facts: dict[str, np.ndarray]
+    skipped: dict[str, str]
+
+
+def replay(
+    sets: Mapping[str, FeatureSet], inventory: Inventory, options: RuntimeOptions
+) -> Replayed:
+    specs = _specs(sets)
+    passes: dict[object, dict[str, Extractor]] = defaultdict(dict)
+    for name, spec in specs.items():
+        if spec.network:
+            matching_weights(spec.network, options.weights)
+        stored = replace(sets[name], spec=spec)
+        passes[spec.reading, spec.views][name] = Extractor(spec, local_options(options), stored)
+
+    skipped = dict(inventory.skipped)
+    if options.strict and skipped:
+        raise strict_error(*inventory.skipped[0])
+    rows: dict[str, Row] = {}
+    for extractors in passes.values():
+        jobs = [(s, 0, tuple(extractors)) for s in inventory.samples if s.id not in skipped]
+        for outcome in compute_rows(jobs, extractors, options):
+            if isinstance(outcome, Failure):
+                skipped[outcome.id] = outcome.reason
+            else:
+                rows.setdefault(outcome.id, outcome).features.update(outcome.features)
+
+    report_skipped(skipped)
+    samples = [sample for sample in inventory.samples if sample.id not in skipped]
+    if not samples:
+        raise FeaturebankError("No sample could be used.")
+    return Replayed(
+        samples,
+        {name: np.stack([rows[s.id].features[name][0] for s in samples]) for name in specs},
+        {fact: np.stack([rows[s.id].facts[fact] for s in samples]) for fact in PICTURE_FACTS},
+        skipped,
+    )
+
+
+def _specs(sets: Mapping[str, FeatureSet]) -> dict[str, FeatureSpec]:
+    specs = {name: replace(held.spec, augment=0) for name, held in sets.items() if held.spec}
+    if foreign := sets.keys() - specs.keys():
+        raise FeaturebankError(
+            f"The features '{min(foreign)}' were not made by featurebank, so it cannot compute "
+            "them for new files. In Python, pass them to load_model(...).predict_features."
+        )
+    return specs
+
+
+def search_for(sets: Mapping[str, FeatureSet]) -> Reading:
+    """How to search a folder for the samples that these sets describe."""
+    specs = list(_specs(sets).values())
+    views = {view for spec in specs for view in spec.views}
+    reading = specs[0].reading
+    if reading.per_frame and len(views) == 1 and views != {""}:
+        return replace(reading, plane=views.pop())
+    return search_reading(reading)

@@ -1,0 +1,92 @@
+"""The torch path: CUDA, Apple's MPS, and any network that OpenVINO cannot convert."""
+
+import copy
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from featurebank.errors import FeaturebankError
+from featurebank.extract.runtimes import Pending
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+class TorchRuntime:
+    """Spreads each batch over one copy of the network per device."""
+
+    def __init__(self, reader: nn.Module, devices: list[str], precision: str) -> None:
+        self._lanes = [_Lane(reader, torch.device(name), DTYPES[precision]) for name in devices]
+        first = self._lanes[0].device
+        card = torch.cuda.get_device_name(first) if first.type == "cuda" else first.type
+        self.description = f"{card}, torch {torch.__version__}, {precision}"
+        self.batch_size = sum(lane.batch_size for lane in self._lanes)
+        self.widths: list[int] = []
+
+    def start(self, images: np.ndarray) -> Pending:
+        shares = np.array_split(images, min(len(images), len(self._lanes)))
+        started = [lane.start(share) for lane, share in zip(self._lanes, shares, strict=False)]
+        self.widths = self._lanes[0].widths
+        return lambda: np.concatenate([finish() for finish in started])
+
+
+class _Lane:
+    def __init__(self, reader: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+        self.device, self.dtype = device, dtype
+        self.cuda = device.type == "cuda"
+        self.reader = copy.deepcopy(reader).to(device)
+        self.batch_size = 256 if self.cuda else 32
+        self.widths: list[int] = []
+        if self.cuda:
+            self.reader.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.uploads = torch.cuda.Stream(device)
+
+    def start(self, images: np.ndarray) -> Pending:
+        """On CUDA this returns at once, so that the next batch uploads while this one runs."""
+        with torch.cuda.device(self.device) if self.cuda else nullcontext():
+            features = self._run(images, self.dtype).to("cpu", non_blocking=self.cuda)
+            arrived = torch.cuda.current_stream().record_event() if self.cuda else None
+
+        def finish() -> np.ndarray:
+            if arrived is not None:
+                arrived.synchronize()
+            values = features.numpy().copy()  # the copy frees the pinned memory
+            overflowed = ~np.isfinite(values).all(axis=1)
+            if overflowed.any() and self.dtype != torch.float32:
+                values[overflowed] = self._run(images[overflowed], torch.float32).cpu().numpy()
+            return values
+
+        return finish
+
+    @torch.inference_mode()
+    def _run(self, images: np.ndarray, dtype: torch.dtype) -> Tensor:
+        parts, done = [], 0
+        while done < len(images):
+            batch = images[done : done + self.batch_size]
+            try:
+                with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
+                    blocks = self.reader(self._upload(batch))
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise FeaturebankError(
+                        "The GPU has no memory left for even one image. Free it, or use --device "
+                        "cpu."
+                    ) from None
+                self.batch_size = len(batch) // 2
+                continue
+            self.widths = [block.shape[1] for block in blocks]
+            parts.append(torch.cat(blocks, dim=1))
+            done += len(batch)
+        return torch.cat(parts)
+
+    def _upload(self, batch: np.ndarray) -> Tensor:
+        images = torch.from_numpy(batch)
+        if not self.cuda:
+            return images.to(self.device)
+        with torch.cuda.stream(self.uploads):
+            images = images.pin_memory().to(self.device, non_blocking=True)
+        compute = torch.cuda.current_stream(self.device)
+        compute.wait_stream(self.uploads)
+        images.record_stream(compute)
+        return images

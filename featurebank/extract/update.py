@@ -1,0 +1,208 @@
+"""Stage one: bring a bank up to date with a folder, computing only what it lacks."""
+
+import logging
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from featurebank.bank.assemble import assemble, holders, known_keys
+from featurebank.bank.layout import FeatureSet, Index
+from featurebank.bank.reader import Bank
+from featurebank.bank.workspace import Workspace, writing
+from featurebank.data import find_samples
+from featurebank.data.sample import Sample
+from featurebank.errors import FeaturebankError, UsageError, some
+from featurebank.extract.decode import Failure
+from featurebank.extract.extractor import Extractor
+from featurebank.extract.fingerprints import index_samples
+from featurebank.extract.pieces import PieceWriter
+from featurebank.extract.pipeline import compute_rows, local_options, report_skipped, strict_error
+from featurebank.extract.plan import plan_specs, reading_of, search_reading, set_names
+from featurebank.extract.runtimes import choose_devices
+from featurebank.extract.selection import selection_of
+from featurebank.files import PathLike
+from featurebank.options import ExtractOptions, ShardOptions, check_names, pick
+
+Check = Callable[[Index], object]
+
+log = logging.getLogger(__name__)
+
+
+def extract_features(data: PathLike = "data", output: PathLike = "bank.h5", **options: Any) -> Bank:
+    """Extract features from the files under `data` into a bank, or add to the one that is there.
+
+    Takes the options of `featurebank extract`, with underscores: `backbone="resnet18"`.
+    """
+    check_names(options, ExtractOptions, ShardOptions)
+    shard = _shard(pick(ShardOptions, options).shard)
+    return update_bank(Path(data), Path(output), pick(ExtractOptions, options), shard)
+
+
+def update_bank(
+    data: Path, path: Path, chosen: ExtractOptions, shard: str = "", check: Check | None = None
+) -> Bank:
+    """`check` sees the samples before the long work starts, and may refuse them."""
+    set_names(chosen)
+    if not data.exists():
+        raise FeaturebankError(
+            f"There is no folder or file at {data}. Name the one with the images."
+        )
+    if not chosen.cluster and chosen.device != "auto":
+        choose_devices(chosen.device)
+    with writing(path) as workspace:
+        _update(data, path, workspace, chosen, shard, check)
+    return Bank(path)
+
+
+def _update(
+    data: Path,
+    path: Path,
+    workspace: Workspace,
+    options: ExtractOptions,
+    shard: str,
+    check: Check | None,
+) -> None:
+    old = Bank(path) if path.exists() else None
+    if old and old.index.shard != shard:
+        holds = f"shard {old.index.shard}" if old.index.shard else "a whole data set"
+        raise FeaturebankError(f"{path} holds {holds}. Give each shard an -o of its own.")
+    selection = selection_of(
+        options, options, old.index.selection if old and not options.forget else ""
+    )
+    inventory = find_samples(data, selection, search_reading(reading_of(options)))
+    stored = dict(old.sets) if old else {}
+    specs = plan_specs(options, inventory.samples, stored)
+
+    banks = ([old] if old else []) + workspace.pieces()
+    samples = [sample for sample in inventory.samples if _in_shard(sample.id, sample.frame, shard)]
+    index = index_samples(samples, [bank.index for bank in banks])
+    skipped = {
+        id: why for id, why in inventory.skipped if _in_shard(id, None, shard)
+    } | index.skipped
+    if options.strict and skipped:
+        raise strict_error(*next(iter(skipped.items())))
+    if old:
+        _check_gone(old.index, index, options.prune)
+    if check:
+        check(index)
+
+    extractors = {}
+    for name, spec in specs.items():
+        wanted = FeatureSet(spec, (), np.empty(0))
+        earlier = [bank.sets[name] for bank in holders(name, wanted, banks)]
+        extractors[name] = Extractor(spec, local_options(options), earlier[0] if earlier else None)
+        stored.setdefault(name, wanted)
+    failed = _compute(samples, index, banks, stored, extractors, workspace, options)
+
+    pieces = workspace.pieces()
+    banks = ([old] if old else []) + pieces
+    has_row = np.zeros(len(index), bool)
+    for name, held in stored.items():
+        has_row |= _known(name, held, index, banks)
+    index = replace(
+        index.take(np.flatnonzero(has_row)),
+        skipped=dict(sorted((skipped | failed).items())),
+        groups_from=inventory.groups_from,
+        selection=msgspec.json.encode(selection).decode(),
+        shard=shard,
+    )
+    report_skipped(index.skipped)
+    if samples and not any(_known(name, stored[name], index, banks).any() for name in specs):
+        raise FeaturebankError("No sample could be used, so nothing was written.")
+    # Pieces that another, interrupted command left behind wait for that command.
+    used = [
+        p
+        for p in pieces
+        if all(n in stored and stored[n].spec == s.spec for n, s in p.sets.items())
+    ]
+    if len(banks) > 1 or old is None or not index.same_as(old.index):
+        assemble(path, index, stored, banks, workspace.folder)
+    workspace.discard(used)
+
+
+def _known(name: str, held: FeatureSet, index: Index, banks: Sequence[Bank]) -> np.ndarray:
+    keys = known_keys(name, held, banks)
+    return np.array([key in keys for key in index.keys(held.masked)], bool)
+
+
+def _compute(
+    samples: Sequence[Sample],
+    index: Index,
+    banks: Sequence[Bank],
+    sets: Mapping[str, FeatureSet],
+    extractors: Mapping[str, Extractor],
+    workspace: Workspace,
+    options: ExtractOptions,
+) -> dict[str, str]:
+    """Save the missing rows as pieces, and give the reason for each sample that fails."""
+    known = {name: _known(name, sets[name], index, banks) for name in extractors}
+    by_id = {sample.id: sample for sample in samples}
+    jobs = []
+    for row, (id, content) in enumerate(zip(index.samples["id"], index.keys(), strict=True)):
+        if lacking := tuple(name for name in extractors if not known[name][row]):
+            # Seeded by content, a sample's copies are the same in any order, shard or folder.
+            jobs.append((by_id[id], int(content[:12], 16), lacking))
+    for name, has in known.items():
+        log.info("%s: %d samples to compute, %d already done.", name, (~has).sum(), has.sum())
+
+    needed = {name: extractor for name, extractor in extractors.items() if not known[name].all()}
+    pieces = PieceWriter(workspace, index, needed)
+    failed: dict[str, str] = {}
+    notices: Counter[str] = Counter()
+    try:
+        for outcome in compute_rows(jobs, needed, options):
+            if isinstance(outcome, Failure):
+                failed[outcome.id] = outcome.reason
+            else:
+                pieces.add(outcome)
+                notices.update(outcome.notices)
+    finally:
+        pieces.flush()
+    for text, count in notices.items():
+        log.warning("In %d samples: %s", count, text)
+    return failed
+
+
+def _check_gone(old: Index, new: Index, prune: bool) -> None:
+    old_ids, new_ids = set(old.samples["id"]), set(new.samples["id"])
+    arrived = {
+        key for id, key in zip(new.samples["id"], new.keys(), strict=True) if id not in old_ids
+    }
+    gone = [
+        id
+        for id, key in zip(old.samples["id"], old.keys(), strict=True)
+        if id not in new_ids and key not in arrived
+    ]
+    if gone and not prune:
+        raise FeaturebankError(
+            f"{len(gone)} of the bank's {len(old)} samples are gone or no longer selected: "
+            f"{some(gone, 3)}. Check the folder and the options, use another -o, or add --prune "
+            "to drop them."
+        )
+    if gone:
+        log.info("Dropping %d samples: %s.", len(gone), some(gone, 3))
+
+
+def _shard(text: str | None) -> str:
+    if text is None:
+        return ""
+    match = re.fullmatch(r"(\d+)/(\d+)", text.strip())
+    if not match or int(match[1]) >= int(match[2]):
+        raise UsageError(f"--shard takes I/N with I from 0 to N-1, such as 0/4, not '{text}'.")
+    return f"{int(match[1])}/{int(match[2])}"
+
+
+def _in_shard(id: str, frame: int | None, shard: str) -> bool:
+    """By a hash of the exam's id, so that new files move no old ones to another shard."""
+    if not shard:
+        return True
+    number, count = map(int, shard.split("/"))
+    exam = id if frame is None else id.rpartition("#")[0]
+    return zlib.crc32(exam.encode()) % count == number

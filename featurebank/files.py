@@ -1,0 +1,45 @@
+"""Writing files so that a kill or a full disk leaves the old one whole."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from featurebank.errors import FeaturebankError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """Yield a draft's path; when the block ends well, the draft becomes `path` in one step."""
+    draft = (scratch or path.parent) / f".{path.name}.{os.getpid()}.draft"
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_writer(lock: Path, target: Path) -> Iterator[None]:
+    """Refuse at once if another process writes `target`. The system frees a dead one's lock."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(lock).acquire(timeout=0)
+    except filelock.Timeout:
+        raise FeaturebankError(
+            f"Another featurebank is writing {target}. Wait for it, or choose another -o."
+        ) from None
+    with held:
+        yield
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("FEATUREBANK_CACHE") or platformdirs.user_cache_dir("featurebank"))

@@ -1,0 +1,201 @@
+"""Every option, defined once for the command line, the Python functions and the recipes."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+import msgspec.inspect
+
+from featurebank.errors import UsageError, unknown
+from featurebank.spec import Pool, Readout
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Share = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+Names = tuple[str, ...]
+Options = TypeVar("Options")
+
+
+def option(default: Any, text: str, metavar: str | None = None) -> Any:
+    """`{heads}` and the like in the text stand for the names that `featurebank list` gives."""
+    return dataclasses.field(default=default, metadata={"help": text, "metavar": metavar})
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    labels: Names = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
+    id_column: str | None = option(None, "The table's column that names the files.", "NAME")
+    label_column: str | None = option(None, "The table's column of classes.", "NAME")
+    group_column: str | None = option(None, "The table's column of patients.", "NAME")
+    split_column: str | None = option(None, "The table's column of splits or sites.", "NAME")
+    label_pattern: str | None = option(None, "Its first capture group is the class.", "REGEX")
+    group_pattern: str | None = option(None, "Its first capture group is the patient.", "REGEX")
+    ungrouped: bool = option(False, "Treat every sample as another patient's.")
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    include: Names = option((), "Use only the files that match.", "GLOB")
+    exclude: Names = option((), "Leave out the files that match.", "GLOB")
+
+
+@dataclass(frozen=True)
+class ViewOptions:
+    """What a backbone sees."""
+
+    backbone: Names = option((), "{backbones}, or timm:NAME. [default: dinov2_s]", "NAMES")
+    texture: Literal["glcm", "glcm9"] | None = option(None, "Texture features: all 16, or nine.")
+    preprocess: Names = option((), "Filters, as in median:size=5,bbhe: {filters}.", "FILTERS")
+    window: str = option("auto", "CENTRE,WIDTH or a CT preset such as lung.", "WINDOW")
+    plane: str = option("acquired", "Slice volumes as axial, coronal or sagittal.", "PLANE")
+    frames: Count | None = option(None, "Take N evenly spaced frames, not all.", "N")
+    per_frame: bool = option(False, "A row per frame, not per exam.")
+    masks: bool = option(False, "Look only at the region that each image's mask marks.")
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    jobs: Count | None = option(None, "Cores to use. [default: all]", "N")
+    cluster: str | None = option(None, "Do the work on this Dask scheduler.", "ADDRESS")
+
+
+@dataclass(frozen=True)
+class RuntimeOptions(JobOptions):
+    weights: Names = option((), "A safetensors file or state dict per backbone.", "FILE")
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.", "DEVICE")
+    precision: Literal["fp32", "bf16", "fp16"] | None = option(
+        None, "[default: fp16 on CUDA, else fp32]"
+    )
+    strict: bool = option(False, "Stop at an unreadable file instead of skipping it.")
+
+
+@dataclass(frozen=True)
+class PreviewOptions(ViewOptions, FileOptions, LabelOptions):
+    per_class: Count | None = option(None, "Samples to draw from each class.", "N")
+
+
+@dataclass(frozen=True)
+class ExtractOptions(RuntimeOptions, FileOptions, LabelOptions, ViewOptions):
+    readout: Readout = option("depths", "What to read out of the network.")
+    pool: Pool = option("max", "How an exam's frames become one row.")
+    augment: Annotated[int, msgspec.Meta(ge=0, le=100)] = option(
+        0, "Altered copies of each sample, for training only.", "N"
+    )
+    name: str | None = option(None, "The feature set's name.", "NAME")
+    prune: bool = option(False, "Drop the samples whose files are gone.")
+    forget: bool = option(False, "Ignore the table and patterns that the bank remembers.")
+
+
+@dataclass(frozen=True)
+class ShardOptions:
+    shard: str | None = option(None, "Extract only part I of N; I counts from 0.", "I/N")
+
+
+@dataclass(frozen=True)
+class PredictOptions(FileOptions, RuntimeOptions):
+    pass
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    by: Names = option((), "Break the results down by a table column, or by split.", "COLUMNS")
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = option(0, "Seeds all chance.", "N")
+    thumbnails: bool = option(False, "Put patients' pictures in the report.")
+    no_report: bool = option(False, "Write the tables and the model only.")
+    overwrite: bool = option(False, "Replace the results that the folder holds.")
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(ReportOptions, PredictOptions, LabelOptions):
+    pass
+
+
+@dataclass(frozen=True)
+class CompareOptions(JobOptions, ReportOptions):
+    features: Names = option((), "Feature sets: NAME, NAME:final or a+b. [default: each]", "SETS")
+    select: tuple[Literal["none", "elasticnet", "pca", "rfe"], ...] = option(
+        ("none",), "Feature selection."
+    )
+    keep: Count | None = option(None, "How many features selection keeps.", "N")
+    balance: tuple[Literal["none", "smote"], ...] = option(("none",), "Oversampling.")
+    params: Names = option((), "Fixed settings of the head, as in C=10,kernel=linear.", "KEY=VALUE")
+    metric: str = option("balanced_accuracy", "Ranks the candidates: {metrics}.", "NAME")
+    folds: Annotated[int, msgspec.Meta(ge=2)] = option(5, "Cross-validation folds.", "N")
+    repeats: Count = option(1, "Repeat cross-validation on fresh folds.", "N")
+    test_size: Share | None = option(None, "Set this share of the patients aside.", "SHARE")
+    hold_out: str | None = option(None, "The split, or COLUMN=VALUE, to test on.", "SPLIT")
+    positive: str | None = option(None, "Of two classes, the one to detect.", "CLASS")
+    sensitivity: Share | None = option(None, "Set the threshold to reach this.", "SHARE")
+    specificity: Share | None = option(None, "Set the threshold to reach this.", "SHARE")
+
+
+@dataclass(frozen=True)
+class SweepOptions(CompareOptions):
+    heads: Names = option((), "{heads}, or all. [default: the quick, strong ones]", "NAMES")
+
+
+@dataclass(frozen=True)
+class TuneOptions(CompareOptions):
+    head: str | None = option(None, "The head to tune: {heads}.", "NAME")
+    optimizer: Names = option((), "{optimizers}, or all. Random search runs too.", "NAMES")
+    budget: Count = option(50, "Evaluations per search.", "N")
+    population: Count | None = option(None, "[default: suited to the budget]", "N")
+    objective: str | None = option(None, "A metric, or {objectives}. [default: --metric]", "NAME")
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    data: str | None = option(None, "The bank's data folder, for --thumbnails.", "DIR")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def value_type(field: dataclasses.Field) -> tuple[msgspec.inspect.Type, bool]:
+    """The type of one value of an option, and whether the option takes several."""
+    info = msgspec.inspect.type_info(field.type)
+    if isinstance(info, msgspec.inspect.VarTupleType):
+        return info.item_type, True
+    return (info.types[0] if isinstance(info, msgspec.inspect.UnionType) else info), False
+
+
+def check_names(given: Mapping[str, Any], *kinds: type) -> None:
+    known = dict.fromkeys(field.name for kind in kinds for field in dataclasses.fields(kind))
+    for name in given:
+        if name not in known:
+            raise unknown("option", name, known)
+
+
+def pick(kind: type[Options], given: Mapping[str, Any]) -> Options:
+    """Build `kind` from those of the given options that belong to it, checking each value."""
+    fields = dataclasses.fields(kind)  # type: ignore[arg-type]
+    return kind(
+        **{f.name: _checked(f, given[f.name]) for f in fields if given.get(f.name) is not None}
+    )
+
+
+def _checked(field: dataclasses.Field, value: Any) -> Any:
+    item, several = value_type(field)
+    values = list(value) if several and isinstance(value, list | tuple) else [value]
+    values = [os.fspath(v) if isinstance(v, os.PathLike) else v for v in values]
+    if several:
+        values = [part for v in values for part in _comma_separated(field.name, v)]
+    if isinstance(item, msgspec.inspect.LiteralType):
+        for v in values:
+            if v not in item.values:
+                raise unknown(flag(field.name), str(v), map(str, item.values))
+    try:
+        return msgspec.convert(values if several else values[0], field.type)
+    except msgspec.ValidationError as error:
+        reason = str(error).replace("`", "").replace(" | null", "")
+        raise UsageError(f"{flag(field.name)} cannot be {value!r}. {reason}.") from None
+
+
+def _comma_separated(name: str, value: Any) -> list[Any]:
+    if not isinstance(value, str) or (name in ("labels", "weights") and Path(value).exists()):
+        return [value]
+    return [part.strip() for part in value.split(",") if part.strip()]

@@ -1,0 +1,43 @@
+"""Published pipelines as TOML files, whose keys are the options of `featurebank run`."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from featurebank.errors import FeaturebankError, UsageError, unknown
+from featurebank.files import PathLike
+from featurebank.options import ExtractOptions, SweepOptions, TuneOptions, check_names, pick
+
+FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+KINDS = (ExtractOptions, SweepOptions, TuneOptions)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    summary: str
+    options: dict[str, Any]
+    text: str
+
+
+def load_recipe(name: PathLike) -> Recipe:
+    path = FILES.get(str(name), Path(name))
+    if not path.is_file():
+        raise unknown("recipe (or file)", str(name), FILES)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        options = {
+            key.lower().replace("-", "_"): value for key, value in tomllib.loads(text).items()
+        }
+        summary = str(options.pop("summary", ""))
+        check_names(options, *KINDS)
+        for kind in KINDS:
+            pick(kind, options)
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise FeaturebankError(f"The recipe {path} is not TOML in UTF-8: {error}.") from None
+    except UsageError as error:
+        raise UsageError(f"In the recipe {path}: {error}") from None
+    return Recipe(summary, options, text)
+
+
+RECIPES = {name: load_recipe(name) for name in FILES}

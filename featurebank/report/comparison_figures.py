@@ -1,0 +1,135 @@
+"""Figures that compare the candidates."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from featurebank.classify.results import Results
+from featurebank.report import style
+from featurebank.report.wording import candidate_name, metric_name, sentence_case
+
+MOST_ROWS = 25
+
+
+def _scored(results: Results) -> tuple[pd.DataFrame, str]:
+    metric, table = results.summary["estimate"]["metric"], results.leaderboard
+    return (table.dropna(subset=metric) if len(table) else table), metric
+
+
+def _colours(table: pd.DataFrame) -> np.ndarray:
+    return np.select(
+        [table["saved"], table["tied_with_best"]], [style.ACCENT, style.TIED], style.MUTED
+    )
+
+
+def leaderboard(results: Results) -> Figure | None:
+    table, metric = _scored(results)
+    if len(table) < 2:
+        return None
+    table = table.head(MOST_ROWS)
+    title = f"{sentence_case(metric_name(metric))} in cross-validation, with its 95% interval"
+    figure, axes = style.canvas(style.FULL, 0.75 + 0.26 * len(table), title)
+    places = np.arange(len(table))
+    axes.hlines(places, table["low"], table["high"], list(_colours(table)), linewidth=2)
+    axes.scatter(table[metric], places, 40, _colours(table), zorder=3, clip_on=False)
+    names = [
+        f"{n + 1}. {style.shortened(candidate_name(row), 64)}"
+        for n, (_, row) in enumerate(table.iterrows())
+    ]
+    axes.set_yticks(places, names)
+    axes.set_ylim(len(table) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x")
+    return figure
+
+
+def grid(results: Results) -> Figure | None:
+    table, metric = _scored(results)
+    if len(table) < 2 or table["head"].nunique() * table["features"].nunique() < 2:
+        return None
+    best = table.pivot_table(metric, "features", "head", "max", sort=False)
+    figure, axes = style.canvas(
+        style.HALF if best.shape[1] <= 5 else style.FULL, 1.0 + 0.45 * len(best)
+    )
+    values = best.to_numpy(float)
+    # Differences of under a tenth should not look like night and day.
+    shades = 1 - (np.nanmax(values) - values) / max(0.1, np.nanmax(values) - np.nanmin(values))
+    labels = np.where(np.isnan(values), "", np.char.mod("%.3f", values))
+    style.heat_map(
+        axes, shades, labels, [style.shortened(name, 22) for name in best.index], list(best)
+    )
+    return figure
+
+
+def time(results: Results) -> Figure | None:
+    table, metric = _scored(results)
+    if len(table) < 2:
+        return None
+    seconds = table.filter(like="_seconds").sum(axis=1).clip(lower=1e-3)
+    names = "Seconds per fold to select, fit and predict", sentence_case(metric_name(metric))
+    figure, axes = style.canvas(style.HALF, 3.3, *names)
+    axes.set_xscale("log")
+    for number in reversed(range(len(table))):  # so that the better lie on top
+        place = seconds.iloc[number], table[metric].iloc[number]
+        order = len(table) - number
+        axes.scatter(
+            *place,
+            190 if number < MOST_ROWS else 30,
+            _colours(table)[number],
+            edgecolors="white",
+            zorder=order,
+        )
+        if number < MOST_ROWS:
+            axes.text(
+                *place,
+                str(number + 1),
+                color="white",
+                size=8,
+                weight="bold",
+                ha="center",
+                va="center_baseline",
+                zorder=order,
+            )
+    axes.set_xlim(seconds.min() / 1.8, seconds.max() * 1.8)
+    axes.margins(y=0.15)
+    narrow = seconds.max() / seconds.min() < 30
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.grid()
+    return figure
+
+
+def selection(results: Results) -> Figure | None:
+    summary = results.summary.get("selection")
+    if not summary or not summary["folds_keeping"]:
+        return None
+    folds = len(summary["kept_per_fold"])
+    counts = np.bincount(list(summary["folds_keeping"].values()), minlength=folds + 1)[1:]
+    figure, axes = style.canvas(style.HALF, 2.8, "Folds that kept the feature", "Features")
+    axes.bar_label(axes.bar(np.arange(folds) + 1, counts, color=style.ACCENT), padding=2)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.margins(y=0.12)
+    return figure
+
+
+def convergence(results: Results) -> Figure | None:
+    if not len(results.trials):
+        return None
+    chosen, trials = results.summary["chosen"], results.trials
+    steps = ["features", "select", "balance"]
+    trials = trials[(trials[steps] == [chosen[step] for step in steps]).all(axis=1)]
+    best = trials.groupby(["optimizer", "fold"])["objective"].cummin().replace(np.inf, np.nan)
+    means = best.groupby([trials["optimizer"], trials["evaluation"]], sort=False).mean()
+    names = list(trials["optimizer"].unique())
+    figure, axes = style.canvas(style.HALF, 3.5, "Evaluations", "Best objective so far")
+    lines = []
+    for name, colour in zip(names, style.colours(len(names)), strict=True):
+        look = {"color": style.MUTED, "linestyle": "--"} if name == "random" else {"color": colour}
+        lines += axes.step(means[name].index, means[name], where="post", **look)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.grid()
+    style.legend_below(figure, lines, names)
+    return figure

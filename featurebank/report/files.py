@@ -1,0 +1,35 @@
+"""The files of a result folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from featurebank.classify.results import Results
+from featurebank.tables import write_csv
+
+Pictures = Callable[[str], bytes | None]  # a sample's id to a small JPEG
+
+FIGURE_NAMES = (
+    *("leaderboard", "grid", "time", "confusion", "roc", "precision-recall", "calibration"),
+    *("map", "selection", "convergence", "loss"),
+)
+
+
+def write_results(
+    results: Results, folder: Path, with_model: bool, pictures: Pictures | None
+) -> None:
+    write_csv(results.predictions, folder / "predictions.csv")
+    write_csv(results.duplicates, folder / "duplicates.csv")
+    for name, table in (("leaderboard", results.leaderboard), ("trials", results.trials)):
+        if len(table):
+            write_csv(table, folder / f"{name}.csv")
+    if with_model:
+        results.model.save(folder / "model.fbm")
+    # msgspec writes a score that does not exist as null, where json would write NaN.
+    encoded = msgspec.json.encode(results.summary, enc_hook=lambda number: number.item())
+    (folder / "results.json").write_bytes(msgspec.json.format(encoded))
+    if not results.summary["settings"]["no_report"]:
+        from featurebank.report.page import write_report
+
+        write_report(results, folder, pictures)

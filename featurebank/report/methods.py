@@ -1,0 +1,111 @@
+"""A methods paragraph for a manuscript, from what was really done."""
+
+from typing import Any
+
+from featurebank.classify.heads import HEADS
+from featurebank.classify.model import Part
+from featurebank.classify.results import Results
+from featurebank.report.wording import folds_text, metric_name
+
+READOUTS = {
+    "depths": "its pooled embedding and each channel's mean and deviation at several depths",
+    "final": "its pooled embedding",
+    "logits": "its ImageNet logits",
+}
+SELECTIONS = {
+    "elasticnet": "feature selection by a cross-validated elastic net",
+    "pca": "principal component analysis",
+    "rfe": "recursive feature elimination",
+}
+
+
+def methods_text(results: Results) -> str:
+    summary, model = results.summary, results.model
+    data = summary["data"]
+    patients = f" from {data['patients']} patients" if data["patients"] else ""
+    sentences = [
+        f"We analysed {data['samples']} samples{patients} in {len(data['classes'])} classes with "
+        f"featurebank {summary['versions'].get('featurebank', '')}.",
+        *map(_features, model.parts),
+    ]
+    if "cross_validation" in summary:
+        sentences += _comparison(summary)
+    else:
+        sentences.append(
+            f"A saved model ({summary['chosen']['name']}) was applied without refitting."
+        )
+    unit = "patients" if data["patients"] else "images, keeping copies together"
+    sentences.append(f"The 95% intervals come from 1,000 bootstrap resamples of {unit}.")
+    if not data["patients"]:
+        sentences.append("Patient identities were not available, so all scores are per image.")
+    return " ".join(sentences)
+
+
+def _features(part: Part) -> str:
+    spec = part.made.spec
+    if spec is None:
+        return f"The features {part.name} were computed elsewhere."
+    steps = [f"resized to {spec.size} by {spec.size} pixels"]
+    if spec.reading.masks:
+        steps.insert(
+            0, "restricted to their masks" if spec.texture else "cropped around their masks"
+        )
+    if spec.reading.window != "auto":
+        steps.insert(0, f"windowed ({spec.reading.window})")
+    if spec.filters:
+        steps.append(f"filtered ({'; '.join(spec.filters)})")
+    if spec.network:
+        readout = spec.network.readout if len(part.columns) == len(part.made.names) else "final"
+        weights = "from a file" if spec.network.weights == "file" else spec.network.weights
+        made = f"passed through a frozen {spec.network.backbone} (weights {weights})"
+        made += f", taking {READOUTS[readout]}"
+    else:
+        assert spec.texture
+        made = f"described by grey-level co-occurrence statistics at {spec.texture.levels} levels"
+    copies = f" Each training sample had {spec.augment} augmented copies." if spec.augment else ""
+    return f"Images were {', '.join(steps)} and {made} ({len(part.columns)} features).{copies}"
+
+
+def _comparison(summary: dict[str, Any]) -> list[str]:
+    chosen, settings, count = (
+        summary["chosen"],
+        summary["settings"],
+        summary["cross_validation"]["candidates"],
+    )
+    metric = metric_name(summary["estimate"]["metric"])
+    kept = "each patient's images and all copies" if summary["data"]["patients"] else "all copies"
+    steps = [
+        "standardisation",
+        SELECTIONS.get(chosen["select"]),
+        "SMOTE" * (chosen["balance"] == "smote"),
+    ]
+    tuned = ", ".join(f"{name}={chosen['params'][name]}" for name in HEADS[chosen["head"]].space)
+    sentences = [
+        f"{f'{count} pipelines were ranked' if count > 1 else 'One pipeline was scored'} by "
+        f"{metric} in stratified {folds_text(summary)} that kept {kept} of an image in one fold.",
+        f"The final pipeline was {', '.join(filter(None, steps))} and a {chosen['head']} "
+        f"classifier ({tuned}), each fitted on training rows only.",
+    ]
+    if chosen["optimizer"] not in ("", "defaults"):
+        sentences.append(
+            f"Its settings were chosen by the {chosen['optimizer']} optimiser in "
+            f"{settings['budget']} evaluations on three inner folds, nested within each training "
+            "fold."
+        )
+    sentences.append(
+        "Probabilities were calibrated by a temperature and class offsets on held-out predictions."
+    )
+    for name in ("sensitivity", "specificity"):
+        if settings[name]:
+            sentences.append(
+                f"The threshold was set on held-out training predictions for a {name} of "
+                f"{settings[name]:g} for {chosen['positive']}."
+            )
+    if summary["test"]:
+        sentences.append(f"The model was then scored once on {summary['estimate']['source']}.")
+    elif count > 1:
+        sentences.append(
+            "The reported score is corrected for the choice of the best pipeline by bootstrap bias "
+            "correction (Tsamardinos, Greasidou and Borboudakis, 2018)."
+        )
+    return sentences

@@ -1,0 +1,126 @@
+"""Figures of the chosen model's answers."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from featurebank.classify.metrics import CALIBRATION_BINS
+from featurebank.classify.results import Results
+from featurebank.report import style
+from featurebank.report.wording import headline_scores
+
+CURVE_POINTS = 1000
+
+
+def headline_rows(results: Results) -> pd.DataFrame:
+    """The predictions behind the headline: the test rows if there are any."""
+    table = results.predictions
+    return table[table["fold"] == "test"] if results.summary["test"] else table
+
+
+def confusion(results: Results) -> Figure:
+    counts = np.array(headline_scores(results.summary)["confusion"])
+    names = [style.shortened(name, 18) for name in results.model.classes]
+    side = style.HALF if len(names) <= 10 else style.FULL
+    figure, axes = style.canvas(
+        side, side * (0.7 if len(names) < 4 else 0.92), "Predicted", "True class"
+    )
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    style.heat_map(axes, shares, np.where(counts > 0, counts.astype(str), "·"), names, names)
+    return figure
+
+
+def roc(results: Results) -> Figure:
+    figure = _curves(results, lambda y, p: roc_curve(y, p)[:2], "1 - specificity", "Sensitivity")
+    figure.axes[0].plot([0, 1], [0, 1], ":", color=style.MUTED)
+    return figure
+
+
+def precision_recall(results: Results) -> Figure:
+    return _curves(
+        results, lambda y, p: precision_recall_curve(y, p)[1::-1], "Sensitivity", "Precision"
+    )
+
+
+def _curves(results: Results, curve: Callable, x_name: str, y_name: str) -> Figure:
+    table, classes = headline_rows(results), results.model.classes
+    figure, axes = style.canvas(style.HALF, 3.7, x_name, y_name)
+    lines, names = [], []
+    for name, colour in zip(classes, style.colours(len(classes)), strict=True):
+        members = table["label"] == name
+        if members.nunique() == 2:
+            x, y = curve(members, table[f"p_{name}"])
+            kept = np.unique(np.linspace(0, len(x) - 1, CURVE_POINTS).astype(int))
+            lines += axes.plot(x[kept], y[kept], color=colour, linewidth=1.4)
+            names.append(style.shortened(name))
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.grid()
+    if lines:
+        style.legend_below(figure, lines, names)
+    return figure
+
+
+def calibration(results: Results) -> Figure:
+    table, classes = headline_rows(results), results.model.classes
+    probabilities = table[[f"p_{name}" for name in classes]].to_numpy()
+    if len(classes) == 2:
+        name = results.model.description.positive or classes[1]
+        stated, happened = table[f"p_{name}"].to_numpy(), table["label"] == name
+        names = f"Stated probability of {style.shortened(name)}", "Share that really are"
+    else:
+        stated = probabilities.max(axis=1)
+        happened = np.array(classes, object)[probabilities.argmax(axis=1)] == table["label"]
+        names = "Stated probability of the likeliest class", "Share that really are that class"
+    bins = np.minimum(stated * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    grouped = pd.DataFrame({"stated": stated, "happened": np.asarray(happened)}).groupby(bins)
+    means, sizes = grouped.mean(), grouped.size()
+    figure, axes = style.canvas(style.HALF, 3.9, *names)
+    axes.plot([0, 1], [0, 1], ":", color=style.MUTED)
+    axes.plot(means["stated"], means["happened"], color=style.TIED, linewidth=1)
+    area = 10 + 220 * sizes / sizes.max()
+    axes.scatter(means["stated"], means["happened"], area, style.ACCENT, zorder=3, clip_on=False)
+    axes.set(xlim=(-0.02, 1.04), ylim=(-0.02, 1.04))
+    axes.grid()
+    return figure
+
+
+def feature_map(results: Results) -> Figure | None:
+    rows, y = results.sample
+    distinct = len(np.unique(rows, axis=0))
+    if distinct < 10 or rows.shape[1] < 2:
+        return None
+    reduced = PCA(min(30, distinct - 1, rows.shape[1]), random_state=0).fit_transform(rows)
+    points = TSNE(perplexity=min(30, len(rows) / 4), max_iter=400, random_state=0).fit_transform(
+        reduced
+    )
+    classes = results.model.classes
+    figure, axes = style.canvas(style.HALF, 3.7)
+    dots = [
+        axes.scatter(*points[y == code].T, 14, color=colour, alpha=0.8, linewidths=0)
+        for code, colour in enumerate(style.colours(len(classes)))
+    ]
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color="#e6eaee")
+    style.legend_below(figure, dots, [style.shortened(name) for name in classes])
+    return figure
+
+
+def loss(results: Results) -> Figure | None:
+    state = results.model.head.state_
+    if "loss_curve" not in state or not len(results.leaderboard):
+        return None
+    figure = Figure((style.HALF, 3.7), layout="constrained")
+    panels = figure.subplots(2, sharex=True)
+    for axes, name in zip(panels, ("loss", "accuracy"), strict=True):
+        curve = state[f"{name}_curve"]
+        axes.plot(np.arange(len(curve)) + 1, curve, color=style.ACCENT)
+        axes.set_ylabel(f"Training {name}")
+        axes.grid()
+    panels[1].set_xlabel("Epoch")
+    panels[1].xaxis.get_major_locator().set_params(integer=True)
+    return figure

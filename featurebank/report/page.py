@@ -1,0 +1,100 @@
+"""report.html: one file that needs no network and runs no script."""
+
+import base64
+import warnings
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import pandas as pd
+
+from featurebank.classify.results import Results
+from featurebank.report import comparison_figures, model_figures, style, wording
+from featurebank.report.files import Pictures
+from featurebank.report.methods import methods_text
+
+FIGURES = {
+    "leaderboard": comparison_figures.leaderboard,
+    "grid": comparison_figures.grid,
+    "time": comparison_figures.time,
+    "selection": comparison_figures.selection,
+    "convergence": comparison_figures.convergence,
+    "confusion": model_figures.confusion,
+    "roc": model_figures.roc,
+    "precision-recall": model_figures.precision_recall,
+    "calibration": model_figures.calibration,
+    "map": model_figures.feature_map,
+    "loss": model_figures.loss,
+}
+MISTAKES = 12
+CLUSTERS = 12
+
+
+def write_report(results: Results, folder: Path, pictures: Pictures | None) -> None:
+    def picture(id: str) -> str | None:
+        jpeg = pictures(id) if pictures else None
+        return _data_url("image/jpeg", jpeg) if jpeg else None
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("featurebank.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "score": lambda value, digits=3: "n/a" if pd.isna(value) else f"{value:.{digits}f}",
+        "metric": wording.metric_name,
+        "sentence": wording.sentence_case,
+    }
+    page = environment.get_template("report.html").render(
+        summary=results.summary,
+        scores=wording.headline_scores(results.summary),
+        wording=wording,
+        leaderboard=results.leaderboard.to_dict("records"),
+        figures=_draw(results, folder / "figures"),
+        mistakes=_mistakes(results),
+        clusters=_clusters(results.duplicates),
+        picture=picture,
+        with_pictures=pictures is not None,
+        methods=methods_text(results),
+    )
+    (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def _draw(results: Results, folder: Path) -> dict[str, str]:
+    folder.mkdir()
+    urls = {}
+    # The warnings are about glyphs that the PNG's font lacks, or crowded labels.
+    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings(action="ignore"):
+        for name, draw in FIGURES.items():
+            if figure := draw(results):
+                figure.savefig(folder / f"{name}.png", dpi=200)
+                figure.set_layout_engine("none")  # it is laid out, and need not be again
+                figure.savefig(svg := folder / f"{name}.svg", metadata={"Date": None})
+                urls[name] = _data_url("image/svg+xml", svg.read_bytes())
+    return urls
+
+
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _mistakes(results: Results) -> list[dict[Any, Any]]:
+    table = model_figures.headline_rows(results)
+    wrong = table[table["label"] != table["predicted"]]
+    confidence = pd.Series(0.0, wrong.index)
+    for name in results.model.classes:
+        confidence = confidence.mask(wrong["predicted"] == name, wrong[f"p_{name}"])
+    ranked = wrong.assign(confidence=confidence).sort_values(
+        "confidence", ascending=False, kind="stable"
+    )
+    return ranked.drop_duplicates("id").head(MISTAKES).to_dict("records")
+
+
+def _clusters(duplicates: pd.DataFrame) -> list[list[dict[Any, Any]]]:
+    """Those with conflicting labels come first."""
+    ordered = duplicates.sort_values("conflict", ascending=False, kind="stable")
+    shown = ordered["cluster"].unique()[:CLUSTERS]
+    return [ordered[ordered["cluster"] == number].to_dict("records") for number in shown]

@@ -1,0 +1,105 @@
+"""Results as text for a terminal."""
+
+import textwrap
+from typing import Any
+
+import pandas as pd
+from tabulate import tabulate
+
+from featurebank.classify.results import Results
+from featurebank.report import wording
+
+MOST_ROWS = 30
+WIDTH = 100
+
+
+def results_text(results: Results) -> str:
+    summary = results.summary
+    estimate, data = summary["estimate"], summary["data"]
+    scores, metric = wording.headline_scores(summary), estimate["metric"]
+    blocks = [
+        f"{data['samples']} samples, {len(data['classes'])} classes, "
+        f"{wording.patients_text(summary)}"
+    ]
+    if len(results.leaderboard):
+        blocks.append(_leaderboard(results.leaderboard, metric, wording.folds_text(summary)))
+
+    lines = [
+        f"Model: {summary['chosen']['name']}",
+        f"{wording.sentence_case(wording.estimate_text(summary))}, {estimate['scope']}.",
+        wording.source_text(summary),
+        wording.positive_text(summary),
+        wording.baseline_text(summary),
+        wording.ties_text(summary),
+    ]
+    if per_patient := scores["per_patient"]:
+        lines.append(
+            f"Per patient, by majority: {wording.metric_name(metric)} {per_patient[metric]:.3f} "
+            f"({per_patient['n']} patients with one label)."
+        )
+    blocks.append(_wrapped(lines))
+    blocks += [_breakdown(column, parts, metric) for column, parts in scores["by"].items()]
+    blocks.append(
+        _wrapped([*summary["notes"], *(f"Warning: {text}" for text in summary["warnings"])])
+    )
+    return "\n\n".join(filter(None, blocks))
+
+
+def _wrapped(lines: list[str]) -> str:
+    return "\n".join(
+        textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        for line in lines
+        if line
+    )
+
+
+def _table(rows: list[list[Any]], headers: list[str], texts: int) -> str:
+    aligned = ["left"] * texts + ["right"] * (len(headers) - texts)
+    return tabulate(rows, headers, colalign=aligned, disable_numparse=True)
+
+
+def _number(value: float, digits: int = 3) -> str:
+    return "-" if pd.isna(value) else f"{value:.{digits}f}"
+
+
+def _leaderboard(table: pd.DataFrame, metric: str, folds: str) -> str:
+    steps = [s for s in ("features", "select", "balance", "head", "optimizer") if s in table]
+    steps = [step for step in steps if (table[step] != "none").any()]
+    scores = list(dict.fromkeys([metric, "accuracy", "auc"]))
+    times = ["select_seconds", "fit_seconds", "predict_seconds"]
+    shown = table[(table.index < MOST_ROWS) | table[metric].isna()]
+    rows = [
+        ["*" if row["saved"] else "=" * row["tied_with_best"]]
+        + [row[step] for step in steps]
+        + [_number(row["n_features"], 0)]
+        + [_number(row[name]) for name in scores]
+        + [_number(row[name], 2) for name in times]
+        for _, row in shown.iterrows()
+    ]
+    headers = [
+        "",
+        *steps,
+        "width",
+        *(wording.metric_name(s).replace("balanced accuracy", "bal. acc.") for s in scores),
+    ]
+    headers += ["select s", "fit s", "predict s"]
+    lines = [f"* saved; = cannot be told from the best. Scores from {folds}; seconds per fold."]
+    if len(shown) < len(table):
+        lines.append(f"leaderboard.csv has {len(table) - len(shown)} more rows.")
+    for note, rows_with_note in table[table["note"] != ""].groupby("note", sort=False):
+        first, more = wording.candidate_name(rows_with_note.iloc[0]), len(rows_with_note) - 1
+        lines.append(f"{first}{f' and {more} more' * bool(more)}: {note}")
+    return _table(rows, headers, 1 + len(steps)) + "\n" + _wrapped(lines)
+
+
+def _breakdown(column: str, parts: dict[str, Any], metric: str) -> str:
+    rows = [
+        [
+            value,
+            part["n"],
+            _number(part["value"]),
+            f"{_number(part['low'])} to {_number(part['high'])}",
+        ]
+        for value, part in parts.items()
+    ]
+    return _table(rows, [column, "samples", wording.metric_name(metric), "95% interval"], 1)

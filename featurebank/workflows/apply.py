@@ -1,0 +1,120 @@
+"""`predict` and `evaluate`: a saved model on new files."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from featurebank.bank.layout import texts
+from featurebank.classify.breakdown import answer_columns
+from featurebank.classify.cohort import column_values
+from featurebank.classify.model import Model, load_model
+from featurebank.classify.results import Results
+from featurebank.classify.second_cohort import class_codes, score_cohort
+from featurebank.data import Inventory, Selection, find_samples
+from featurebank.errors import FeaturebankError
+from featurebank.extract.fingerprints import described
+from featurebank.extract.replay import Replayed, replay, search_for
+from featurebank.extract.selection import selection_of
+from featurebank.files import PathLike
+from featurebank.options import EvaluateOptions, PredictOptions, check_names, pick
+from featurebank.report.files import write_results
+from featurebank.tables import write_csv
+from featurebank.workflows.folders import choose_folder, filling
+from featurebank.workflows.provenance import provenance
+from featurebank.workflows.thumbnails import thumbnails
+
+# One held-out sample in a hundred lies beyond the usual distance; this is well beyond that.
+UNUSUAL = 1.2
+
+
+def predict(
+    model: Model | PathLike, data: PathLike, output: PathLike | None = None, **options: Any
+) -> pd.DataFrame:
+    """A label and probabilities for each sample under `data`; one that fails gets only a note.
+
+    Takes the options of `featurebank predict`. Writes a CSV file only if `output` is given.
+    """
+    check_names(options, PredictOptions)
+    chosen = pick(PredictOptions, options)
+    if output is not None:
+        _check_replaceable(Path(output))
+    loaded = model if isinstance(model, Model) else load_model(model)
+    selection = Selection(include=chosen.include, exclude=chosen.exclude, ungrouped=True)
+    replayed, values = _features(loaded, _find(loaded, data, selection), chosen)
+
+    distances = loaded.transform.distances(values, np.arange(len(values)))
+    far = distances > UNUSUAL * loaded.description.usual_distance
+    answered = pd.DataFrame(
+        {"id": [sample.id for sample in replayed.samples]}
+        | answer_columns(loaded.classes, loaded.answer(values))
+        | {"note": np.where(far, "unlike the training data", "")}
+    )
+    skipped = [
+        {"id": id, "predicted": "", "note": f"skipped: {why}"}
+        for id, why in replayed.skipped.items()
+    ]
+    table = pd.concat([answered, pd.DataFrame(skipped)]).sort_values("id", ignore_index=True)
+    if output is not None:
+        write_csv(table, Path(output))
+    return table
+
+
+def evaluate(
+    model: Model | PathLike, data: PathLike, output: PathLike | None = None, **options: Any
+) -> Results:
+    """Score a saved model on a labelled second cohort, and write a report.
+
+    Takes the options of `featurebank evaluate`, with underscores.
+    """
+    check_names(options, EvaluateOptions)
+    chosen = pick(EvaluateOptions, options)
+    loaded = model if isinstance(model, Model) else load_model(model)
+    folder = choose_folder(output, "evaluation", chosen.overwrite)
+    if not isinstance(model, Model) and folder.resolve() in (
+        Path(model).resolve(),
+        Path(model).resolve().parent,
+    ):
+        raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
+    inventory = _find(loaded, data, selection_of(chosen, chosen))
+    class_codes(loaded, texts([sample.label for sample in inventory.samples]))
+    for column in chosen.by:
+        column_values(described(inventory.samples), column)
+
+    with filling(folder, chosen.overwrite) as (_, draft):
+        replayed, values = _features(loaded, inventory, chosen)
+        index = replace(
+            described(replayed.samples), skipped=replayed.skipped, groups_from=inventory.groups_from
+        )
+        results = score_cohort(loaded, index, values, replayed.facts, chosen)
+        results.summary |= provenance(["evaluate", "model.fbm", Path(data).resolve().name], chosen)
+        results.folder = folder
+        spec = loaded.parts[0].made.spec
+        pictures = thumbnails(replayed.samples, spec) if chosen.thumbnails and spec else None
+        write_results(results, draft, with_model=False, pictures=pictures)
+    return results
+
+
+def _find(model: Model, data: PathLike, selection: Selection) -> Inventory:
+    return find_samples(Path(data), selection, search_for({p.name: p.made for p in model.parts}))
+
+
+def _features(
+    model: Model, inventory: Inventory, options: PredictOptions
+) -> tuple[Replayed, np.ndarray]:
+    replayed = replay({part.name: part.made for part in model.parts}, inventory, options)
+    return replayed, np.hstack([replayed.features[p.name][:, p.columns] for p in model.parts])
+
+
+def _check_replaceable(path: Path) -> None:
+    """Earlier predictions may be replaced, but not a label table or a sweep's own predictions."""
+    if path.is_dir():
+        raise FeaturebankError(f"{path} is a folder. Give -o a file, such as predictions.csv.")
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(15) not in (b"", b"id,predicted,p_"):
+                raise FeaturebankError(
+                    f"{path} holds something else than `predict` wrote. Choose another -o."
+                )

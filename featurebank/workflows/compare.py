@@ -1,0 +1,168 @@
+"""`sweep` and `tune`: from a bank to a folder of results."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from featurebank.bank.layout import Index
+from featurebank.bank.reader import Bank
+from featurebank.classify.candidates import (
+    Candidate,
+    check_options,
+    head_names,
+    pipeline,
+    pipelines,
+    positive_class,
+)
+from featurebank.classify.cohort import Cohort, load_cohort
+from featurebank.classify.compare import compare
+from featurebank.classify.evaluator import evaluating
+from featurebank.classify.results import Results, comparison_results
+from featurebank.classify.splits import Split, outer_splits
+from featurebank.data import relabel
+from featurebank.data.names import split_name
+from featurebank.data.sample import Sample
+from featurebank.errors import FeaturebankError, UsageError
+from featurebank.extract.fingerprints import described
+from featurebank.extract.selection import selection_of
+from featurebank.files import PathLike
+from featurebank.options import (
+    CompareOptions,
+    DataOptions,
+    FileOptions,
+    LabelOptions,
+    SweepOptions,
+    TuneOptions,
+    check_names,
+    pick,
+)
+from featurebank.report.files import write_results
+from featurebank.tune.search import optimizer_names, search
+from featurebank.workflows.folders import choose_folder, filling
+from featurebank.workflows.provenance import provenance
+from featurebank.workflows.thumbnails import bank_thumbnails
+
+
+def sweep(bank: PathLike, output: PathLike | None = None, **options: Any) -> Results:
+    """Compare every combination of features, selection, balancing and head on the same folds.
+
+    Takes the options of `featurebank sweep`, with underscores: `heads=["svm", "xgboost"]`.
+    """
+    return _from_bank("sweep", SweepOptions, bank, output, options)
+
+
+def tune_head(bank: PathLike, head: str, output: PathLike | None = None, **options: Any) -> Results:
+    """Search a head's settings on inner folds, and score the search on outer ones.
+
+    Takes the options of `featurebank tune`, with underscores: `optimizer="tpe", budget=30`.
+    """
+    return _from_bank("tune", TuneOptions, bank, output, options | {"head": head})
+
+
+def _from_bank(
+    verb: str,
+    kind: type[CompareOptions],
+    path: PathLike,
+    output: PathLike | None,
+    given: dict[str, Any],
+) -> Results:
+    check_names(given, kind, LabelOptions, DataOptions)
+    options, labels, data = (
+        pick(kind, given),
+        pick(LabelOptions, given),
+        pick(DataOptions, given).data,
+    )
+    checked_heads(options)
+    if options.thumbnails and not (data and Path(data).exists()):
+        raise UsageError(
+            "A bank holds no pictures. For --thumbnails, name their folder with --data."
+        )
+    bank = Bank(path)
+    if labels != LabelOptions():
+        bank.index = _relabelled(bank.index, labels)
+    folder = choose_folder(output, "results", options.overwrite)
+    origin = provenance([verb, bank.path.name], labels, options)
+    return compare_into(folder, bank, options, origin, Path(data) if data else None)
+
+
+def checked_heads(options: CompareOptions) -> tuple[str, ...]:
+    """The heads that the options ask for, once all that needs no data has been checked."""
+    if isinstance(options, TuneOptions):
+        if options.head in (None, "all"):
+            raise UsageError(
+                "Name one head to tune with --head. `featurebank list heads` shows them."
+            )
+        heads = head_names([options.head])
+        optimizer_names(options)
+    else:
+        assert isinstance(options, SweepOptions)
+        heads = head_names(options.heads)
+    check_options(options, heads)
+    return heads
+
+
+def with_known_split(options: CompareOptions, index: Index) -> CompareOptions:
+    """`--hold-out valid` finds the split that the bank calls `val`."""
+    if options.hold_out and split_name(options.hold_out) in set(index.samples["split"]):
+        return replace(options, hold_out=split_name(options.hold_out))
+    return options
+
+
+def checked_splits(cohort: Cohort, options: CompareOptions) -> list[Split]:
+    positive_class(cohort, options)
+    return outer_splits(cohort, options.folds, options.repeats, options.seed)
+
+
+def compare_into(
+    folder: Path,
+    bank: Bank,
+    options: CompareOptions,
+    origin: dict[str, Any],
+    data: Path | None,
+    beside_logistic: bool = False,
+) -> Results:
+    features = options.features or tuple(bank.sets)
+    if not features:
+        raise FeaturebankError(f"{bank.path} holds no features.")
+    with filling(folder, options.overwrite) as (work, draft):
+        cohort = load_cohort(bank, features, with_known_split(options, bank.index))
+        splits = checked_splits(cohort, options)
+        compared = pipelines(features, checked_heads(options), options)
+        with evaluating(bank, cohort, options, work) as evaluator:
+            candidates, trials = [Candidate(each) for each in compared], None
+            if isinstance(options, TuneOptions):
+                candidates, trials = search(evaluator, compared, splits, options)
+            if beside_logistic:
+                plain = [pipeline(name, "none", "none", "logistic", options) for name in features]
+                candidates += [
+                    Candidate(each, reference=True) for each in plain if each not in compared
+                ]
+            results = comparison_results(evaluator, compare(evaluator, candidates, splits))
+        results.summary |= origin
+        results.folder = folder
+        if trials is not None:
+            results.trials = trials
+        pictures = bank_thumbnails(bank, data) if options.thumbnails and data else None
+        write_results(results, draft, with_model=True, pictures=pictures)
+    return results
+
+
+def _relabelled(index: Index, options: LabelOptions) -> Index:
+    fields = ("label", "group", "split")
+    samples = [
+        Sample(
+            id,
+            {},
+            columns={name: values[row] for name, values in index.columns.items()},
+            **{name: index.samples[name][row] for name in fields},
+        )
+        for row, id in enumerate(index.samples["id"])
+    ]
+    samples, groups_from = relabel(samples, selection_of(options, FileOptions()))
+    new = described(samples)
+    return replace(
+        index,
+        samples=index.samples | new.samples,
+        columns=new.columns,
+        groups_from=groups_from or ("" if options.ungrouped else index.groups_from),
+    )

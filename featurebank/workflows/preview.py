@@ -1,0 +1,92 @@
+"""`preview`: a sheet of samples exactly as the backbone will see them."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featurebank.data import find_samples
+from featurebank.data.sample import Sample
+from featurebank.errors import FeaturebankError, UnreadableError, UsageError
+from featurebank.extract.backbones import find_backbone
+from featurebank.extract.filters import (
+    apply_filters,
+    luminance,
+    parse_filters,
+    short_name,
+    to_levels,
+)
+from featurebank.extract.inputs import network_image, resized
+from featurebank.extract.pipeline import report_skipped
+from featurebank.extract.plan import (
+    TEXTURE_SIZE,
+    backbones_of,
+    reading_of,
+    search_reading,
+    views_of,
+)
+from featurebank.extract.selection import selection_of
+from featurebank.files import PathLike
+from featurebank.options import PreviewOptions, check_names, pick
+from featurebank.report.sheet import Tile, draw_sheet
+from featurebank.spec import FeatureSpec
+from featurebank.workflows.thumbnails import middle_frame
+
+TILES = 48  # by default, shared among the classes
+MOST_TILES = 600
+
+
+def preview(data: PathLike, output: PathLike = "preview.png", **options: Any) -> Path:
+    """Draw samples of each class after windowing, resizing and each filter.
+
+    Takes the options of `featurebank preview`, with underscores.
+    """
+    check_names(options, PreviewOptions)
+    chosen = pick(PreviewOptions, options)
+    if Path(output).suffix.lower() != ".png":
+        raise UsageError("The preview is a PNG file. End -o in .png.")
+    backbones, filters = backbones_of(chosen), parse_filters(chosen.preprocess)
+    size = find_backbone(backbones[0]).size if backbones else TEXTURE_SIZE
+    inventory = find_samples(
+        Path(data), selection_of(chosen, chosen), search_reading(reading_of(chosen))
+    )
+    views, reading = views_of(inventory.samples, reading_of(chosen))
+
+    by_class = defaultdict(list)
+    for sample in inventory.samples:
+        by_class[sample.label].append(sample)
+    wanted = chosen.per_class or max(8, TILES // len(by_class) // (1 + len(filters)) // 8 * 8)
+    shown = sum(min(wanted, len(samples)) for samples in by_class.values())
+    if shown * (1 + len(filters)) * len(views) > MOST_TILES:
+        raise UsageError(f"A sheet holds at most {MOST_TILES} pictures. Lower --per-class.")
+
+    sections, skipped = {}, dict(inventory.skipped)
+    for label, samples in sorted(by_class.items()):
+        tiles = []
+        for place in np.unique(np.linspace(0, len(samples) - 1, min(wanted, len(samples))).round()):
+            for view in views:
+                spec = FeatureSpec(size, reading=reading, filters=filters, views=(view,))
+                try:
+                    tiles.append(_tile(samples[int(place)], spec, for_network=bool(backbones)))
+                except UnreadableError as error:
+                    skipped[samples[int(place)].id] = str(error)
+        if tiles:
+            sections[f"{label or 'unlabelled'} ({len(samples)})"] = tiles
+    report_skipped(skipped)
+    if not sections:
+        raise FeaturebankError("No sample could be read, so there is nothing to draw.")
+    draw_sheet(sections, ["resized", *(short_name([step]) for step in filters)], Path(output))
+    return Path(output)
+
+
+def _tile(sample: Sample, spec: FeatureSpec, for_network: bool) -> Tile:
+    frame, count = middle_frame(sample, spec)
+    plain = resized(frame, spec.size, crop=for_network)
+    steps = [
+        network_image(apply_filters(plain, spec.filters[:n])) for n in range(len(spec.filters) + 1)
+    ]
+    if not for_network:
+        steps = [np.dstack([to_levels(luminance(step / 255))] * 3) for step in steps]
+    details = [spec.views[0], f"middle of {count} frames" * (count > 1)]
+    return Tile(sample.id, ", ".join(filter(None, details)), steps)

@@ -1,0 +1,93 @@
+"""`run` and `demo`: both stages in one go."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featurebank.bank.layout import Index
+from featurebank.classify.cohort import make_cohort
+from featurebank.classify.results import Results
+from featurebank.data.phantoms import write_phantoms
+from featurebank.errors import UsageError
+from featurebank.extract.plan import set_names
+from featurebank.extract.update import update_bank
+from featurebank.files import PathLike
+from featurebank.options import (
+    CompareOptions,
+    ExtractOptions,
+    SweepOptions,
+    TuneOptions,
+    check_names,
+    flag,
+    pick,
+)
+from featurebank.recipes import load_recipe
+from featurebank.workflows.compare import (
+    checked_heads,
+    checked_splits,
+    compare_into,
+    with_known_split,
+)
+from featurebank.workflows.folders import check_free, choose_folder
+from featurebank.workflows.provenance import provenance
+
+TUNING = {field.name for field in fields(TuneOptions)} - {f.name for f in fields(CompareOptions)}
+DEMO_FEATURES = {"backbone": "dinov2_s", "texture": "glcm"}
+
+
+def run_recipe(
+    data: PathLike, output: PathLike | None = None, recipe: PathLike | None = None, **options: Any
+) -> Results:
+    """Extract features, compare or tune heads, and save the report and the best model.
+
+    `recipe` is a name or a TOML file; options override it. Takes the options of `featurebank run`.
+    """
+    check_names(options, ExtractOptions, SweepOptions, TuneOptions)
+    given = {name: value for name, value in options.items() if value is not None}
+    if recipe is not None:
+        given = _overridden(load_recipe(recipe).options, given)
+    if "heads" in given and (tuning := TUNING & given.keys()):
+        raise UsageError(
+            f"--heads compares heads, and {flag(min(tuning))} tunes one. Choose either."
+        )
+    first = pick(ExtractOptions, given)
+    second = pick(TuneOptions if TUNING & given.keys() else SweepOptions, given)
+    checked_heads(second)
+    folder = choose_folder(output, "results", second.overwrite)
+    check_free(folder, second.overwrite)
+
+    def check(index: Index) -> None:
+        everything, no_copies = np.ones(len(index), bool), np.full(len(index), -1)
+        checked_splits(
+            make_cohort(index, everything, no_copies, with_known_split(second, index)), second
+        )
+
+    bank = update_bank(Path(data), folder / "bank.h5", first, check=check)
+    words = ["run", Path(data).resolve().name] + (["--recipe", Path(recipe).name] if recipe else [])
+    origin = provenance(words, first, second)
+    extracted = replace(second, features=second.features or tuple(set_names(first)))
+    return compare_into(folder, bank, extracted, origin, Path(data), beside_logistic=bool(recipe))
+
+
+def demo(output: PathLike | None = None, **options: Any) -> Results:
+    """`run_recipe` on generated ultrasound-like phantoms, written to `output`/phantoms."""
+    overwrite = bool(options.get("overwrite"))
+    folder = choose_folder(output, "demo", overwrite)
+    check_free(folder, overwrite)
+    write_phantoms(folder / "phantoms")
+    shown = {} if options.get("backbone") or options.get("texture") else DEMO_FEATURES
+    return run_recipe(folder / "phantoms", folder, **{"thumbnails": True} | options | shown)
+
+
+def _overridden(recipe: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """An option also displaces those of the recipe's that made sense only with the old value."""
+    displaced = set()
+    if "heads" in given:
+        displaced |= TUNING | {"params"}
+    if given.get("head", recipe.get("head")) != recipe.get("head"):
+        displaced |= {"heads", "objective", "params"}
+    if "hold_out" in given:
+        displaced.add("test_size")
+    return {name: value for name, value in recipe.items() if name not in displaced} | given
