@@ -13,7 +13,7 @@ from featurebank.select.elasticnet_path import L1_RATIO, Regressions
 
 FOLDS = 5
 PENALTIES = np.geomspace(1, 0.01, 30)  # as shares of the smallest that zeroes every weight
-ROUGH, FINE = 1e-2, 1e-4  # tolerances: comparing penalties needs less than naming columns does
+ROUGH, FINE = 1e-3, 1e-4  # tolerances: comparing penalties needs less than naming columns does
 
 
 class ElasticNetSelector(ColumnSelector):

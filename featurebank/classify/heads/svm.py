@@ -35,8 +35,8 @@ class SVM(ClassicalHead):
     def __init__(
         self,
         kernel: str = "rbf",
-        C: float = 3.0,
-        gamma: float = 0.5,
+        C: float = 10.0,
+        gamma: float = 0.3,
         class_weight: str | None = "balanced",
         random_state: int | None = 0,
     ) -> None:

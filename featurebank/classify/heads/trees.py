@@ -16,7 +16,7 @@ from featurebank.classify.space import Integer, Space
 ROWS_PER_TREE = 10_000  # bounds the time to grow a tree, and the size of a saved forest
 
 
-def flatten(trees: Sequence[Any], values: Sequence[np.ndarray]) -> State:
+def flatten(trees: Sequence[Any], values: Sequence[np.ndarray], sampled: bool) -> State:
     """All trees' nodes in one table. A leaf is its own child, so a walk can overshoot it."""
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
     children = []
@@ -30,6 +30,7 @@ def flatten(trees: Sequence[Any], values: Sequence[np.ndarray]) -> State:
         "column": np.concatenate([tree.feature.clip(0) for tree in trees], dtype=np.int32),
         "threshold": np.concatenate([tree.threshold for tree in trees]),
         "value": np.concatenate(values, dtype=np.float32),
+        "sampled": np.array([sampled], dtype=np.uint8),
     }
 
 
@@ -43,6 +44,10 @@ def sum_of_leaves(state: State, X: np.ndarray) -> np.ndarray:
             nodes = state["children"][nodes, (seen > state["threshold"][nodes]).astype(np.intp)]
         total[batch] = state["value"][nodes].sum(axis=1, dtype=np.float64)
     return total
+
+
+def sampling_note(state: State) -> str:
+    return f"each tree saw a sample of {ROWS_PER_TREE:,} rows" if state["sampled"].item() else ""
 
 
 class RandomForest(ClassicalHead):
@@ -79,10 +84,14 @@ class RandomForest(ClassicalHead):
             random_state=self.random_state,
         ).fit(X, codes, sample_weight=weights)
         trees = [member.tree_ for member in forest.estimators_]
-        return flatten(trees, [tree.value[:, 0] for tree in trees])
+        return flatten(trees, [tree.value[:, 0] for tree in trees], len(X) > ROWS_PER_TREE)
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         return np.log(sum_of_leaves(state, X) + 0.5)  # half a vote each keeps them finite
+
+    @property
+    def note(self) -> str:
+        return sampling_note(self.state_)
 
 
 class GradientBoosting(BoostedHead):
@@ -105,7 +114,11 @@ class GradientBoosting(BoostedHead):
         steps = self.rate * np.eye(model.n_trees_per_iteration_)
         trees = [member.tree_ for member in model.estimators_.ravel()]
         values = [tree.value[:, 0] * steps[i % len(steps)] for i, tree in enumerate(trees)]
-        return flatten(trees, values)
+        return flatten(trees, values, model.subsample < 0.5)
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         return per_class(sum_of_leaves(state, X))
+
+    @property
+    def note(self) -> str:
+        return sampling_note(self.state_)
