@@ -34,9 +34,13 @@ class ClassicalHead(Head):
         rng = np.random.default_rng(self.random_state)
         members = [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
         offsets = self.lift * np.log([weights[rows[0]] for rows in members])
-        if offsets.any():
+        if np.ptp(offsets) > 0:
             rows = np.concatenate([rng.choice(rows, ROWS_CHECKED) for rows in members])
-            error = np.mean(self._scores(state, X[rows]).argmax(axis=1) != codes[rows])
+            scores = self._scores(state, X[rows])
+            error = np.mean(scores.argmax(axis=1) != codes[rows])
+            # A heavily penalised head has small logits, which the offsets must not swamp.
+            margin = np.median(np.diff(np.sort(scores))[:, -1])
+            offsets *= min(1, margin / 2 / np.ptp(offsets))
             offsets *= max(0, 1 - error / UNSEPARATED_ERROR)
         return state | {"offsets": offsets}
 

@@ -97,7 +97,7 @@ class RandomForest(ClassicalHead):
 class GradientBoosting(BoostedHead):
     name = "gradient-boosting"
     summary = "scikit-learn's boosted trees"
-    lift = 2.5
+    lift = 2.0
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         model = GradientBoostingClassifier(
@@ -105,7 +105,8 @@ class GradientBoosting(BoostedHead):
             learning_rate=self.rate,
             max_depth=self.depth,
             max_features="sqrt",
-            min_weight_fraction_leaf=0.03,  # these trees have no other brake on a leaf's value
+            # These trees have no other brake on memorising the rows of a rare class.
+            min_samples_leaf=int(np.clip(len(X) // 10, 1, 30)),
             subsample=min(0.5, ROWS_PER_TREE / len(X)),
             init="zero",
             random_state=self.random_state,
