@@ -16,7 +16,7 @@ class CDAE(NeuralHead):
     name = "cdae"
     summary = "Convolutional denoising autoencoder along the feature vector, then fine-tuning"
     space: ClassVar[Space] = {
-        "channels": Integer(4, 12, log=True),
+        "channels": Integer(4, 8, log=True),
         "noise": Real(0.05, 0.5),
         "rate": Real(3e-4, 1e-2, log=True),
         "dropout": Real(0, 0.6),
@@ -30,7 +30,7 @@ class CDAE(NeuralHead):
         rate: float = 2e-3,
         dropout: float = 0.2,
         pretrain_epochs: int = 3,
-        epochs: int = 8,
+        epochs: int = 14,
         batch_size: int = 32,
         class_weight: str | None = "balanced",
         random_state: int | None = 0,

@@ -91,7 +91,7 @@ def classify(
     mean, size = sample.mean(dim=0), sample.shape[1]
     last = Layer(mean.new_zeros(size, trainer.n_classes), mean.new_zeros(trainer.n_classes))
     # Adam moves every weight alike, so without this a longer code would take larger steps.
-    gain = min(1, LOGIT_GAIN / math.sqrt(size))
+    gain = LOGIT_GAIN / math.sqrt(size)
 
     def logits(rows: Tensor) -> Tensor:
         return gain * last(trainer.drop(flat_code(encoder, rows) - mean, dropout))

@@ -20,7 +20,7 @@ class DSSAE(SigmoidHead):
         "sparsity": Real(0.05, 0.4),
         "sparsity_penalty": Real(0.01, 3, log=True),
         "weight_penalty": Real(1e-6, 1e-3, log=True),
-        "classifier_penalty": Real(0.3, 10, log=True),
+        "classifier_penalty": Real(0.5, 15, log=True),
     }
 
     def __init__(
@@ -32,7 +32,7 @@ class DSSAE(SigmoidHead):
         sparsity: float = 0.3,
         sparsity_penalty: float = 0.1,
         weight_penalty: float = 1e-4,
-        classifier_penalty: float = 2.0,
+        classifier_penalty: float = 5.0,
         pretrain_epochs: int = 15,
         epochs: int = 40,
         class_weight: str | None = "balanced",
@@ -52,12 +52,13 @@ class DSSAE(SigmoidHead):
         self.random_state = random_state
 
     def _train(self, trainer: "Trainer") -> list["Layer"]:
-        from featurebank.classify.heads.neural.sparse_autoencoder import classify, pretrain
+        from featurebank.classify.heads.neural.sparse_autoencoder import classify, pretrain, soften
 
         rho, cs, cw = self.sparsity, self.sparsity_penalty, self.weight_penalty
         encoders, codes = [], trainer.rows
         for width in (self.width_1, self.width_2, self.width_3, self.width_4):
-            encoders.append(pretrain(trainer, codes, width, rho, cs, cw, self.pretrain_epochs))
+            encoder = pretrain(trainer, codes, width, rho, cs, cw, self.pretrain_epochs)
+            encoders.append(soften(encoder, codes))
             codes = encoders[-1](codes).sigmoid()
         penalty = self.classifier_penalty
         last = [trainer.dense_layer(self.width_4, trainer.n_classes)]

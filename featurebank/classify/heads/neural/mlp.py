@@ -20,7 +20,7 @@ class MLP(NeuralHead):
     space: ClassVar[Space] = {
         "layers": Choice((1, 2)),
         "width": Integer(16, 512, log=True),
-        "rate": Real(3e-4, 3e-2, log=True),
+        "rate": Real(2e-4, 1e-2, log=True),
         "dropout": Real(0, 0.6),
     }
 

@@ -46,6 +46,16 @@ def pretrain(
     return Layer(weights, bias - mean @ weights)
 
 
+def soften(encoder: Layer, x: Tensor) -> Layer:
+    """Scale down each unit whose input to the sigmoid has a deviation above 0.5.
+
+    On wide tables, pretraining drives the codes to 0 and 1, where no gradient gets through.
+    """
+    inputs = encoder(x)
+    scale, mean = 0.5 / inputs.std(dim=0).clamp(min=0.5), inputs.mean(dim=0)
+    return Layer(encoder.weights * scale, (encoder.bias - mean) * scale + mean)
+
+
 def classify(
     trainer: Trainer, layers: list[Layer], x: Tensor, penalty: float, iterations: int, record: bool
 ) -> list[Layer]:
