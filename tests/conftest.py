@@ -16,3 +16,11 @@ def shared():
         reason = "the public test data is not at ../shared/data"
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Compiled networks go to a scratch folder, not to the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEATUREBANK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

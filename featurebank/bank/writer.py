@@ -48,8 +48,8 @@ def write_bank(
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
         file.attrs.update(groups_from=index.groups_from, shard=index.shard)
         file.create_group("features", track_order=True)
-        for name, values in index.samples.items():
-            _write_texts(file, f"samples/{name}", values)
+        for name, column in index.samples.items():
+            _write_texts(file, f"samples/{name}", column)
         _write_texts(file, "columns/names", list(index.columns))
         _write_texts(file, "columns/values", list(index.columns.values()))
         _write_texts(file, "skipped/id", list(index.skipped))

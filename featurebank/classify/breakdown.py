@@ -49,7 +49,7 @@ class Answered:
         patients = self.cohort.patients[self.rows]
         labels = pd.Series(self.y).groupby(patients)
         single = (labels.nunique() == 1) & (labels.nunique().index != "")
-        if not single.any():
+        if labels.first()[single].nunique() < 2:
             return None
         predicted, probabilities = self.answers
         one_hot = np.eye(probabilities.shape[1])[predicted]

@@ -93,8 +93,10 @@ def pipelines(
 ) -> list[Pipeline]:
     fixed = fixed_params(options, heads)
     made = []
-    for choice in product(*map(dict.fromkeys, (features, options.select, options.balance, heads))):
-        plain = pipeline(*choice, options)
+    for name, select, balance, head in dict.fromkeys(
+        product(features, options.select, options.balance, heads)
+    ):
+        plain = pipeline(name, select, balance, head, options)
         own = {k: v for k, v in fixed.items() if k in HEADS[plain.head]().get_params()}
         made.append(replace(plain, params={**plain.params, **own}))
     return made

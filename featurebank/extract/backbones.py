@@ -1,6 +1,7 @@
 """The networks that can be asked for by name. To add one, add a line to BACKBONES."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from featurebank.errors import UsageError, look_up
 
@@ -56,7 +57,7 @@ def find_backbone(name: str) -> Backbone:
 
     model = name.removeprefix("timm:")
     try:
-        config = timm.get_pretrained_cfg(model, allow_unregistered=False)
+        config: Any = timm.get_pretrained_cfg(model, allow_unregistered=False)
     except RuntimeError:
         raise UsageError(f"timm has no model '{model}'; see timm.list_pretrained().") from None
     return Backbone(

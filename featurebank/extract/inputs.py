@@ -20,11 +20,10 @@ def resized(frame: Frame, size: int, crop: bool) -> Frame:
     pixels = Image.fromarray(frame.pixels).resize((size, size), Image.Resampling.BICUBIC)
     if frame.mask is None:
         return Frame(np.asarray(pixels))
-    cover = Image.fromarray(frame.mask.astype(np.float32)).resize(
-        (size, size), Image.Resampling.BOX
-    )
+    outline = Image.fromarray(frame.mask.astype(np.float32))
+    cover = np.asarray(outline.resize((size, size), Image.Resampling.BOX))
     # A region smaller than a new pixel must not vanish.
-    return Frame(np.asarray(pixels), np.asarray(cover) >= np.max(cover) / 2)
+    return Frame(np.asarray(pixels), cover >= cover.max() / 2)
 
 
 def network_image(frame: Frame) -> np.ndarray:
@@ -38,13 +37,13 @@ def texture_names(settings: Texture) -> tuple[str, ...]:
 
 def prepare(frame: Frame, spec: FeatureSpec, seed: int) -> np.ndarray:
     """Images for a network, or finished texture features: the frame's, then each copy's."""
-    plain = resized(frame, spec.size, crop=spec.network is not None)
+    # Filters come first: augmentation would move the labels that one of them removes.
+    plain = apply_filters(resized(frame, spec.size, crop=spec.network is not None), spec.filters)
     versions = [plain, *(augmented(plain, seed + copy) for copy in range(spec.augment))]
-    filtered = [apply_filters(version, spec.filters) for version in versions]
     if spec.texture is None:
-        return np.stack([network_image(version) for version in filtered])
+        return np.stack([network_image(version) for version in versions])
     columns = [texture.NAMES.index(name) for name in texture_names(spec.texture)]
-    return np.stack([texture.texture_features(f, spec.texture)[columns] for f in filtered])
+    return np.stack([texture.texture_features(f, spec.texture)[columns] for f in versions])
 
 
 def probe_input(spec: FeatureSpec) -> np.ndarray:

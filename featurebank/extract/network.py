@@ -1,6 +1,7 @@
 """A backbone as a torch module, from uint8 images to the blocks of its read-out."""
 
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import timm
@@ -54,7 +55,7 @@ def _four_blocks(depth: int) -> list[int]:
     return sorted({max(0, depth * quarter // 4 - 1) for quarter in (1, 2, 3, 4)})
 
 
-def _embed_timm(model: nn.Module, x: Tensor, depths: bool) -> tuple[Tensor, list[Tensor]]:
+def _embed_timm(model: Any, x: Tensor, depths: bool) -> tuple[Tensor, list[Tensor]]:
     if not depths:
         return model.forward_head(model.forward_features(x), pre_logits=True), []
     if len({stage["reduction"] for stage in model.feature_info}) == 1:  # a plain transformer
@@ -65,7 +66,7 @@ def _embed_timm(model: nn.Module, x: Tensor, depths: bool) -> tuple[Tensor, list
     return model.forward_head(last, pre_logits=True), stages
 
 
-def _embed_squeezenet(model: nn.Module, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+def _embed_squeezenet(model: Any, x: Tensor) -> tuple[Tensor, list[Tensor]]:
     stages = []
     for layer in model.features:
         if isinstance(layer, nn.MaxPool2d):
@@ -74,7 +75,7 @@ def _embed_squeezenet(model: nn.Module, x: Tensor) -> tuple[Tensor, list[Tensor]
     return x.mean((2, 3)), [*stages, x]
 
 
-def _embed_shufflenet(model: nn.Module, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+def _embed_shufflenet(model: Any, x: Tensor) -> tuple[Tensor, list[Tensor]]:
     stages = [model.conv1(x)]
     x = model.maxpool(stages[0])
     for stage in (model.stage2, model.stage3, model.stage4):
@@ -83,7 +84,7 @@ def _embed_shufflenet(model: nn.Module, x: Tensor) -> tuple[Tensor, list[Tensor]
     return model.conv5(x).mean((2, 3)), stages
 
 
-def _embed_vit(model: nn.Module, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+def _embed_vit(model: Any, x: Tensor) -> tuple[Tensor, list[Tensor]]:
     encoder = model.encoder
     patches = model.conv_proj(x).flatten(2).transpose(1, 2)
     x = torch.cat([model.class_token.expand(len(x), -1, -1), patches], 1) + encoder.pos_embedding
@@ -106,8 +107,10 @@ def bare_model(name: str, size: int) -> nn.Module:
     backbone = find_backbone(name)
     if backbone.library == "torchvision":
         return torchvision.models.get_model(name)
-    resized = timm.get_pretrained_cfg(backbone.tag).input_size[-1] != size
-    return timm.create_model(backbone.tag, **({"img_size": size} if resized else {}))
+    config: Any = timm.get_pretrained_cfg(backbone.tag)
+    if config.fixed_input_size and config.input_size[-1] != size:
+        return timm.create_model(backbone.tag, img_size=size)
+    return timm.create_model(backbone.tag)
 
 
 def build_reader(network: Network, size: int, weights: Path) -> Reader:

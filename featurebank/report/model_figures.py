@@ -101,7 +101,9 @@ def feature_map(results: Results) -> Figure | None:
     classes = results.model.classes
     figure, axes = style.canvas(style.HALF, 3.7)
     dots = [
-        axes.scatter(*points[y == code].T, 14, color=colour, alpha=0.8, linewidths=0)
+        axes.scatter(
+            points[y == code, 0], points[y == code, 1], 14, color=colour, alpha=0.8, linewidths=0
+        )
         for code, colour in enumerate(style.colours(len(classes)))
     ]
     axes.set(xticks=[], yticks=[])

@@ -44,7 +44,7 @@ def write_report(results: Results, folder: Path, pictures: Pictures | None) -> N
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "score": lambda value, digits=3: "n/a" if pd.isna(value) else f"{value:.{digits}f}",
+        "score": wording.number,
         "metric": wording.metric_name,
         "sentence": wording.sentence_case,
     }

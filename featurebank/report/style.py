@@ -87,7 +87,7 @@ def heat_map(
     if max(shades.shape) > 40:
         return
     room = axes.get_figure(root=True).get_figwidth() * 9 / len(columns)  # type: ignore[union-attr]
-    slanted = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    slanted: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(
         np.arange(len(columns)) + 0.5, columns, **slanted if max(map(len, columns)) > room else {}
     )

@@ -8,6 +8,7 @@ from tabulate import tabulate
 
 from featurebank.classify.results import Results
 from featurebank.report import wording
+from featurebank.report.wording import number
 
 MOST_ROWS = 30
 WIDTH = 100
@@ -58,10 +59,6 @@ def _table(rows: list[list[Any]], headers: list[str], texts: int) -> str:
     return tabulate(rows, headers, colalign=aligned, disable_numparse=True)
 
 
-def _number(value: float, digits: int = 3) -> str:
-    return "-" if pd.isna(value) else f"{value:.{digits}f}"
-
-
 def _leaderboard(table: pd.DataFrame, metric: str, folds: str) -> str:
     steps = [s for s in ("features", "select", "balance", "head", "optimizer") if s in table]
     steps = [step for step in steps if (table[step] != "none").any()]
@@ -71,9 +68,9 @@ def _leaderboard(table: pd.DataFrame, metric: str, folds: str) -> str:
     rows = [
         ["*" if row["saved"] else "=" * row["tied_with_best"]]
         + [row[step] for step in steps]
-        + [_number(row["n_features"], 0)]
-        + [_number(row[name]) for name in scores]
-        + [_number(row[name], 2) for name in times]
+        + [number(row["n_features"], 0)]
+        + [number(row[name]) for name in scores]
+        + [number(row[name], 2) for name in times]
         for _, row in shown.iterrows()
     ]
     headers = [
@@ -97,8 +94,8 @@ def _breakdown(column: str, parts: dict[str, Any], metric: str) -> str:
         [
             value,
             part["n"],
-            _number(part["value"]),
-            f"{_number(part['low'])} to {_number(part['high'])}",
+            number(part["value"]),
+            f"{number(part['low'])} to {number(part['high'])}",
         ]
         for value, part in parts.items()
     ]

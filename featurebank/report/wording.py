@@ -2,11 +2,17 @@
 
 from typing import Any
 
+import pandas as pd
+
 METRIC_NAMES = {"auc": "AUC", "f1": "F1", "mcc": "MCC", "gmean": "G-mean", "recall": "sensitivity"}
 
 
 def metric_name(metric: str) -> str:
     return METRIC_NAMES.get(metric, metric.replace("_", " "))
+
+
+def number(value: float, digits: int = 3) -> str:
+    return "-" if pd.isna(value) else f"{value:.{digits}f}"
 
 
 def sentence_case(text: str) -> str:

@@ -78,7 +78,8 @@ def demo(output: PathLike | None = None, **options: Any) -> Results:
     check_free(folder, overwrite)
     write_phantoms(folder / "phantoms")
     shown = {} if options.get("backbone") or options.get("texture") else DEMO_FEATURES
-    return run_recipe(folder / "phantoms", folder, **{"thumbnails": True} | options | shown)
+    options = {"thumbnails": True} | options | shown
+    return run_recipe(folder / "phantoms", folder, **options)
 
 
 def _overridden(recipe: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

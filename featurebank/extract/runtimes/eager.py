@@ -39,7 +39,7 @@ class _Lane:
         self.batch_size = 256 if self.cuda else 32
         self.widths: list[int] = []
         if self.cuda:
-            self.reader.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.reader.to(memory_format=torch.channels_last)
             self.uploads = torch.cuda.Stream(device)
 
     def start(self, images: np.ndarray) -> Pending:

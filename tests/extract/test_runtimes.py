@@ -1,0 +1,59 @@
+"""The torch path, on whatever devices there are: always the CPU, and CUDA or MPS if present."""
+
+import numpy as np
+import pytest
+import torch
+
+from featurebank import FeaturebankError
+from featurebank.extract.backbones import IMAGENET
+from featurebank.extract.network import build_reader
+from featurebank.extract.runtimes import choose_devices, open_runtime
+from featurebank.extract.runtimes.eager import TorchRuntime
+from featurebank.extract.weights import weights_file
+from featurebank.options import RuntimeOptions
+from featurebank.spec import Network
+
+IMAGES = np.random.default_rng(0).integers(0, 256, (7, 64, 64, 3), np.uint8)
+
+
+@pytest.mark.parametrize("devices", [choose_devices("auto"), ["cpu", "cpu"]])
+@pytest.mark.parametrize(
+    ("precision", "least"), [("fp32", 0.9999), ("fp16", 0.999), ("bf16", 0.99)]
+)
+def test_torch_agrees_with_the_compiled_runtime(devices, precision, least):
+    network = Network("resnet18", "depths", "resnet18.a1_in1k", "", *IMAGENET)
+    weights = weights_file("resnet18", None)
+    expected = open_runtime(network, 64, weights, RuntimeOptions(device="cpu")).start(IMAGES[:3])()
+    runtime = TorchRuntime(build_reader(network, 64, weights), devices, precision)
+    features = runtime.start(IMAGES[:3])()
+    similarity = torch.cosine_similarity(torch.tensor(features), torch.tensor(expected))
+    assert similarity.min() > least
+    assert sum(runtime.widths) == 2560
+
+
+class Cramped(torch.nn.Module):
+    def __init__(self, room):
+        super().__init__()
+        self.room = room
+
+    def forward(self, images):
+        if len(images) > self.room:
+            raise torch.OutOfMemoryError
+        return (images.float().mean((1, 2)),)
+
+
+def test_the_batch_shrinks_until_it_fits():
+    features = TorchRuntime(Cramped(2), ["cpu"], "fp32").start(IMAGES)()
+    np.testing.assert_allclose(features, IMAGES.mean(axis=(1, 2)), rtol=1e-5)
+    with pytest.raises(FeaturebankError, match="--device cpu"):
+        TorchRuntime(Cramped(0), ["cpu"], "fp32").start(IMAGES)
+
+
+class Loud(torch.nn.Module):
+    def forward(self, images):
+        return ((images[:, 0, 0].float() @ torch.full((3, 1), 1000.0)).float(),)
+
+
+def test_rows_that_overflow_half_precision_are_done_again_in_full():
+    features = TorchRuntime(Loud(), ["cpu"], "fp16").start(IMAGES)()
+    np.testing.assert_allclose(features[:, 0], 1000 * IMAGES[:, 0, 0].sum(axis=1), rtol=1e-2)

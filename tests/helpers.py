@@ -1,0 +1,66 @@
+"""Generated data, and the command line as a real process."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from benchmarks.common import made_bank
+
+CLI = [sys.executable, str(Path(__file__).resolve().parents[1] / "cli.py")]
+GRAIN = {"coarse": 2.5, "fine": 0.6, "medium": 1.3}
+
+
+def cli(*arguments, status=0, **settings):
+    done = subprocess.run([*CLI, *map(str, arguments)], capture_output=True, text=True, **settings)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def grainy(kind, seed, shape=(48, 48)):
+    """Noise whose grain tells its class."""
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=shape), GRAIN[kind])
+    return (128 + 35 * noise / noise.std()).clip(0, 255).astype(np.uint8)
+
+
+def save(pixels, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+def class_folders(root, count=6, kinds=("coarse", "fine"), seed=0):
+    for code, kind in enumerate(kinds):
+        for number in range(count):
+            save(
+                grainy(kind, [seed, code, number]),
+                root / kind / f"p{code}x{number // 2}_{number}.png",
+            )
+    return root
+
+
+def blobs(path, counts=(40, 40), width=10, gap=3.0, seed=0, **described):
+    """A bank of Gaussian classes named a, b, c..., `gap` deviations apart in their first column."""
+    y = np.repeat(np.arange(len(counts)), counts)
+    values = np.random.default_rng(seed).normal(size=(len(y), width))
+    values[:, 0] += gap * y
+    return made_bank(path, values, [chr(97 + code) for code in y], **described)
+
+
+def assert_same_bank(first, second):
+    for name in ("id", "label", "group", "split", "content"):
+        assert first.index.samples[name].tolist() == second.index.samples[name].tolist()
+    assert first.sets.keys() == second.sets.keys()
+    for name, held in first.sets.items():
+        assert held.spec == second.sets[name].spec
+        np.testing.assert_array_equal(first.features(name), second.features(name))
+        if held.copies:
+            copies = [bank.features(name, augmented=True) for bank in (first, second)]
+            np.testing.assert_array_equal(*copies)
+    rows = np.arange(len(first.index))
+    for fact in ("samples/signature", "samples/pixel_hash", "samples/shape"):
+        np.testing.assert_array_equal(first.take(fact, rows), second.take(fact, rows))
