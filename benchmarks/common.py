@@ -16,6 +16,7 @@ from featurebank.files import cache_folder
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SETS = {
     "blood-cells": (DATA / "blood-cells" / "train", {}),
+    "blood-cells-test": (DATA / "blood-cells" / "test", {}),
     "breast-ultrasound": (DATA / "breast-ultrasound", {}),
     "chest-xray": (
         DATA / "chest-xray",

@@ -26,6 +26,7 @@ from featurebank.progress import progress_bar
 from featurebank.versions import code_version
 
 T = TypeVar("T")
+WORKERS_BYTES = 8 << 30
 
 log = logging.getLogger(__name__)
 
@@ -171,8 +172,14 @@ def evaluating(
         if options.cluster:
             workers = ClusterWorkers(stack.enter_context(connected(options.cluster)))
         else:
-            workers = LocalWorkers(options.jobs or joblib.cpu_count(), scratch)
+            workers = LocalWorkers(options.jobs or _default_jobs(bank), scratch)
         yield Evaluator(bank, cohort, options, workers, journal)
+
+
+def _default_jobs(bank: Bank) -> int:
+    """Every worker holds a fold, so a large bank does not get all the cores of a large machine."""
+    widest = max(len(held.names) * (1 + held.copies) for held in bank.sets.values())
+    return min(joblib.cpu_count(), max(2, WORKERS_BYTES // (4 * widest * len(bank.index))))
 
 
 def _digest(*parts: str | np.ndarray) -> str:

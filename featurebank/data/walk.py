@@ -44,7 +44,7 @@ def walk(root: Path, include: Sequence[str]) -> Listing:
             listing.skipped.append((prefix[:-1] or ".", f"cannot be opened: {error.strerror}"))
             return
         names = {entry.name for entry in entries}
-        if prefix and (folder.name.endswith(".h5.work") or {"results.json", "model.fbm"} <= names):
+        if prefix and {"results.json", "duplicates.csv"} <= names:
             listing.left_out["featurebank's own output"].append(prefix[:-1])
             return
         for entry in entries:

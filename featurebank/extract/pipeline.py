@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -41,8 +41,9 @@ def compute_rows(
     else:
         workers = min(options.jobs or cpu_count(), len(exams))
         outcomes = _infer(in_processes(decode, exams, workers), extractors)
+    first = next(outcomes)  # loading the network should not count towards the rate
     with progress_bar("Extracting", len(jobs), "samples") as bar:
-        for outcome in outcomes:
+        for outcome in chain([first], outcomes):
             if options.strict and isinstance(outcome, Failure):
                 raise strict_error(outcome.id, outcome.reason)
             bar.update()

@@ -16,13 +16,13 @@ def masks(tree, **selection):
 
 def test_hidden_folders_strays_and_earlier_results_are_not_samples(tree):
     tree.add("a/1.png", "b/1.png", "a/notes.txt", "a/._1.png", "a/Thumbs.db", "DICOMDIR")
-    tree.add(".ipynb_checkpoints/1.png", "__MACOSX/a/1.png", "bank.h5.work/1.png")
-    found = tree.add("out/results.json", "out/model.fbm", "out/plots/roc.png").find()
+    tree.add(".ipynb_checkpoints/1.png", "__MACOSX/a/1.png", ".bank.h5.work/1.png")
+    found = tree.add("out/results.json", "out/duplicates.csv", "out/plots/roc.png").find()
     assert [(s.id, s.label) for s in found.samples] == [("a/1.png", "a"), ("b/1.png", "b")]
     assert {kind: len(ids) for kind, ids in found.left_out.items()} == {
-        "hidden and system files": 5,
+        "hidden and system files": 6,
         "other files": 1,
-        "featurebank's own output": 2,
+        "featurebank's own output": 1,
     }
 
 

@@ -1,0 +1,127 @@
+"""Metrics, calibration and the bootstrap, against scikit-learn and plain loops."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+from sklearn import metrics as reference
+
+from featurebank.classify import metrics
+from featurebank.classify.bootstrap import Bootstrap
+from featurebank.classify.rule import Target, fit_rule
+
+
+def noisy(y, classes, skill, rng):
+    probabilities = softmax(skill * np.eye(classes)[y] + rng.normal(size=(len(y), classes)), axis=1)
+    return probabilities.argmax(axis=1), probabilities.round(2)
+
+
+def test_the_worked_example():
+    y, predicted = (
+        np.repeat([1, 1, 0, 0], [40, 10, 5, 45]),
+        np.repeat([1, 0, 1, 0], [40, 10, 5, 45]),
+    )
+    scores = metrics.all_scores(y, predicted, np.eye(2)[predicted], ("no", "yes"))
+    expected = {"precision": 0.888889, "recall": 0.8, "specificity": 0.9, "f1": 0.842105}
+    expected |= {"gmean": 0.848528, "mcc": 0.703526, "one_vs_rest_accuracy": 0.85}
+    assert {name: scores["per_class"]["yes"][name] for name in expected} == pytest.approx(
+        expected, abs=1e-6
+    )
+    assert scores["accuracy"] == 0.85 and scores["confusion"] == [[45, 5], [10, 40]]
+    second = np.array([0.1, 0.4, 0.35, 0.8])
+    assert metrics.class_aucs(np.array([0, 0, 1, 1]), np.c_[1 - second, second])[1] == 0.75
+
+
+@given(st.integers(2, 5), st.integers(0, 999))
+def test_metrics_agree_with_scikit_learn(classes, seed):
+    rng = np.random.default_rng(seed)
+    y = np.r_[np.arange(classes), rng.integers(0, classes, 20)]
+    predicted, probabilities = noisy(y, classes, 0.5, rng)
+    macro = {"average": "macro", "zero_division": 0}
+    each = range(classes)
+    expected = {
+        "accuracy": reference.accuracy_score(y, predicted),
+        "balanced_accuracy": reference.balanced_accuracy_score(y, predicted),
+        "precision": reference.precision_score(y, predicted, **macro),
+        "f1": reference.f1_score(y, predicted, **macro),
+        "auc": np.mean([reference.roc_auc_score(y == c, probabilities[:, c]) for c in each]),
+        "mcc": np.mean([reference.matthews_corrcoef(y == c, predicted == c) for c in each]),
+        "one_vs_rest_accuracy": 1 - 2 * np.mean(y != predicted) / classes,
+    }
+    scores = metrics.all_scores(y, predicted, probabilities, tuple("abcde"[:classes]))
+    assert {name: scores[name] for name in expected} == pytest.approx(expected)
+
+
+def test_calibration_recovers_true_probabilities_and_keeps_the_decision():
+    rng = np.random.default_rng(0)
+    truth = softmax(2 * rng.normal(size=(6000, 3)) + [1.5, 0, -1], axis=1)
+    y = (rng.random((6000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    logits = 0.1 * (np.log(truth) + [-1, 0, 1])  # timid, and tilted towards the rare class
+    rule = fit_rule(logits, y, np.bincount(y) / len(y), None)
+    assert np.abs(rule.probabilities(logits) - truth).mean() < 0.01
+    assert metrics.calibration_error(y, rule.probabilities(logits)) < 0.03
+    assert metrics.calibration_error(y, softmax(logits, axis=1)) > 0.2
+    assert (rule.decide(logits) == logits.argmax(axis=1)).all()
+
+
+def test_a_few_flawless_rows_do_not_give_certainty():
+    y = np.repeat([0, 1], 5)
+    logits = 10.0 * np.eye(2)[y]
+    assert 0.9 < fit_rule(logits, y, np.array([0.5, 0.5]), None).probabilities(logits).max() < 0.99
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_threshold_reaches_its_share_on_new_rows(code):
+    rng = np.random.default_rng(code)
+    y = rng.integers(0, 2, 8000)
+    logits = np.eye(2)[y] + rng.normal(size=(8000, 2))
+    rule = fit_rule(logits[:4000], y[:4000], np.array([0.5, 0.5]), Target(code, 0.95))
+    assert np.mean(rule.decide(logits[4000:])[y[4000:] == code] == code) == pytest.approx(
+        0.95, abs=0.015
+    )
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "auc"])
+def test_the_interval_resamples_patients(metric):
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 80)
+    predicted, probabilities = noisy(y, 2, 1, rng)
+    draws = [rng.integers(0, 80, 80) for _ in range(400)]
+    plain = [metrics.score(metric, y[d], predicted[d], probabilities[d]) for d in draws]
+    rows = np.repeat(np.arange(80), 10)  # ten images a patient add nothing
+    interval = Bootstrap(metric, y[rows], rows, 0).interval((predicted[rows], probabilities[rows]))
+    assert [interval.low, interval.high] == pytest.approx(
+        np.quantile(plain, [0.025, 0.975]), abs=0.025
+    )
+
+
+def test_the_best_of_many_coin_tosses_is_corrected_towards_chance():
+    plain, corrected = [], []
+    for seed in range(15):
+        rng, y = np.random.default_rng(seed), np.repeat([0, 1], 50)
+        candidates = [noisy(y, 2, 0, rng) for _ in range(40)]
+        scores = [np.mean(predicted == y) for predicted, _ in candidates]
+        plain.append(max(scores))
+        corrected.append(
+            Bootstrap("accuracy", y, np.arange(100), 0)
+            .corrected(candidates, np.argmax(scores))
+            .value
+        )
+    assert np.mean(plain) > 0.59 and np.mean(corrected) == pytest.approx(0.5, abs=0.025)
+
+
+def test_equals_are_tied_and_a_poor_candidate_is_not():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 400)
+    candidates = [noisy(y, 2, skill, rng) for skill in (2, 2, 2, 2, 0.5)]
+    tied = Bootstrap("accuracy", y, np.arange(400), 0).could_be_best([*candidates, candidates[0]])
+    assert tied.tolist() == [True, True, True, True, False, True]
+
+
+@pytest.mark.parametrize(("patients", "low"), [(4, 0.398), (30, 0.884)])
+def test_a_flawless_run_has_clopper_and_pearsons_interval(patients, low):
+    units = np.repeat(np.arange(patients), 20)
+    y = units % 2
+    interval = Bootstrap("balanced_accuracy", y, units, 0).interval((y, np.eye(2)[y]))
+    assert (interval.value, interval.low) == pytest.approx((1, low), abs=1e-3)

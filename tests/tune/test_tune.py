@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import featurebank
+from benchmarks.common import made_bank
+from featurebank import UsageError, extract_features
+from featurebank.classify import steps, workers
+from featurebank.classify.heads import HEADS
+from featurebank.classify.space import Real, decode, encode
+from featurebank.tune.objectives import Validation, find_objective
+from tests.helpers import blobs, grainy, save
+
+
+@pytest.fixture
+def tune(tmp_path):
+    def run(bank, head="svm", **options):
+        defaults = {"no_report": True, "overwrite": True, "budget": 8, "folds": 3, "jobs": 2}
+        return featurebank.tune_head(bank, head, tmp_path / "out", **defaults | options)
+
+    return run
+
+
+@pytest.mark.parametrize("name", HEADS)
+def test_a_heads_defaults_are_a_point_of_its_space(name):
+    space, defaults = HEADS[name].space, HEADS[name]().get_params()
+    assert decode(space, encode(space, defaults)) == {key: defaults[key] for key in space}
+
+
+def test_the_papers_objectives():
+    y = np.repeat([0, 1], 5)
+    logits = np.eye(2)[[0] * 5 + [1] * 4 + [0]]
+    validation = Validation(y, logits, size=0.5)
+    loss = (9 * np.log1p(np.exp(-1)) + np.log1p(np.e)) / 10
+    assert find_objective("loss-error-size")(validation) == pytest.approx(0.5 * loss + 0.07 + 0.1)
+    assert find_objective("error")(validation) == pytest.approx(0.1)
+    assert find_objective("precision")(validation) == pytest.approx(1 - (5 / 6 + 1) / 2)
+    assert find_objective("accuracy-precision")(Validation(y, logits, positive=1)) == pytest.approx(
+        0.1
+    )
+    # A class that is never predicted has precision 0.
+    assert find_objective("precision")(Validation(y, np.eye(2)[0 * y])) == 0.75
+
+
+def test_tuning_finds_what_the_defaults_miss(tune, tmp_path):
+    points = np.random.default_rng(0).uniform(0, 4, (400, 2))
+    chessboard = made_bank(tmp_path / "b.h5", points, points.astype(int).sum(axis=1) % 2)
+    results = tune(chessboard, optimizer="grey-wolf,tpe", budget=16)
+    scores = results.leaderboard.set_index("optimizer")["balanced_accuracy"]
+    assert set(scores.index) == {"defaults", "grey-wolf", "tpe", "random"}
+    assert scores.max() > scores["defaults"] + 0.15
+
+    trials = pd.read_csv(results.folder / "trials.csv")
+    assert list(trials)[:6] == ["optimizer", "fold", "objective", "kernel", "C", "gamma"]
+    searches = trials.groupby(["optimizer", "fold"])
+    assert searches.ngroups == 3 * 4 and set(searches.size()) == {16}
+    assert set(searches.first()["C"]) == {HEADS["svm"]().C}
+    last = searches.get_group((scores.index[0], "final"))
+    best = last.loc[last["objective"].idxmin()]
+    assert (results.model.head.C, results.model.head.gamma) == (best["C"], best["gamma"])
+
+
+def test_the_answer_does_not_depend_on_jobs(tune, tmp_path):
+    bank = blobs(tmp_path / "b.h5", gap=1)
+    one, two = (tune(bank, jobs=jobs, select="elasticnet", balance="smote") for jobs in (1, 2))
+    pd.testing.assert_frame_equal(one.trials, two.trials)
+    pd.testing.assert_frame_equal(one.predictions, two.predictions)
+    assert not one.trials.equals(tune(bank, seed=1, select="elasticnet", balance="smote").trials)
+
+
+def test_nothing_is_prepared_or_fitted_twice(tune, tmp_path, monkeypatch):
+    done, run = [], workers.LocalWorkers.run
+    monkeypatch.setattr(
+        workers.LocalWorkers,
+        "run",
+        lambda self, calls: done.extend(calls.values()) or run(self, calls),
+    )
+    trials = tune(blobs(tmp_path / "b.h5"), params="C=1,gamma=1", budget=10).trials
+    assert set(trials["kernel"]) == {"rbf", "linear"} and len(trials) == 80
+    assert sum(function is steps.prepare for function, _ in done) == 4 * 3 + 4
+    assert sum(function is steps.fit for function, _ in done) <= 2 * (4 * 3 + 3) + 1
+
+
+def test_a_failing_candidate_ranks_last(tune, tmp_path, monkeypatch):
+    monkeypatch.setitem(HEADS["logistic"].space, "C", Real(-1, 1))
+    results = tune(blobs(tmp_path / "b.h5"), "logistic")
+    assert (np.isinf(results.trials["objective"]) == (results.trials["C"] <= 0)).all()
+    assert (results.trials["C"] <= 0).any() and results.model.head.C > 0
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_tuning_on_noise_scores_at_chance(grouped, tune, tmp_path):
+    rng, patient = np.random.default_rng(0), np.arange(400) // (3 if grouped else 1)
+    values = rng.normal(size=(400, 50))[patient] + 0.1 * rng.normal(size=(400, 50))
+    results = tune(made_bank(tmp_path / "b.h5", values, patient % 2, patient if grouped else None))
+    assert abs(results.estimate.value - 0.5) < 0.1
+    assert results.trials["objective"].min() > 0.33  # inner folds leak no more than outer ones
+
+
+@pytest.mark.parametrize("pattern", [None, r"p(\d+)_"])
+def test_augmented_copies_of_noise_score_at_chance(pattern, tune, tmp_path):
+    rng = np.random.default_rng(0)
+    for patient in range(60 if pattern else 120):
+        gain, kind = rng.uniform(0.3, 1), rng.choice(["fine", "medium", "coarse"])
+        for image in range(2 if pattern else 1):
+            pixels = (gain * grainy(kind, [patient, image])).astype(np.uint8)
+            save(pixels, tmp_path / "data" / "xy"[patient % 2] / f"p{patient}_{image}.png")
+    bank = extract_features(
+        tmp_path / "data", tmp_path / "b.h5", texture="glcm", augment=2, group_pattern=pattern
+    )
+    results = tune(bank)
+    assert len(results.predictions) == 120 and abs(results.estimate.value - 0.5) < 0.13
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"optimizer": "gray-wolf"}, "Did you mean 'grey-wolf'"),
+        ({"objective": "loss-error-size"}, "--head mlp"),
+        ({"head": None}, "Name one head"),
+        ({"head": "logistic", "params": "C=1"}, "fixes all"),
+    ],
+)
+def test_wrong_options_are_named(options, message, tune, tmp_path):
+    with pytest.raises(UsageError, match=message):
+        tune(blobs(tmp_path / "b.h5"), **options)

@@ -1,0 +1,69 @@
+import pytest
+import torch
+
+from featurebank import FeaturebankError, UsageError, predict, run_recipe
+from featurebank.extract.backbones import BACKBONES
+from featurebank.extract.network import bare_model
+from featurebank.recipes import RECIPES, load_recipe
+from tests import exams
+from tests.helpers import class_folders
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_each_recipe_runs_and_its_model_predicts(name, tmp_path):
+    """With a search and a training too short to be useful; docs/recipes.md has the full runs."""
+    recipe, data, options, weights = RECIPES[name].options, tmp_path / "data", {}, None
+    if name == "acl":
+        exams.mrnet(data, train=12, valid=2, slices=2)
+        options = {"labels": sorted(data.glob("*.csv")), "frames": 1, "backbone": "resnet18"}
+    elif name == "fetal-heart":
+        exams.clips(data, frames=2)
+    else:
+        class_folders(data, count=8)
+        backbone = "squeezenet1_1" if name == "meniscus" else recipe["backbone"]
+        torch.manual_seed(0)
+        torch.save(
+            bare_model(backbone, BACKBONES[backbone].size).state_dict(),
+            weights := tmp_path / "w.pt",
+        )
+        options = {"backbone": backbone}
+    if "head" in recipe:
+        options |= {
+            "budget": 2,
+            "params": "epochs=2" + ",pretrain_epochs=1" * (recipe["head"] != "mlp"),
+        }
+    results = run_recipe(
+        data, tmp_path / "out", name, weights=weights, folds=2, no_report=True, jobs=2, **options
+    )
+
+    board, head = results.leaderboard, recipe.get("head", recipe.get("heads"))
+    assert board["balanced_accuracy"].notna().all() and results.model.description.head == head
+    assert board.query("head != @head")[["select", "balance", "head"]].values.tolist() == [
+        ["none", "none", "logistic"]
+    ]
+    assert set(predict(tmp_path / "out", data, weights=weights)["predicted"]) <= set(
+        results.model.classes
+    )
+
+
+def test_options_override_a_users_own_recipe(tmp_path):
+    (file := tmp_path / "mine.toml").write_text(
+        RECIPES["fetal-heart"].text.replace("folds = 5", "folds = 2")
+    )
+    data = class_folders(tmp_path / "data")
+    summary = run_recipe(data, tmp_path / "out", file, heads="svm", no_report=True, jobs=2).summary
+    assert summary["chosen"]["head"] == "svm" and len(summary["folds"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "message"),
+    [
+        ('backbon = "resnet18"', UsageError, "Did you mean 'backbone'"),
+        ('budget = "many"', UsageError, "--budget cannot be 'many'"),
+        ("head = svm", FeaturebankError, "line 1"),
+    ],
+)
+def test_a_mistake_in_a_recipe_is_named(text, error, message, tmp_path):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(error, match=message):
+        load_recipe(tmp_path / "mine.toml")
