@@ -32,6 +32,7 @@ from featurebank.commands import main
 
 featurebank.extract.pieces.PIECE_ROWS = 10
 fatal = sys.argv.pop(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell switches it off
 
 def audit(event, arguments):
     if event == fatal == "os.rename" and str(arguments[1]).endswith("bank.h5"):

@@ -2,10 +2,11 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 # A core each: together the workers keep to --jobs, and their sums do not depend on it.
 ONE_THREAD = {
@@ -26,6 +27,8 @@ def new_pool(jobs: int, idle_seconds: float | None = None) -> ProcessPoolExecuto
 def _serve(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # loky restarts a worker that has grown by 300 MB, which importing torch does by itself.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -1,5 +1,7 @@
 """Writing a bank. It is always written whole, under another name, and then renamed."""
 
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -76,10 +78,15 @@ def write_bank(
 
 @contextmanager
 def _creating(path: Path) -> Iterator[h5py.File]:
-    # Through a Python file, a full disk is an ordinary OSError, and HDF5 takes no lock.
-    # The 1.8 format is the oldest with checksums on its own structures.
-    with path.open("w+b") as stream, h5py.File(stream, "w", libver=("v108", "v108")) as file:
-        yield file
+    # The 1.8 format is the oldest with checksums on its own structures. With no chunk cache, a
+    # full disk fails the write itself, and not a later clean-up whose error h5py would swallow.
+    try:
+        with h5py.File(path, "w", libver=("v108", "v108"), locking=False, rdcc_nbytes=0) as file:
+            yield file
+    except (OSError, RuntimeError) as error:
+        if cause := re.search(r"errno = (\d+)", f"{error} {error.__context__}"):
+            raise OSError(int(cause[1]), os.strerror(int(cause[1])), str(path)) from error
+        raise
 
 
 def _write(group: h5py.Group, name: str, array: np.ndarray | Gathered) -> None:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,7 @@ def fit(
     rows, y = _training_rows(
         matrix, train, prepared.transform, prepared.synthetic[extra], prepared.synthetic_y[extra]
     )
+    _warm_up(head_name)
     with _notes() as notes:
         head = HEADS[head_name](**params)
         start = time.perf_counter()
@@ -113,6 +115,15 @@ def fit(
         tuple(filter(None, notes)),
         {} if len(held_out) else head.state_,
     )
+
+
+@cache
+def _warm_up(head_name: str) -> None:
+    """A first fit loads the head's library, and those seconds are not the head's own."""
+    head = HEADS[head_name]()
+    brief = {name: 1 for name in head.get_params() if name.endswith(("epochs", "trees"))}
+    with _notes():
+        head.set_params(**brief).fit(np.eye(8), np.arange(8) % 2)
 
 
 def _training_rows(

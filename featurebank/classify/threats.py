@@ -90,9 +90,9 @@ def threats(
         found.append(f"Too few {unit} were scored to support a claim about: {some(few, 8)}.")
     clusters = duplicates[duplicates["conflict"]].groupby("cluster")["id"]
     if len(clusters):
-        examples = some((" = ".join(ids.iloc[:3]) for _, ids in clusters), 3)
+        _, example = next(iter(clusters))
         found.append(
-            f"Copies of one image carry different labels in {len(clusters)} of the clusters in "
-            f"duplicates.csv: {examples}."
+            f"Copies of one image carry different labels, such as {some(example, 3)}. "
+            f"duplicates.csv marks every such cluster ({len(clusters)})."
         )
     return found

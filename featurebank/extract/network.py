@@ -1,5 +1,6 @@
 """A backbone as a torch module, from uint8 images to the blocks of its read-out."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from featurebank.errors import FeaturebankError, some
-from featurebank.extract.backbones import find_backbone
+from featurebank.extract.backbones import BACKBONES, find_backbone
 from featurebank.spec import Network
 
 
@@ -113,10 +114,18 @@ def bare_model(name: str, size: int) -> nn.Module:
     return timm.create_model(backbone.tag)
 
 
+def _empty_model(name: str, size: int) -> nn.Module:
+    """Skips drawing random weights, which takes seconds, where a file will supply every value."""
+    if name in BACKBONES:  # others may compute buffers of their own as they are built
+        with torch.device("meta"):
+            return bare_model(name, size).to_empty(device="cpu")
+    with torch.random.fork_rng(devices=[]):
+        return bare_model(name, size)
+
+
 def build_reader(network: Network, size: int, weights: Path) -> Reader:
     state = _read_state(weights)
-    with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
-        model = bare_model(network.backbone, size)
+    model = _empty_model(network.backbone, size)
     if network.readout == "depths" and not (
         type(model) in TORCHVISION_EMBEDDERS or hasattr(model, "forward_intermediates")
     ):
@@ -159,13 +168,13 @@ def _load(model: nn.Module, state: dict[str, Tensor], network: Network, path: Pa
         if not k.startswith(unused) and "num_batches_tracked" not in k
     }
 
-    positions = state.get("pos_embed")
-    if isinstance(model, VisionTransformer) and positions is not None and positions.ndim == 3:
-        state["pos_embed"] = resample_abs_pos_embed(
-            positions,
-            new_size=model.patch_embed.grid_size,
-            num_prefix_tokens=0 if model.no_embed_class else model.num_prefix_tokens,
-        )
+    if isinstance(model, VisionTransformer):
+        with suppress(KeyError, RuntimeError, ValueError):  # a misfit is reported below
+            state["pos_embed"] = resample_abs_pos_embed(
+                state["pos_embed"],
+                new_size=model.patch_embed.grid_size,
+                num_prefix_tokens=0 if model.no_embed_class else model.num_prefix_tokens,
+            )
 
     misfits = {
         "lacks": needed.keys() - state.keys(),

@@ -107,7 +107,7 @@ def selection(results: Results) -> Figure | None:
         return None
     folds = len(summary["kept_per_fold"])
     counts = np.bincount(list(summary["folds_keeping"].values()), minlength=folds + 1)[1:]
-    figure, axes = style.canvas(style.HALF, 2.8, "Folds that kept the feature", "Features")
+    figure, axes = style.canvas(style.HALF, 3.9, "Folds that kept the feature", "Features")
     axes.bar_label(axes.bar(np.arange(folds) + 1, counts, color=style.ACCENT), padding=2)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))

@@ -28,7 +28,7 @@ def confusion(results: Results) -> Figure:
     names = [style.shortened(name, 18) for name in results.model.classes]
     side = style.HALF if len(names) <= 10 else style.FULL
     figure, axes = style.canvas(
-        side, side * (0.7 if len(names) < 4 else 0.92), "Predicted", "True class"
+        side, side * (0.85 if len(names) < 4 else 0.92), "Predicted", "True class"
     )
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     style.heat_map(axes, shares, np.where(counts > 0, counts.astype(str), "·"), names, names)
@@ -99,7 +99,8 @@ def feature_map(results: Results) -> Figure | None:
         reduced
     )
     classes = results.model.classes
-    figure, axes = style.canvas(style.HALF, 3.7)
+    shares_a_row = bool((results.summary.get("selection") or {}).get("folds_keeping"))
+    figure, axes = style.canvas(style.HALF if shares_a_row else style.FULL, 3.7)
     dots = [
         axes.scatter(
             points[y == code, 0], points[y == code, 1], 14, color=colour, alpha=0.8, linewidths=0

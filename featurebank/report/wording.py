@@ -75,7 +75,7 @@ def ties_text(summary: dict[str, Any]) -> str:
     if len(tied) < 2:
         return ""
     return (
-        f"{len(tied)} candidates cannot be told from the best. "
+        f"In all, {len(tied)} candidates could be the best. "
         f"The fastest of them is {summary['fastest_tied']}."
     )
 

@@ -1,9 +1,9 @@
 import json
 import os
-import signal
 import sqlite3
 import subprocess
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -312,7 +312,7 @@ def test_saved_work_is_not_served_for_other_data_or_settings(
     data, options, sweep, tmp_path, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(compare, "write_results", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        patch.setattr(compare, "write_results", Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             sweep(blobs(tmp_path / "b.h5", gap=1), select="pca")
     assert journalled(tmp_path / "out") == 12

@@ -48,8 +48,17 @@ def cosine(a, b):
 
 
 def seeded(name):
-    torch.manual_seed(0)
-    return bare_model(name, BACKBONES[name].size).eval()
+    """Random weights of unit gain: the libraries' own make the deepest networks chaotic."""
+    with torch.device("meta"):
+        model = bare_model(name, BACKBONES[name].size).to_empty(device="cpu").eval()
+    rng = np.random.default_rng(0)
+    for key, value in model.state_dict().items():
+        noise = torch.from_numpy(rng.random(value.numel(), np.float32)).view(value.shape).sub_(0.5)
+        if value.ndim > 1:
+            value.copy_(noise.mul_((12 / value[0].numel()) ** 0.5))
+        else:
+            value.copy_(noise / 10 + key.endswith(("weight", "running_var", "gamma")))
+    return model
 
 
 def plain_embedding(name, model, x):
@@ -90,7 +99,9 @@ def test_the_other_backbones_extract_from_a_file(name, picture, tmp_path):
         device="cpu",
     )
     expected = plain_embedding(name, model, tensor(picture, backbone.size, *backbone.statistics))
-    assert cosine(bank.features(f"{name}:final")[0].astype(float), expected.astype(float)) > 0.9999
+    np.testing.assert_allclose(
+        bank.features(f"{name}:final")[0], expected, atol=1e-3 * expected.std()
+    )
     assert "OpenVINO" in bank.sets[name].runtimes[0]
     assert len(bank.sets[name].names) == DEPTHS_WIDTHS.get(name, len(bank.sets[name].names))
 

@@ -75,10 +75,10 @@ def test_nothing_is_prepared_or_fitted_twice(tune, tmp_path, monkeypatch):
         "run",
         lambda self, calls: done.extend(calls.values()) or run(self, calls),
     )
-    trials = tune(blobs(tmp_path / "b.h5"), params="C=1,gamma=1", budget=10).trials
-    assert set(trials["kernel"]) == {"rbf", "linear"} and len(trials) == 80
-    assert sum(function is steps.prepare for function, _ in done) == 4 * 3 + 4
-    assert sum(function is steps.fit for function, _ in done) <= 2 * (4 * 3 + 3) + 1
+    trials = tune(blobs(tmp_path / "b.h5"), params="C=1,gamma=1", budget=10, folds=4).trials
+    assert set(trials["kernel"]) == {"rbf", "linear"} and len(trials) == 100
+    assert sum(function is steps.prepare for function, _ in done) == 5 * 3 + 5
+    assert sum(function is steps.fit for function, _ in done) <= 2 * (5 * 3 + 4) + 1
 
 
 def test_a_failing_candidate_ranks_last(tune, tmp_path, monkeypatch):

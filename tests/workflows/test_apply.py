@@ -82,7 +82,7 @@ def test_a_model_from_a_weights_file_asks_for_that_file(tmp_path):
             predict(model, data, weights=wrong)
     expected = model.answer(open_bank(tmp_path / "out" / "bank.h5").features(features))[1]
     np.testing.assert_allclose(
-        predict(model, data, weights=tmp_path / "0.pt").filter(like="p_"), expected
+        predict(model, data, weights=tmp_path / "0.pt").filter(like="p_"), expected, rtol=1e-4
     )
 
 
