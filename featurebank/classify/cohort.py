@@ -38,7 +38,9 @@ class Cohort:
 
     @property
     def patients(self) -> np.ndarray:
-        return self.index.samples["group"]
+        """Empty where unknown. An exam that only holds its frames together is no patient."""
+        groups = self.index.samples["group"]
+        return np.full_like(groups, "") if self.index.groups_from == "exam" else groups
 
     def units_per_class(self, rows: np.ndarray) -> dict[str, int]:
         y, units = self.y[rows], self.units[rows]
@@ -165,7 +167,7 @@ def _test_rows(
     if supplied.any():
         return supplied, "the test split"
     in_test = np.zeros(len(index), bool)
-    if options.test_size is None:
+    if not options.test_size:
         return in_test, ""
     shares = np.array([1 - options.test_size, options.test_size])
     in_test[used] = (

@@ -112,7 +112,7 @@ def comparison_results(evaluator: Evaluator, comparison: Comparison) -> Results:
             f"There are {used} folds, not {options.folds}: a class has only that many patients or "
             "images."
         )
-    if options.test_size and "random" not in source:
+    if options.test_size and "test" in bank.splits[cohort.test]:
         results.summary["notes"].append(
             "The data has its own test split, so --test-size was not used."
         )
@@ -158,6 +158,8 @@ def scored_results(
 
 def _notes(cohort: Cohort, duplicates: pd.DataFrame) -> list[str]:
     notes = [f"Left out {count} samples that {why}." for why, count in cohort.left_out.items()]
+    if cohort.index.groups_from == "exam":
+        notes.append("Each frame is a sample, and the frames of one exam are never split.")
     if cohort.index.skipped:
         notes.append(f"{len(cohort.index.skipped)} files could not be used.")
     if len(duplicates):

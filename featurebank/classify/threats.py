@@ -85,7 +85,7 @@ def threats(
             "acquired or saved differently, and the model may have learnt just that."
         )
     counts = cohort.units_per_class(answered.rows)
-    unit = "patients" if any(cohort.patients) else "distinct images"
+    unit = "patients" if any(cohort.patients) else "distinct cases"
     if few := [f"{name} ({count})" for name, count in counts.items() if count < FEW_PATIENTS]:
         found.append(f"Too few {unit} were scored to support a claim about: {some(few, 8)}.")
     clusters = duplicates[duplicates["conflict"]].groupby("cluster")["id"]

@@ -3,6 +3,8 @@
 import errno
 import logging
 import sys
+import warnings
+from typing import Any
 
 import click
 from tqdm import tqdm
@@ -21,7 +23,7 @@ from featurebank.commands import (
     sweep,
     tune,
 )
-from featurebank.errors import FeaturebankError, UsageError
+from featurebank.errors import FeaturebankError, Notice, UsageError
 
 COMMANDS = (run, demo, extract, preview, info, sweep, tune, predict, evaluate, export, merge, names)
 
@@ -50,10 +52,17 @@ class _AboveProgressBar(logging.Handler):
         tqdm.write(prefix + record.getMessage(), file=sys.stderr)
 
 
+def _show_notices_only(message: Warning | str, category: type, *_: Any, **__: Any) -> None:
+    """The libraries' own warnings are addressed to programmers."""
+    if issubclass(category, Notice):
+        logging.getLogger("featurebank").warning("%s", message)
+
+
 def main(arguments: list[str] | None = None) -> None:
     log = logging.getLogger("featurebank")
     log.handlers = [_AboveProgressBar()]
     log.setLevel(logging.INFO)
+    warnings.showwarning = _show_notices_only
     try:
         program(arguments, prog_name="featurebank")
     except (FeaturebankError, OSError, MemoryError) as error:

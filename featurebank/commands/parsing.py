@@ -21,6 +21,7 @@ CATALOGUES = {
     "optimizers": "featurebank.tune.optimizers:OPTIMIZERS",
     "recipes": "featurebank.recipes:RECIPES",
 }
+UNDOABLE = ("per_frame", "masks")  # switches that a recipe may have turned on
 TYPES = {msgspec.inspect.IntType: int, msgspec.inspect.FloatType: float}
 
 Command = Callable[..., None]
@@ -58,7 +59,8 @@ def _option(field: dataclasses.Field) -> Callable[[Command], Command]:
     item, several = value_type(field)
     text, metavar = field.metadata["help"], field.metadata["metavar"]
     if isinstance(item, msgspec.inspect.BoolType):
-        return click.option(flag(field.name), is_flag=True, default=None, help=text)
+        undo = f"/{flag('no_' + field.name)}" if field.name in UNDOABLE else ""
+        return click.option(flag(field.name) + undo, is_flag=True, default=None, help=text)
     if isinstance(item, msgspec.inspect.LiteralType):
         metavar = "|".join(sorted(map(str, item.values)))
     if field.default not in (None, ()):

@@ -159,4 +159,6 @@ def _frames(sample: Sample, reading: Reading, listing: Listing) -> list[Sample]:
     except UnreadableError as error:
         listing.skipped.append((sample.id, str(error)))
         return []
+    if numbers == [0]:  # a still picture is a row already
+        return [sample]
     return [replace(sample, id=f"{sample.id}#{n}", frame=n) for n in numbers]

@@ -38,7 +38,7 @@ from featurebank.options import (
 )
 from featurebank.report.files import write_results
 from featurebank.tune.search import optimizer_names, search
-from featurebank.workflows.folders import choose_folder, filling
+from featurebank.workflows.folders import check_free, choose_folder, filling
 from featurebank.workflows.provenance import provenance
 from featurebank.workflows.thumbnails import bank_thumbnails
 
@@ -124,10 +124,11 @@ def compare_into(
     features = options.features or tuple(bank.sets)
     if not features:
         raise FeaturebankError(f"{bank.path} holds no features.")
+    check_free(folder, options.overwrite)
+    cohort = load_cohort(bank, features, with_known_split(options, bank.index))
+    splits = checked_splits(cohort, options)
+    compared = pipelines(features, checked_heads(options), options)
     with filling(folder, options.overwrite) as (work, draft):
-        cohort = load_cohort(bank, features, with_known_split(options, bank.index))
-        splits = checked_splits(cohort, options)
-        compared = pipelines(features, checked_heads(options), options)
         with evaluating(bank, cohort, options, work) as evaluator:
             candidates, trials = [Candidate(each) for each in compared], None
             if isinstance(options, TuneOptions):

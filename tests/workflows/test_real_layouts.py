@@ -48,6 +48,7 @@ def test_clips(per_frame, rows, tmp_path):
     results = run_recipe(data, tmp_path / "out", per_frame=per_frame, **QUICK)
     table = results.predictions
     assert len(table) == 12 * rows
+    assert results.summary["estimate"]["scope"] == "per image, patients unknown"
     assert table.groupby(table["id"].str.split("#").str[0])["fold"].nunique().max() == 1
     assert (
         predict(results.model, data / "fine" / "clip1.mp4")["predicted"].tolist() == ["fine"] * rows
