@@ -15,7 +15,12 @@ PROGRAMS = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "demo": [["featurebank", "demo"]],
     "test": [["pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]],
-    "lint": [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["lint-imports"], ["mypy"]],
+    "lint": [
+        ["ruff", "check", "."],
+        ["ruff", "format", "--check", "."],
+        ["lint-imports"],
+        ["mypy"],
+    ],
 }
 
 

@@ -50,7 +50,7 @@ def contents(path):
     bank = featurebank.open_bank(path)
     arrays = [bank.features(name) for name in bank.sets]
     arrays += [bank.features(name, augmented=True) for name in bank.sets if bank.sets[name].copies]
-    arrays.append(bank.take("samples/signature", np.arange(len(bank.ids))))
+    arrays += [bank.facts(name, "signature") for name in bank.sets]
     return bank.ids.tolist(), bank.labels.tolist(), list(bank.sets), [a.tobytes() for a in arrays]
 
 

@@ -48,7 +48,9 @@ class ViewOptions:
 
     backbone: Names = option((), "{backbones}, or timm:NAME. [default: dinov2_s]", "NAMES")
     texture: Literal["glcm", "glcm9"] | None = option(None, "Texture features: all 16, or nine.")
-    preprocess: Names = option((), "Filters, as in median:size=5,bbhe: {filters}; or none.", "FILTERS")
+    preprocess: Names = option(
+        (), "Filters, as in median:size=5,bbhe: {filters}; or none.", "FILTERS"
+    )
     window: str = option("auto", "CENTRE,WIDTH or a CT preset such as lung.", "WINDOW")
     plane: str = option("acquired", "Slice volumes as axial, coronal or sagittal.", "PLANE")
     frames: Count | None = option(None, "Take N evenly spaced frames, not all.", "N")
@@ -125,7 +127,9 @@ class CompareOptions(JobOptions, ReportOptions):
     metric: str = option("balanced_accuracy", "Ranks the candidates: {metrics}.", "NAME")
     folds: Annotated[int, msgspec.Meta(ge=2)] = option(5, "Cross-validation folds.", "N")
     repeats: Count = option(1, "Repeat cross-validation on fresh folds.", "N")
-    test_size: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = option(None, "Set this share of the patients aside.", "SHARE")
+    test_size: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = option(
+        None, "Set this share of the patients aside.", "SHARE"
+    )
     hold_out: str | None = option(None, "The split, or COLUMN=VALUE, to test on.", "SPLIT")
     positive: str | None = option(None, "Of two classes, the one to detect.", "CLASS")
     sensitivity: Share | None = option(None, "Set the threshold to reach this.", "SHARE")

@@ -61,6 +61,5 @@ def assert_same_bank(first, second):
         if held.copies:
             copies = [bank.features(name, augmented=True) for bank in (first, second)]
             np.testing.assert_array_equal(*copies)
-    rows = np.arange(len(first.index))
-    for fact in ("samples/signature", "samples/pixel_hash", "samples/shape"):
-        np.testing.assert_array_equal(first.take(fact, rows), second.take(fact, rows))
+        for fact in ("signature", "pixel_hash", "shape"):
+            np.testing.assert_array_equal(first.facts(name, fact), second.facts(name, fact))

@@ -16,12 +16,14 @@ def holders(name: str, wanted: FeatureSet, banks: Sequence[Bank]) -> list[Bank]:
     return [bank for bank in banks if name in bank.sets and bank.sets[name].spec == wanted.spec]
 
 
-def known_keys(name: str, wanted: FeatureSet, banks: Sequence[Bank]) -> set[str]:
-    return {
+def has_rows(name: str, wanted: FeatureSet, index: Index, banks: Sequence[Bank]) -> np.ndarray:
+    """For each sample of `index`, whether one of the banks has its row of this set."""
+    known = {
         key
         for bank in holders(name, wanted, banks)
         for key in bank.index.keys(wanted.masked)[bank.present[name]]
     }
+    return np.array([key in known for key in index.keys(wanted.masked)], bool)
 
 
 def assemble(
@@ -33,21 +35,13 @@ def assemble(
 ) -> None:
     """Write the samples of `index`, each with the rows that a donor has for the same content."""
     arrays: dict[str, Gathered] = {}
-    described = [bank for bank in donors if bank.describe("samples/signature")]
-    if described:
-        offers = [(bank, bank.index.keys(), np.ones(len(bank.index), bool)) for bank in described]
-        arrays |= _gather([f"samples/{fact}" for fact in PICTURE_FACTS], index.keys(), offers)
-
     totals = {}
     for name, wanted in sets.items():
         banks = holders(name, wanted, donors)
-        if not banks:
+        gathered = _gather(name, wanted, index, banks)
+        if not gathered:
             continue
-        offers = [(bank, bank.index.keys(wanted.masked), bank.present[name]) for bank in banks]
-        datasets = [f"features/{name}/values", f"features/{name}/augmented"][
-            : 1 + bool(wanted.copies)
-        ]
-        arrays |= _gather(datasets, index.keys(wanted.masked), offers)
+        arrays |= gathered
         parts = [bank.sets[name] for bank in banks]
         totals[name] = replace(
             parts[0],
@@ -58,19 +52,24 @@ def assemble(
 
 
 def _gather(
-    datasets: Sequence[str], keys: np.ndarray, offers: Sequence[tuple[Bank, np.ndarray, np.ndarray]]
+    name: str, wanted: FeatureSet, index: Index, banks: Sequence[Bank]
 ) -> dict[str, Gathered]:
-    place = {
-        offered[row]: (donor, row)
-        for donor, (_, offered, present) in enumerate(offers)
-        for row in np.flatnonzero(present).tolist()
-    }
-    donor_of_row, row_in_donor = np.array([place.get(key, (-1, 0)) for key in keys]).T
+    """The set's arrays, or none if it has no row left."""
+    place = {}
+    for donor, bank in enumerate(banks):
+        keys = bank.index.keys(wanted.masked)
+        place |= {keys[row]: (donor, row) for row in np.flatnonzero(bank.present[name]).tolist()}
+    places = [place.get(key, (-1, 0)) for key in index.keys(wanted.masked)]
+    donor_of_row, row_in_donor = np.array(places, int).reshape(-1, 2).T
+    if not (donor_of_row >= 0).any():
+        return {}
     gathered = {}
-    for dataset in datasets:
-        described = offers[0][0].describe(dataset)
-        assert described is not None
-        shape, dtype = described
-        donors = [(bank, dataset) for bank, _, _ in offers]
-        gathered[dataset] = Gathered(donors, donor_of_row, row_in_donor, (len(keys), *shape), dtype)
+    for array in ("values", "augmented", *PICTURE_FACTS):
+        dataset = f"features/{name}/{array}"
+        if described := banks[0].describe(dataset):
+            shape, dtype = described
+            donors = [(bank, dataset) for bank in banks]
+            gathered[dataset] = Gathered(
+                donors, donor_of_row, row_in_donor, (len(index), *shape), dtype
+            )
     return gathered

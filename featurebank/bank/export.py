@@ -24,10 +24,28 @@ def export_bank(bank: PathLike, output: PathLike, features: str | Sequence[str] 
         )
     if not opened.sets:
         raise FeaturebankError(f"{opened.path} holds no features.")
+    if path.exists() and not _is_an_export(path):
+        raise FeaturebankError(
+            f"{path} holds something else than `export` wrote. Choose another -o."
+        )
     named = [features] if isinstance(features, str) else features
     wanted = "+".join(named or opened.sets).replace(",", "+")
     with replacing(path) as draft:
         writers[path.suffix.lower()](opened, wanted, draft)
+
+
+def _is_an_export(path: Path) -> bool:
+    try:
+        if path.suffix.lower() == ".npz":
+            with np.load(path) as arrays:
+                names = arrays.files
+        elif path.suffix.lower() == ".csv":
+            names = list(pd.read_csv(path, nrows=0))
+        else:
+            names = optional_module("pyarrow.parquet", "parquet").read_schema(path).names
+    except (ValueError, EOFError):
+        return path.stat().st_size == 0
+    return tuple(names[: len(DESCRIPTION)]) == DESCRIPTION and len(names) > len(DESCRIPTION)
 
 
 def _blocks(bank: Bank, features: str) -> Iterator[pd.DataFrame]:

@@ -11,7 +11,7 @@ FORMAT = "featurebank"
 FORMAT_VERSION = 1
 
 SAMPLE_TEXTS = ("id", "label", "group", "split", "content", "mask", "stamp")
-# What decoding finds out about a sample. These follow its content, as its features do.
+# What decoding finds out about a sample. Each set has its own: they depend on window and frames.
 PICTURE_FACTS = ("pixel_hash", "shape", "signature")
 
 # How far a probe's features may move, as a share of their length.

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from featurebank.bank.assemble import assemble
+from featurebank.bank.assemble import assemble, has_rows
 from featurebank.bank.layout import SAMPLE_TEXTS, FeatureSet, Index, texts
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import writing
 from featurebank.errors import FeaturebankError, UsageError, some
 from featurebank.files import PathLike
 from featurebank.spec import spec_differences
+from featurebank.spelling import one_spelling
 
 
 def merge_banks(banks: Sequence[PathLike], output: PathLike, *, prefix: bool = False) -> Bank:
@@ -28,7 +29,7 @@ def merge_banks(banks: Sequence[PathLike], output: PathLike, *, prefix: bool = F
                 part.index = _prefixed(part.index, site)
         index = _joined(parts)
         if path.exists():
-            _check_replaceable(Bank(path), index, sets)
+            _check_replaceable(Bank(path), parts)
         assemble(path, index, sets, parts, workspace.folder)
         workspace.discard([])
     return Bank(path)
@@ -42,6 +43,12 @@ def _check_shards(parts: Sequence[Bank]) -> None:
     for count in counts:
         if missing := [f"{n}/{count}" for n in range(count) if f"{n}/{count}" not in shards]:
             raise FeaturebankError(f"Missing shards: {some(missing)}. Extract them, then merge.")
+    filled = [part for part in parts if part.index.shard and len(part.index)]
+    for part in filled:
+        if lacking := {name for other in filled for name in other.sets} - part.sets.keys():
+            raise FeaturebankError(
+                f"Shard {part.index.shard} lacks {some(sorted(lacking))}. Extract it too."
+            )
 
 
 def _common_sets(parts: Sequence[Bank]) -> dict[str, FeatureSet]:
@@ -98,6 +105,7 @@ def _joined(parts: Sequence[Bank]) -> Index:
         groups_from=" and ".join(dict.fromkeys(i.groups_from for i in indexes if i.groups_from)),
         selection=selections.pop() if len(selections) == 1 else "",
     )
+    whole.samples["label"] = texts(one_spelling(whole.samples["label"].tolist()))
     facts = [whole.samples[name] for name in ("id", "content", "label", "group", "split")]
     rows = {sample: row for row, sample in enumerate(zip(*facts, strict=True))}
     if clashes := [id for id, count in Counter(sample[0] for sample in rows).items() if count > 1]:
@@ -108,12 +116,10 @@ def _joined(parts: Sequence[Bank]) -> Index:
     return whole.take(np.array([rows[sample] for sample in sorted(rows)], int))
 
 
-def _check_replaceable(old: Bank, index: Index, sets: dict[str, FeatureSet]) -> None:
-    lost_set = any(
-        name not in sets or sets[name].spec != held.spec for name, held in old.sets.items()
-    )
-    if lost_set or not set(old.index.keys()) <= set(index.keys()):
-        raise FeaturebankError(
-            f"{old.path} holds features that these banks lack. Name it among them, or use another "
-            "-o."
-        )
+def _check_replaceable(old: Bank, parts: Sequence[Bank]) -> None:
+    for name, held in old.sets.items():
+        if (old.present[name] & ~has_rows(name, held, old.index, parts)).any():
+            raise FeaturebankError(
+                f"{old.path} holds features that these banks lack. Name it among them, or use "
+                "another -o."
+            )

@@ -94,6 +94,10 @@ class Bank:
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
+    def facts(self, name: str, fact: str) -> np.ndarray:
+        """One of the PICTURE_FACTS of a set that has a spec; zeros for the rows that it lacks."""
+        return self.take(f"features/{name}/{fact}", np.arange(len(self.index)))
+
     def describe(self, dataset: str) -> tuple[tuple[int, ...], np.dtype] | None:
         """The shape and type of one row of a dataset, if the bank has it."""
         with self._open() as file:
@@ -144,15 +148,18 @@ class Bank:
         if not h5py.is_hdf5(self.path):
             raise FeaturebankError(f"{self.path} is not a bank: it is not an HDF5 file.")
         try:
-            # A bank is never changed in place, so it needs none of the locks that NFS may lack.
-            with h5py.File(self.path, "r", locking=False) as file:
-                status = os.fstat(file.id.get_vfd_handle())
+            # Through a Python file, HDF5 takes none of the locks that NFS may lack. A bank is
+            # never changed in place, so it needs none.
+            with self.path.open("rb") as stream, h5py.File(stream, "r") as file:
+                status = os.fstat(stream.fileno())
                 identity = (status.st_ino, status.st_mtime_ns, status.st_size)
                 if self._identity not in (None, identity):
                     raise FeaturebankError(f"{self.path} has just been rewritten. Open it again.")
                 self._identity = identity
                 yield file
-        except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
+        except PermissionError:
+            raise
+        except (OSError, KeyError, OverflowError, ValueError, RuntimeError, TypeError) as error:
             state = "truncated" if "truncated file" in str(error) else "corrupted"
             raise FeaturebankError(
                 f"The bank {self.path} is {state} ({error}). Copy it again, or delete it and "
@@ -169,7 +176,10 @@ def rows_per_block(shape: tuple[int, ...], dtype: np.dtype, size: int = BLOCK_BY
 
 
 def _check_format(file: h5py.File, path: Path) -> None:
-    if file.attrs.get("format") != FORMAT:
+    # `format` is the one text without a checksum, so it is not read where `selection` vouches.
+    if "format" not in list(file.attrs) or (
+        "selection" not in list(file) and _attribute(file, "format") != FORMAT
+    ):
         raise FeaturebankError(f"{path} is an HDF5 file of another program, not a bank.")
     if file.attrs["format_version"] > FORMAT_VERSION:
         raise FeaturebankError(f"{path} was made by a newer featurebank. Upgrade to open it.")
@@ -179,6 +189,11 @@ def _check_format(file: h5py.File, path: Path) -> None:
         item = file[name] if isinstance(link, h5py.HardLink) else None
         if item is None or (isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)):
             raise FeaturebankError(f"{path} is refused: '{name}' points to data outside itself.")
+
+
+def _attribute(group: h5py.Group, name: str) -> str:
+    text = np.asarray(group.attrs.get(name, "")).item()
+    return text.decode() if isinstance(text, bytes) else str(text)
 
 
 def _read_texts(dataset: h5py.Dataset) -> np.ndarray:
@@ -194,19 +209,19 @@ def _read_index(file: h5py.File) -> Index:
         samples={name: read(f"samples/{name}", blank) for name in SAMPLE_TEXTS},
         columns=dict(zip(read("columns/names", []), read("columns/values", []), strict=True)),
         skipped=dict(zip(read("skipped/id", []), read("skipped/reason", []), strict=True)),
-        groups_from=file.attrs.get("groups_from", ""),
+        groups_from=_attribute(file, "groups_from"),
         selection=file["selection"][()].tobytes().decode() if "selection" in file else "",
-        shard=file.attrs.get("shard", ""),
+        shard=_attribute(file, "shard"),
     )
 
 
 def _read_set(group: h5py.Group) -> FeatureSet:
     ours = "probe" in group
     return FeatureSet(
-        spec=FeatureSpec.from_json(group.attrs["spec"]) if ours else None,
+        spec=FeatureSpec.from_json(_attribute(group, "spec")) if ours else None,
         names=tuple(_read_texts(group["names"])),
         probe=group["probe"][()] if ours else np.empty(0, np.float32),
-        runtimes=tuple(group.attrs.get("runtimes", ())),
+        runtimes=tuple(_attribute(group, "runtimes").splitlines()),
         seconds=float(group.attrs.get("seconds", 0)),
     )
 

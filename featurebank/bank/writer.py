@@ -48,7 +48,7 @@ def write_bank(
     """`arrays` has a row per sample, by dataset: `features/SET/values` for each set, at least."""
     with replacing(path, scratch) as draft, _creating(draft) as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
-        file.attrs.update(groups_from=index.groups_from, shard=index.shard)
+        file.attrs.update(groups_from=_fixed(index.groups_from), shard=_fixed(index.shard))
         file.create_group("features", track_order=True)
         for name, column in index.samples.items():
             _write_texts(file, f"samples/{name}", column)
@@ -59,8 +59,8 @@ def write_bank(
         _write(file, "selection", np.frombuffer(index.selection.encode(), np.uint8))
         for name, held in sets.items():
             group = file.create_group(f"features/{name}")
-            group.attrs["spec"] = held.spec.to_json() if held.spec else "{}"
-            group.attrs["runtimes"] = np.array(held.runtimes, h5py.string_dtype())
+            group.attrs["spec"] = _fixed(held.spec.to_json() if held.spec else "{}")
+            group.attrs["runtimes"] = _fixed("\n".join(held.runtimes))
             group.attrs["seconds"] = held.seconds
             _write_texts(group, "names", held.names)
             if held.spec:
@@ -109,8 +109,12 @@ def _write(group: h5py.Group, name: str, array: np.ndarray | Gathered) -> None:
 
 
 def _write_texts(group: h5py.Group, name: str, values: Sequence | np.ndarray) -> None:
-    # Fixed-length strings lie inside the chunks, where the checksum covers them.
+    _write(group, name, _fixed(values))
+
+
+def _fixed(values: Sequence | np.ndarray) -> np.ndarray:
+    """Text of a fixed length lies where checksums cover it; HDF5 keeps other text outside them."""
     strings = np.array(values, dtype=object)
     encoded = np.array([text.encode() for text in strings.ravel()], dtype=bytes)
     dtype = h5py.string_dtype("utf-8", max(1, encoded.itemsize))
-    _write(group, name, encoded.astype(dtype).view(dtype).reshape(strings.shape))
+    return encoded.astype(dtype).view(dtype).reshape(strings.shape)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from featurebank.bank.layout import Index
+from featurebank.bank.layout import Index, texts
 from featurebank.bank.reader import Bank
 from featurebank.classify.copies import find_copies
 from featurebank.errors import FeaturebankError, some, unknown
@@ -50,7 +50,7 @@ class Cohort:
 def load_cohort(bank: Bank, feature_sets: tuple[str, ...], options: CompareOptions) -> Cohort:
     names = [name for features in feature_sets for name, _ in bank.locate(features)]
     complete = np.all([bank.present[name] for name in names], axis=0)
-    return make_cohort(bank.index, complete, bank_copies(bank), options)
+    return make_cohort(bank.index, complete, _copies(bank, names), options)
 
 
 def make_cohort(
@@ -102,23 +102,30 @@ def make_cohort(
     )
 
 
-def bank_copies(bank: Bank) -> np.ndarray:
-    rows = np.arange(len(bank.index))
-    if not bank.describe("samples/signature"):
-        return np.full(len(rows), -1)
-    return copy_clusters(
-        bank.take("samples/signature", rows), bank.take("samples/pixel_hash", rows)
-    )
+def _copies(bank: Bank, names: list[str]) -> np.ndarray:
+    """Copies under any of the ways in which these sets read the files."""
+    readings = {
+        (spec.reading, spec.views): name for name in names if (spec := bank.sets[name].spec)
+    }
+    found = [
+        copy_clusters(bank.facts(name, "signature"), bank.facts(name, "pixel_hash"))
+        for name in readings.values()
+    ]
+    linked = join_units(texts([""] * len(bank.index)), *found)
+    is_copy = np.bincount(linked)[linked] > 1
+    clusters = np.full(len(linked), -1)
+    clusters[is_copy] = np.unique(linked[is_copy], return_inverse=True)[1]
+    return clusters
 
 
 def copy_clusters(signatures: np.ndarray, pixel_hashes: np.ndarray) -> np.ndarray:
     return find_copies(signatures, np.where(pixel_hashes == 0, "", pixel_hashes.astype(str)))
 
 
-def join_units(patients: np.ndarray, copies: np.ndarray) -> np.ndarray:
+def join_units(patients: np.ndarray, *copies: np.ndarray) -> np.ndarray:
     """Number the sets of rows that are linked by a patient or a copy, however indirectly."""
     links = []
-    for keys, none in ((patients, ""), (copies, -1)):
+    for keys, none in [(patients, ""), *((clusters, -1) for clusters in copies)]:
         first: dict[object, int] = {}
         links += [
             (row, first.setdefault(key, row))

@@ -140,7 +140,9 @@ def _final_model(evaluator: Evaluator, chosen: Scored, splits: Sequence[Split]) 
         Part(name, bank.sets[name], kept) for name, kept in bank.locate(pipeline.features)
     )
     seen = np.empty(0, np.uint64)
-    if bank.describe("samples/pixel_hash"):
-        seen = np.setdiff1d(bank.take("samples/pixel_hash", cohort.train), np.zeros(1, np.uint64))
+    if parts[0].made.spec:
+        seen = np.setdiff1d(
+            bank.facts(parts[0].name, "pixel_hash")[cohort.train], np.zeros(1, np.uint64)
+        )
     head = restored_head(description, fitted.state, transform.width)
     return Model(description, parts, transform, head, seen)

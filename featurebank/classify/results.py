@@ -61,10 +61,8 @@ def comparison_results(evaluator: Evaluator, comparison: Comparison) -> Results:
         tables.append(headline.table("test"))
 
     clue = None
-    if bank.describe("samples/shape"):
-        clue = shortcut(
-            cohort, bank.take("samples/shape", np.arange(len(values))), splits, options.seed
-        )
+    if extracted := [part.name for part in model.parts if part.made.spec]:
+        clue = shortcut(cohort, bank.facts(extracted[0], "shape"), splits, options.seed)
     largest = cohort.classes[np.bincount(cohort.y[cohort.train]).argmax()]
     results = scored_results(headline, estimate, source, largest, model, values, options.seed, clue)
     results.predictions = pd.concat(tables, ignore_index=True)

@@ -61,6 +61,10 @@ class Roles:
     split: int | None
 
 
+def names_exams(heading: str) -> bool:
+    return bool(_EXAM.fullmatch(_key(heading)))
+
+
 def header_row(cells: Cells, asked: Iterable[str]) -> int | None:
     """The row near the top with the most headings that are well known or were asked for."""
     wanted = {_key(name) for name in asked if not name.isdigit()}

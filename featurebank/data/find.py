@@ -1,6 +1,7 @@
 """The search for samples under a folder."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from featurebank.data import pixels
 from featurebank.data.layout import read_layout
 from featurebank.data.masks import MASK_WORD, find_masks
-from featurebank.data.names import split_name
+from featurebank.data.names import EXTENSION, PLANES, split_name
 from featurebank.data.planes import join_planes
 from featurebank.data.sample import Sample, Source
 from featurebank.data.selection import Selection, relabel
@@ -34,11 +35,12 @@ def find_samples(root: Path, selection: Selection, reading: Reading) -> Inventor
     """Every sample in a folder, or in one file, with its label, patient and split."""
     if not root.exists():
         raise FeaturebankError(f"There is no folder or file at {root}.")
-    listing = walk(root, selection.include)
+    listing = walk(root.absolute(), selection.include)  # workers may start in another folder
     kinds = _kinds(listing)
-    masks = _set_aside(kinds, listing, selection) if root.is_dir() else {}
+    masks = _set_aside(kinds, listing, selection) if root.is_dir() else _masks_beside(root, reading)
     samples = list(_samples(kinds, masks, listing, root.resolve().name))
-    samples = join_planes(samples, reading.plane, listing)
+    if not _planes_are_classes(samples, selection.label_pattern):
+        samples = join_planes(samples, reading.plane, listing)
 
     table = selection.table
     labels_given = selection.label_pattern is not None or bool(table and table.label_column)
@@ -63,6 +65,18 @@ def find_samples(root: Path, selection: Selection, reading: Reading) -> Inventor
             "Samples with no known patient count as one each (%d): %s.", len(alone), some(alone)
         )
     return Inventory(samples, sorted(listing.skipped), left_out, groups_from)
+
+
+def _planes_are_classes(samples: list[Sample], pattern: str | None) -> bool:
+    hits = (re.search(pattern, sample.id) for sample in samples) if pattern else ()
+    return any((hit[1] or "").lower() in PLANES for hit in hits if hit)
+
+
+def _masks_beside(file: Path, reading: Reading) -> Masks:
+    folder = file.absolute().parent
+    names = [path.name for path in folder.iterdir() if path.is_file()] if reading.masks else []
+    outlined = find_masks([name for name in sorted(names) if EXTENSION.search(name)], [])
+    return {file.name: tuple(folder / mask for mask in outlined if file.name in outlined[mask])}
 
 
 def _kinds(listing: Listing) -> dict[str, str]:

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from featurebank.data.names import PLANES, is_packaging, one_spelling, split_in, split_name
+from featurebank.data.names import PLANES, is_packaging, split_in, split_name
 from featurebank.data.sample import Sample
 from featurebank.data.selection import fill_groups
 from featurebank.errors import some
+from featurebank.spelling import one_spelling
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,7 @@ def read_layout(samples: list[Sample], find_labels: bool) -> tuple[list[Sample],
     if len(set(headers) - {""}) < 2:
         headers = [""] * len(samples)
     splits, folders = _take_splits([_folders(sample) for sample in samples])
-    folders = [[name for name in path if _is_telling(name)] for path in folders]
-    folders = _unwrap(folders, [""] * len(samples))
+    folders = _unwrap(_telling(folders), [""] * len(samples))
 
     top = one_spelling(_level(folders, 0))
     below = _patients(_unwrap([path[1:] for path in folders], top), samples)
@@ -64,6 +64,15 @@ def read_layout(samples: list[Sample], find_labels: bool) -> tuple[list[Sample],
     return described, "DICOM patient id" if any(headers) else "folder names" if any(groups) else ""
 
 
+def folders_as_patients(samples: list[Sample]) -> list[Sample]:
+    """For a bank that gets new labels: so many folders were never classes, but patients."""
+    labels = {sample.label for sample in samples}
+    from_folders = all(sample.label in sample.id.split("/") for sample in samples if sample.label)
+    if any(sample.group for sample in samples) or len(labels) <= _MANY_CLASSES or not from_folders:
+        return samples
+    return [replace(sample, group=sample.label) for sample in samples]
+
+
 def _folders(sample: Sample) -> list[str]:
     source = next(iter(sample.views.values()))
     path = sample.id.removesuffix(f"#{source.part}").split("/")
@@ -74,8 +83,17 @@ def _is_series(sample: Sample) -> bool:
     return any(len(source.files) > 1 for source in sample.views.values())
 
 
-def _is_telling(name: str) -> bool:
-    return bool(name) and not is_packaging(name) and name.lower() not in PLANES
+def _telling(folders: Folders) -> Folders:
+    """Without names such as 'png', unless they stand beside real ones, as a class 'fold' does."""
+    paths = set(map(tuple, folders))
+    plain = {name for path in paths for name in path if name and name.lower() not in PLANES}
+    real = {name for name in plain if not is_packaging(name)}
+    parents = {path[:n] for path in paths for n, name in enumerate(path) if name in real}
+    kept = {
+        path: [name for n, name in enumerate(path) if name in plain and path[:n] in parents]
+        for path in paths
+    }
+    return [kept[tuple(path)] for path in folders]
 
 
 def _level(folders: Folders, depth: int) -> list[str]:
@@ -157,17 +175,18 @@ def _outnumber(top: list[str], below: list[str]) -> bool:
 
 
 def _patients(folders: Folders, samples: list[Sample]) -> list[str]:
-    """The first level below the classes with names like P07, or else the first of all."""
+    """The first level below the classes with names like P07 or 00123, or else the first of all."""
     levels = [_level(folders, depth) for depth in range(max(map(len, folders), default=0))]
     if not levels:
         return [""] * len(samples)
     for level in levels:
-        if all(_PATIENT.match(name) for name in set(level) - {""}) and all(level):
+        if all(level) and _look_like_patients(level):
             return one_spelling(level)
     names = one_spelling(levels[0])
     # benign/T1 and malignant/T1 are two series' own folders, not one patient.
     own = all(len(p) < 2 and _is_series(s) for p, s in zip(folders, samples, strict=True))
-    if own and len(set(names)) < len(names) and not _look_like_patients(names):
+    paths = {re.sub(r"#series\d+$", "", sample.id) for sample in samples}
+    if own and len(set(names)) < len(paths) and not _look_like_patients(names):
         return [""] * len(samples)
     return names
 

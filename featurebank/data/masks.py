@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 _WORD = r"masks?|segs?|segmentations?|gt|ground[_ -]?truth|labels?|annotations?"
 MASK_WORD = re.compile(rf"(?<![a-zA-Z])(?i:{_WORD})(?![a-z])")
-_SUFFIX = re.compile(rf"(?:^|[_. -])(?:{_WORD})(?:[_ -]?\d+)?$")
+_SUFFIX = re.compile(rf"(?:^|[_. -]|(?<=\d))(?:(?:{_WORD})(?:[_ -]?\d+)?|(?<=.)mask[_. (-].*)$")
 _PREFIX = re.compile(r"^(?:mask|seg|segmentation)[_ -]")
 _IMAGE_WORD = re.compile(r"[_. -](?:image|img|0000)$|^(?:image|img|volume)[_ -]")
 

@@ -1,9 +1,6 @@
 """What the names that people give to files, folders and classes mean."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
 from functools import lru_cache
 
 PLANES = ("axial", "coronal", "sagittal")
@@ -44,7 +41,9 @@ def split_in(name: str) -> tuple[str, str]:
     found = [word for word in parts if word in _SPLITS]
     if len(found) != 1:
         return "", name
-    return _SPLITS[found[0]], " ".join(word for word in parts if word not in _SPLITS)
+    # Signs belong to the rest: HER2+ is not HER2-.
+    word = rf"[_ .-]?(?:(?<![a-zA-Z])|(?<=[a-z])(?=[A-Z]))(?i:{found[0]})(?![a-z])[_ .-]?"
+    return _SPLITS[found[0]], re.sub(word, " ", name, count=1).strip()
 
 
 def split_name(name: str) -> str:
@@ -61,14 +60,3 @@ def is_packaging(folder: str) -> bool:
     if lettered != parts and not _NUMBERED_PACKAGING.intersection(lettered):
         return False  # scan_07 may hold one patient's slices
     return bool(lettered) and all(_PACKAGING.fullmatch(word) for word in lettered)
-
-
-def one_spelling(names: Sequence[str]) -> list[str]:
-    """Names that differ only in case, spacing or a full stop all become the commonest of them."""
-    chosen: dict[str, str] = {}
-    spelling = {}
-    for name, _ in sorted(Counter(names).items(), key=lambda item: (-item[1], item[0])):
-        tidy = unicodedata.normalize("NFC", " ".join(name.split()))
-        key = unicodedata.normalize("NFKC", tidy).casefold().replace("_", " ").rstrip(".")
-        spelling[name] = chosen.setdefault(key, tidy) if key else ""
-    return [spelling[name] for name in names]

@@ -13,7 +13,14 @@ from featurebank.errors import FeaturebankError
 log = logging.getLogger(__name__)
 
 _ANY = "|".join(PLANES)
-_PLANE = re.compile(rf"(?<![^/])({_ANY})/|[/_. -]({_ANY})(?:{EXTENSION.pattern})?$", re.IGNORECASE)
+_PLANE = re.compile(
+    rf"(?<![^/])({_ANY})/|(?:^|[/_. -])({_ANY})(?:{EXTENSION.pattern})?$", re.IGNORECASE
+)
+
+
+def plane_in(path: str) -> str:
+    hit = _PLANE.search(path)
+    return (hit[1] or hit[2]).lower() if hit else ""
 
 
 def join_planes(samples: list[Sample], plane: str, listing: Listing) -> list[Sample]:
@@ -22,8 +29,8 @@ def join_planes(samples: list[Sample], plane: str, listing: Listing) -> list[Sam
     loose = []
     for sample in samples:
         hit = _PLANE.search(sample.id)
-        exam = sample.id[: hit.start()] + sample.id[hit.end() :] if hit else ""
-        name = (hit[1] or hit[2]).lower() if hit else ""
+        exam = (sample.id[: hit.start()] + sample.id[hit.end() :] or "exam") if hit else ""
+        name = plane_in(sample.id)
         if not hit or name in exams[exam]:
             loose.append(sample)
         else:

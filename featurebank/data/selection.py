@@ -3,13 +3,13 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from featurebank.data.matching import match_rows
-from featurebank.data.names import one_spelling
 from featurebank.data.sample import Sample
 from featurebank.data.table import Row, Table
 from featurebank.errors import FeaturebankError, UsageError, some
+from featurebank.spelling import one_spelling
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ class Selection:
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     ungrouped: bool = False
+    columns: dict[str, str] = field(default_factory=dict)  # those that were named, by option
 
     def __post_init__(self) -> None:
         _check_pattern(self.label_pattern, "--label-pattern")
@@ -175,6 +176,8 @@ def _group_by_rows(
     ]
     if any(row.group for row in rows):
         groups = fill_groups(one_spelling([row.group for row in rows]), known)
+        if table.groups_are_exams and any(known):
+            groups = _join_groups(fill_groups(known, groups), groups)
         samples = _with("group", samples, groups)
         # A sample with no patient could be anyone's, so training on it could leak.
         _warn(
@@ -215,9 +218,9 @@ def _join_groups(groups: list[str], ties: list[str]) -> list[str]:
     return [root(group) for group in groups]
 
 
-def _with(field: str, samples: list[Sample], values: Sequence[str]) -> list[Sample]:
+def _with(name: str, samples: list[Sample], values: Sequence[str]) -> list[Sample]:
     return [
-        sample if getattr(sample, field) == value else Sample(**{**vars(sample), field: value})
+        sample if getattr(sample, name) == value else Sample(**{**vars(sample), name: value})
         for sample, value in zip(samples, values, strict=True)
     ]
 

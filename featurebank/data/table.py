@@ -3,10 +3,10 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from featurebank.data.columns import Roles, Sheet, find_roles, header_row, to_sheet
+from featurebank.data.columns import Roles, Sheet, find_roles, header_row, names_exams, to_sheet
 from featurebank.data.names import split_in, split_name, words
 from featurebank.data.sheets import read_sheets
 from featurebank.errors import FeaturebankError
@@ -41,6 +41,17 @@ class Table:
     label_column: str
     group_column: str
     other_columns: tuple[str, ...]  # the headings alone, for messages
+    groups_are_exams: bool = False  # guessed from a study's id, of which a patient may have several
+
+    def without_absolute_paths(self, depth: int) -> "Table":
+        """Ids cut down to their last `depth` parts, which match the same files."""
+        rows = [
+            replace(row, id="/".join(re.split(r"[/\\]+", row.id)[1:][-depth:]))
+            if re.match(r"([a-zA-Z]:|~)?[/\\]", row.id)
+            else row
+            for row in self.rows
+        ]
+        return replace(self, rows=tuple(rows))
 
 
 def read_table(
@@ -65,7 +76,10 @@ def read_table(
 
     rows = [row for part, split in zip(parts, splits, strict=True) for row in _rows(*part, split)]
     others = dict.fromkeys(s.headings[i] for s, roles in parts for i in _other_columns(s, roles))
-    return Table(tuple(rows), heading("id"), heading("label"), heading("group"), tuple(others))
+    guessed = group_column is None and names_exams(heading("group"))
+    return Table(
+        tuple(rows), heading("id"), heading("label"), heading("group"), tuple(others), guessed
+    )
 
 
 def _read_sheet(path: Path, asked: list[str]) -> Sheet:

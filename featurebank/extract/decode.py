@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from featurebank.data.pixels import read_frames
+from featurebank.data.planes import plane_in
 from featurebank.data.sample import Frame, Sample, Source
 from featurebank.errors import Notice, UnreadableError
 from featurebank.extract.inputs import prepare
@@ -44,6 +45,7 @@ class Row:
     seconds: dict[str, float]
     notices: set[str] = field(default_factory=set)
     features: dict[str, np.ndarray] = field(default_factory=dict)  # by set: (1 + copies, width)
+    runtimes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by set
 
 
 def decode(exams: Sequence[Exam]) -> list[Row | Failure]:
@@ -53,6 +55,8 @@ def decode(exams: Sequence[Exam]) -> list[Row | Failure]:
             outcomes += _decode_exam(exam)
         except UnreadableError as error:
             outcomes += failures(exam, str(error))
+        except MemoryError:
+            outcomes += failures(exam, "it needs more memory than there is")
     return outcomes
 
 
@@ -63,8 +67,11 @@ def failures(exam: Exam, reason: str) -> list[Failure]:
 def view_source(sample: Sample, view: str, spec: FeatureSpec) -> tuple[Source, Reading]:
     if view in sample.views:
         return sample.views[view], spec.reading
+    source = next(iter(sample.views.values()))
     if len(spec.views) == 1 and len(sample.views) == 1 and "" in (view, *sample.views):
-        return next(iter(sample.views.values())), spec.reading
+        named = plane_in("/".join(source.files[0].parts[-2:]))
+        if not (view and named) or named == view:
+            return source, spec.reading
     wanted = " and ".join(spec.views) if view else "a single picture, volume or clip"
     raise UnreadableError(f"these features are made from {wanted}, which this sample is not")
 

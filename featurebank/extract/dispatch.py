@@ -15,7 +15,7 @@ Work = Callable[[Sequence[Exam]], list[Row | Failure]]
 
 CHUNK_EXAMS = 16
 CHUNK_BYTES = 8 << 20
-PATIENCE_SECONDS = 120  # and a second more per megabyte
+PATIENCE_SECONDS = 120  # and a second more per megabyte, for each feature set and augmented copy
 CRASHED = "it crashed the decoder, or needs more memory than there is"
 
 
@@ -101,7 +101,8 @@ def _bytes(exam: Exam) -> int:
 
 
 def _patience(chunk: list[Exam]) -> float:
-    return PATIENCE_SECONDS + sum(map(_bytes, chunk)) / 1e6
+    passes = sum(1 + spec.augment for spec in chunk[0].specs.values())
+    return max(1, passes) * (PATIENCE_SECONDS + sum(map(_bytes, chunk)) / 1e6)
 
 
 def _chunks(exams: Iterable[Exam]) -> Iterator[list[Exam]]:

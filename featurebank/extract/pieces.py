@@ -38,11 +38,10 @@ class PieceWriter:
         elapsed = time.monotonic() - self.since
         self.since += elapsed
         effort = sum(seconds for row in rows for seconds in row.seconds.values())
-        arrays = {
-            f"samples/{fact}": np.stack([row.facts[fact] for row in rows]) for fact in PICTURE_FACTS
-        }
-        sets = {}
-        for name in {name for row in rows for name in row.features}:
+        arrays, sets = {}, {}
+        facts = {fact: np.stack([row.facts[fact] for row in rows]) for fact in PICTURE_FACTS}
+        for name in sorted({name for row in rows for name in row.features}):
+            arrays |= {f"features/{name}/{fact}": values for fact, values in facts.items()}
             held = self.extractors[name].feature_set
             absent = np.full((1 + held.copies, len(held.names)), np.nan, np.float32)
             values = np.stack([row.features.get(name, absent) for row in rows])
@@ -50,6 +49,7 @@ class PieceWriter:
             if held.copies:
                 arrays[f"features/{name}/augmented"] = values[:, 1:]
             share = sum(row.seconds.get(name, 0) for row in rows) / effort
-            sets[name] = replace(held, seconds=elapsed * share)
+            runtimes = {runtime for row in rows for runtime in row.runtimes.get(name, ())}
+            sets[name] = replace(held, seconds=elapsed * share, runtimes=tuple(sorted(runtimes)))
         index = self.index.take(np.array([self.place[row.id] for row in rows]))
         write_bank(self.workspace.new_piece(), index, sets, arrays)

@@ -114,6 +114,7 @@ class _Batch:
                 inputs = np.concatenate([view.reshape(-1, *view.shape[2:]) for view in views])
                 self.pending[name] = extractor.start(inputs)
                 for row in users:
+                    row.runtimes[name] = extractor.feature_set.runtimes
                     row.seconds[name] += (time.perf_counter() - start) / len(users)
 
     def outcomes(self) -> Iterator[Row | Failure]:

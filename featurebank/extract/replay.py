@@ -23,7 +23,7 @@ from featurebank.spec import FeatureSpec, Reading
 class Replayed:
     samples: list[Sample]
     features: dict[str, np.ndarray]  # by set
-    facts: dict[str, np.ndarray]
+    facts: dict[str, np.ndarray]  # as the first set reads the files
     skipped: dict[str, str]
 
 
@@ -77,6 +77,6 @@ def search_for(sets: Mapping[str, FeatureSet]) -> Reading:
     specs = list(_specs(sets).values())
     views = {view for spec in specs for view in spec.views}
     reading = specs[0].reading
-    if reading.per_frame and len(views) == 1 and views != {""}:
+    if len(views) == 1 and views != {""}:
         return replace(reading, plane=views.pop())
     return search_reading(reading)

@@ -9,24 +9,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from featurebank.bank.assemble import assemble, holders, known_keys
+from featurebank.bank.assemble import assemble, has_rows, holders
 from featurebank.bank.layout import FeatureSet, Index
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import Workspace, writing
 from featurebank.data import find_samples
 from featurebank.data.sample import Sample
-from featurebank.errors import FeaturebankError, UsageError, some
+from featurebank.errors import FeaturebankError, UsageError
 from featurebank.extract.decode import Failure
 from featurebank.extract.extractor import Extractor
 from featurebank.extract.fingerprints import index_samples
+from featurebank.extract.losses import check_losses, with_contents
 from featurebank.extract.pieces import PieceWriter
 from featurebank.extract.pipeline import compute_rows, local_options, report_skipped, strict_error
 from featurebank.extract.plan import plan_specs, reading_of, search_reading, set_names
 from featurebank.extract.runtimes import choose_devices
-from featurebank.extract.selection import selection_of
+from featurebank.extract.selection import selection_of, to_remember
 from featurebank.files import PathLike
 from featurebank.options import ExtractOptions, ShardOptions, check_names, pick
 
@@ -89,7 +89,8 @@ def _update(
     if options.strict and skipped:
         raise strict_error(*next(iter(skipped.items())))
     if old:
-        _check_gone(old.index, index, options.prune)
+        old.index = with_contents(old.index, index)
+        check_losses(old, index, specs, options)
     if check:
         check(index)
 
@@ -105,16 +106,16 @@ def _update(
     banks = ([old] if old else []) + pieces
     has_row = np.zeros(len(index), bool)
     for name, held in stored.items():
-        has_row |= _known(name, held, index, banks)
+        has_row |= has_rows(name, held, index, banks)
     index = replace(
         index.take(np.flatnonzero(has_row)),
         skipped=dict(sorted((skipped | failed).items())),
         groups_from=inventory.groups_from,
-        selection=msgspec.json.encode(selection).decode(),
+        selection=to_remember(selection, inventory.samples),
         shard=shard,
     )
     report_skipped(index.skipped)
-    if samples and not any(_known(name, stored[name], index, banks).any() for name in specs):
+    if not shard and not any(has_rows(name, stored[name], index, banks).any() for name in specs):
         raise FeaturebankError("No sample could be used, so nothing was written.")
     # Pieces that another, interrupted command left behind wait for that command.
     used = [
@@ -127,11 +128,6 @@ def _update(
     workspace.discard(used)
 
 
-def _known(name: str, held: FeatureSet, index: Index, banks: Sequence[Bank]) -> np.ndarray:
-    keys = known_keys(name, held, banks)
-    return np.array([key in keys for key in index.keys(held.masked)], bool)
-
-
 def _compute(
     samples: Sequence[Sample],
     index: Index,
@@ -142,7 +138,7 @@ def _compute(
     options: ExtractOptions,
 ) -> dict[str, str]:
     """Save the missing rows as pieces, and give the reason for each sample that fails."""
-    known = {name: _known(name, sets[name], index, banks) for name in extractors}
+    known = {name: has_rows(name, sets[name], index, banks) for name in extractors}
     by_id = {sample.id: sample for sample in samples}
     jobs = []
     for row, (id, content) in enumerate(zip(index.samples["id"], index.keys(), strict=True)):
@@ -168,26 +164,6 @@ def _compute(
     for text, count in notices.items():
         log.warning("In %d samples: %s", count, text)
     return failed
-
-
-def _check_gone(old: Index, new: Index, prune: bool) -> None:
-    old_ids, new_ids = set(old.samples["id"]), set(new.samples["id"])
-    arrived = {
-        key for id, key in zip(new.samples["id"], new.keys(), strict=True) if id not in old_ids
-    }
-    gone = [
-        id
-        for id, key in zip(old.samples["id"], old.keys(), strict=True)
-        if id not in new_ids and key not in arrived
-    ]
-    if gone and not prune:
-        raise FeaturebankError(
-            f"{len(gone)} of the bank's {len(old)} samples are gone or no longer selected: "
-            f"{some(gone, 3)}. Check the folder and the options, use another -o, or add --prune "
-            "to drop them."
-        )
-    if gone:
-        log.info("Dropping %d samples: %s.", len(gone), some(gone, 3))
 
 
 def _shard(text: str | None) -> str:

@@ -20,6 +20,7 @@ from featurebank.classify.evaluator import evaluating
 from featurebank.classify.results import Results, comparison_results
 from featurebank.classify.splits import Split, outer_splits
 from featurebank.data import relabel
+from featurebank.data.layout import folders_as_patients
 from featurebank.data.names import split_name
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError
@@ -159,6 +160,8 @@ def _relabelled(index: Index, options: LabelOptions) -> Index:
         )
         for row, id in enumerate(index.samples["id"])
     ]
+    if options.labels or options.label_pattern:
+        samples = folders_as_patients(samples)
     samples, groups_from = relabel(samples, selection_of(options, FileOptions()))
     new = described(samples)
     return replace(

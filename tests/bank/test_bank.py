@@ -184,3 +184,37 @@ def test_sites_merge_only_with_their_ids_kept_apart(tmp_path):
     np.testing.assert_array_equal(
         merged.features("glcm"), np.vstack([b.features("glcm") for b in (north, south)])
     )
+
+
+def test_no_flipped_bit_changes_what_is_read(tmp_path):
+    data = class_folders(tmp_path / "data", count=1)
+    path = extract_features(data, tmp_path / "b.h5", texture="glcm", group_pattern=r"(p\d)").path
+
+    def contents():
+        bank = open_bank(path)
+        return bank.info(), bank.ids.tolist(), bank.index.selection, bank.features("glcm").tolist()
+
+    whole, expected, refused = path.read_bytes(), contents(), 0
+    heap = whole.index(b"GCOL")  # where HDF5 keeps text that no checksum covers
+    places = [*np.random.default_rng(0).integers(0, len(whole), 150), *range(heap, heap + 50)]
+    for place in [*places, whole.index(b'"size":256') + 9]:
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        try:
+            assert contents() == expected
+        except FeaturebankError:
+            refused += 1
+    assert refused > 20
+
+
+def test_a_bank_that_is_open_in_h5py_still_opens(tmp_path):
+    with h5py.File(blobs(tmp_path / "b.h5")):
+        assert len(open_bank(tmp_path / "b.h5").ids) == 80
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "npz"])
+def test_export_replaces_only_its_own_files(suffix, tmp_path):
+    for _ in range(2):
+        export_bank(blobs(tmp_path / "b.h5"), tmp_path / f"table.{suffix}")
+    (tmp_path / f"table.{suffix}").write_text("id,label\n1,x\n")
+    with pytest.raises(FeaturebankError, match="something else"):
+        export_bank(tmp_path / "b.h5", tmp_path / f"table.{suffix}")

@@ -156,3 +156,48 @@ def test_an_archive_brings_its_own_labels_and_splits(tree):
     assert [id_ for id_, _ in found.skipped] == ["other.npz"]
     table = tree.table("id,label\nm.npz#val/1,x\n")
     assert list(tree.get("label", table=table).values()) == ["", "", "", "x"]
+
+
+def test_a_study_column_does_not_split_a_known_patient(tree):
+    for patient in ("A", "B"):
+        for study in "12":
+            tree.series(f"{patient}{study}", patient=patient)
+    table = tree.table("file,study_id,label\nA1,s1,x\nA1,s1,x\nA2,s2,x\nB1,s3,y\nB2,s4,y\n")
+    groups = tree.get("group", table=table)
+    assert groups["A1"] == groups["A2"] != groups["B1"] == groups["B2"]
+
+
+def test_two_series_in_a_patients_folder_leave_it_a_patient(tree):
+    for folder in ("x/anna", "x/ben", "y/carl", "y/dora"):
+        tree.series(folder, patient="Anonymous")
+    tree.series("x/anna", patient="Anonymous", prefix="OTHER")
+    assert sorted(tree.get("group").values()) == ["anna", "anna", "ben", "carl", "dora"]
+
+
+def test_cases_below_a_patient_are_that_patient(tree):
+    tree.add(*(f"{c}/0000{p}/case{n}/1.png" for c, p in ("x1", "x2", "y3", "y4") for n in "12"))
+    assert set(tree.get("group").values()) == {"00001", "00002", "00003", "00004"}
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes"),
+    [
+        (["HER2+_train", "HER2-_train", "HER2+_test", "HER2-_test"], {"HER2+", "HER2-"}),
+        (["blur", "fold"], {"blur", "fold"}),
+    ],
+)
+def test_awkward_class_names_survive(folders, classes, tree):
+    assert (
+        set(tree.add(*(f"{folder}/1.png" for folder in folders)).get("label").values()) == classes
+    )
+
+
+def test_planes_can_be_the_classes(tree):
+    labels = tree.add("axial/1.png", "coronal/1.png").get("label", label_pattern="^([^/]+)/")
+    assert labels == {"axial/1.png": "axial", "coronal/1.png": "coronal"}
+
+
+@pytest.mark.parametrize("name", ["17_mask_tumor.png", "17_mask (1).png", "17mask.png"])
+def test_more_spellings_of_a_mask(name, tree):
+    [sample] = tree.add("17.png", name).find().samples
+    assert [mask.name for mask in sample.views[""].masks] == [name]

@@ -38,7 +38,11 @@ class Cramped(torch.nn.Module):
 
     def forward(self, images):
         if len(images) > self.room:
-            raise torch.OutOfMemoryError
+            raise (
+                RuntimeError("MPS backend out of memory")
+                if len(images) < 7
+                else torch.OutOfMemoryError()
+            )
         return (images.float().mean((1, 2)),)
 
 

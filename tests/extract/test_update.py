@@ -218,3 +218,43 @@ def test_files_and_sets_can_arrive_in_any_order(tmp_path_factory, steps):
     for texture in ("glcm", "glcm9"):
         grown, fresh = extract("grown.h5", texture), extract("fresh.h5", texture)
     assert_same_bank(grown, fresh)
+
+
+def test_named_columns_hold_when_only_the_table_is_repeated(extract, data, tmp_path):
+    rows = [
+        f"{file},{n // 2},{'mf'[n % 2]},x\n" for n, file in enumerate(sorted(data.rglob("*.png")))
+    ]
+    (table := tmp_path / "table.csv").write_text("file,animal,sex,label\n" + "".join(rows))
+    extract(labels=table, group_column="animal", label_column="sex")
+    for bank in (extract(labels=table, texture="glcm9"), extract()):
+        assert (bank.info()["groups"], bank.info()["classes"]) == (4, {"f": 4, "m": 4})
+        assert str(tmp_path) not in bank.index.selection
+
+
+def test_another_folder_with_the_same_names_does_not_empty_a_set(extract, data):
+    extract()
+    class_folders(data, count=4, seed=1)
+    with pytest.raises(FeaturebankError, match=r"'glcm' loses 8 rows.*--prune"):
+        extract(texture="glcm9")
+    assert list(extract(texture="glcm9", prune=True).sets) == ["glcm9"]
+
+
+def test_features_made_elsewhere_stay_beside_new_ones(extract, data, tmp_path):
+    ids = sorted(file.relative_to(data).as_posix() for file in data.rglob("*.png"))
+    with h5py.File(tmp_path / "bank.h5", "w") as file:
+        file.attrs.update(format=np.bytes_("featurebank"), format_version=1)
+        file["samples/id"], file["features/mine/names"] = ids, ["size"]
+        file["features/mine/values"] = np.arange(8.0)[:, None]
+    assert extract().features("mine+glcm")[:, 0].tolist() == list(range(8))
+
+
+def test_a_shard_may_be_empty_but_may_not_lack_a_set(extract, data, tmp_path):
+    shards = [extract(f"{n}.h5", shard=f"{n}/2") for n in range(2)]
+    shards[0] = extract("0.h5", shard="0/2", texture="glcm9")
+    with pytest.raises(FeaturebankError, match="Shard 1/2 lacks glcm9"):
+        merge_banks(shards, tmp_path / "all.h5")
+    for id in shards[1].ids:
+        (data / id).write_bytes(b"")
+    shards[1] = extract("1.h5", shard="1/2", prune=True)
+    info = merge_banks(shards, tmp_path / "all.h5").info()
+    assert info["samples"] == len(shards[0].ids) == 8 - len(info["skipped"])

@@ -15,6 +15,7 @@ from featurebank import (
     open_bank,
     predict,
     run_recipe,
+    sweep,
 )
 from tests.helpers import class_folders, grainy, save
 
@@ -26,7 +27,10 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     class_folders(folder / "data", count=30)
-    run_recipe(folder / "data", folder / "out", texture="glcm", heads="svm", **QUICK)
+    bank = extract_features(folder / "data", folder / "bank.h5", texture="glcm")
+    # Another way of reading the same files must not hide them from `evaluate`.
+    extract_features(folder / "data", bank, texture="glcm", window="128,100", name="narrow")
+    sweep(bank, folder / "out", features="glcm", heads="svm", **QUICK)
     return folder
 
 
@@ -138,3 +142,28 @@ def test_a_version_1_model_gives_the_same_answers(file):
         predicted, probabilities = model.predict_features(values), model.answer(values)[1]
     assert list(predicted) == expected["predicted"].tolist()
     np.testing.assert_allclose(probabilities, expected.filter(like="p_"), atol=1e-3)
+
+
+def test_one_file_is_predicted_with_the_mask_beside_it(tmp_path):
+    data = class_folders(tmp_path / "data")
+    for file in list(data.rglob("*.png")):
+        save(np.pad(np.full((30, 30), 255, np.uint8), 9), file.with_stem(f"{file.stem}_mask"))
+    model = run_recipe(
+        data, tmp_path / "out", texture="glcm", masks=True, heads="svm", **QUICK
+    ).model
+    assert predict(model, data / "fine" / "p1x0_0.png")["predicted"].tolist() == ["fine"]
+
+
+def test_folders_that_were_too_many_for_classes_become_patients(tmp_path):
+    files = [
+        save(grainy("fine", n), tmp_path / "data" / str(n // 2) / f"i{n}.png") for n in range(44)
+    ]
+    rows = [f"{file.name},{'xy'[n // 2 % 2]}\n" for n, file in enumerate(files)]
+    (table := tmp_path / "table.csv").write_text("file,label\n" + "".join(rows))
+    bank = extract_features(tmp_path / "data", tmp_path / "b.h5", texture="glcm")
+    assert (
+        sweep(bank, tmp_path / "out", labels=table, heads="svm", **QUICK).summary["data"][
+            "patients"
+        ]
+        == 22
+    )

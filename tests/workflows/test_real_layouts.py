@@ -8,7 +8,15 @@ import pytest
 from PIL import Image
 from scipy.ndimage import median_filter
 
-from featurebank import extract_features, open_bank, predict, preview, run_recipe, sweep
+from featurebank import (
+    FeaturebankError,
+    extract_features,
+    open_bank,
+    predict,
+    preview,
+    run_recipe,
+    sweep,
+)
 from tests import exams
 from tests.helpers import class_folders, save
 
@@ -30,6 +38,12 @@ def test_mrnet(tmp_path):
         bank, tmp_path / "one", features="one", heads="ridge", no_report=True, jobs=2
     ).model
     assert predict(model, data / "valid" / "coronal")["predicted"].tolist() == list("0101")
+    with pytest.raises(FeaturebankError, match="No sample could be used"):
+        predict(model, data / "valid" / "axial")
+    (exam := tmp_path / "exam").mkdir()
+    for file in data.glob("valid/*/0013.npy"):
+        shutil.copy(file, exam / f"{file.parent.name}.npy")
+    assert [predict(m, exam)["predicted"].item() for m in (model, results.model)] == ["1", "1"]
 
 
 def test_a_dicom_tree_with_a_table_by_patient(tmp_path):

@@ -54,7 +54,9 @@ def test_options_override_a_users_own_recipe(tmp_path):
     summary = run_recipe(data, tmp_path / "out", file, heads="svm", no_report=True, jobs=2).summary
     assert summary["chosen"]["head"] == "svm" and len(summary["folds"]) == 2
     assert summary["data"]["groups_from"] == ""  # stills have no frames to hold together
-    plain = run_recipe(data, tmp_path / "plain", file, heads="svm", preprocess="none", no_report=True, jobs=2)
+    plain = run_recipe(
+        data, tmp_path / "plain", file, heads="svm", preprocess="none", no_report=True, jobs=2
+    )
     assert plain.summary["chosen"]["features"] == "glcm9"
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -123,9 +124,10 @@ def cluster(tmp_path):
         process.wait()
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_result(cluster, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(cluster, tmp_path, monkeypatch):
     address, doom = cluster
-    data = class_folders(tmp_path / "data", count=70, kinds=["fine", "medium"])
+    monkeypatch.chdir(tmp_path)  # the first worker has started in another folder
+    data = class_folders(Path("data"), count=70, kinds=["fine", "medium"])
     local = extract_features(data, tmp_path / "local.h5", texture="glcm", augment=1)
     victim = doom("first")
     remote = extract_features(

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +18,8 @@ from featurebank.options import RuntimeOptions
 from featurebank.spec import Network
 
 Pending = Callable[[], np.ndarray]
+
+ROOM_BYTES = 256 << 20
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +63,22 @@ def choose_devices(wanted: str) -> list[str]:
 
     present = [f"cuda:{n}" for n in range(torch.cuda.device_count() * torch.cuda.is_available())]
     present += ["mps"] * torch.backends.mps.is_available()
-    if wanted == "auto":
-        return present or ["cpu"]
-    chosen = [device for device in present if wanted in (device, device.partition(":")[0])]
-    if not chosen:
-        raise FeaturebankError(f"torch finds no {wanted} device here. Use --device cpu.")
-    return chosen
+    chosen = [d for d in present if wanted in ("auto", d, d.partition(":")[0]) and _works(d)]
+    if not chosen and wanted != "auto":
+        raise FeaturebankError(f"torch finds no usable {wanted} device here. Use --device cpu.")
+    return chosen or ["cpu"]
+
+
+@cache
+def _works(device: str) -> bool:
+    """A card may be full of someone else's job, or too old for this build of torch."""
+    import torch
+
+    try:
+        return bool(torch.ones(ROOM_BYTES, dtype=torch.uint8, device=device)[0].item())
+    except RuntimeError as error:
+        log.warning("Not using %s: %s", device, str(error).splitlines()[0])
+        return False
 
 
 def _may_have_gpu() -> bool:

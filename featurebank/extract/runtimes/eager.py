@@ -1,6 +1,7 @@
 """The torch path: CUDA, Apple's MPS, and any network that OpenVINO cannot convert."""
 
 import copy
+import re
 from contextlib import nullcontext
 
 import numpy as np
@@ -11,6 +12,7 @@ from featurebank.errors import FeaturebankError
 from featurebank.extract.runtimes import Pending
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+NO_MEMORY = re.compile("out of memory|ALLOC(ATION)?_FAILED")
 
 
 class TorchRuntime:
@@ -40,6 +42,8 @@ class _Lane:
         self.widths: list[int] = []
         if self.cuda:
             self.reader.to(memory_format=torch.channels_last)
+            if dtype == torch.float32:
+                torch.backends.cudnn.allow_tf32 = False  # which has only half's precision
             self.uploads = torch.cuda.Stream(device)
 
     def start(self, images: np.ndarray) -> Pending:
@@ -67,7 +71,10 @@ class _Lane:
             try:
                 with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
                     blocks = self.reader(self._upload(batch))
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                # Only torch's own allocator raises OutOfMemoryError; cuDNN, cuBLAS and MPS do not.
+                if not (isinstance(error, torch.OutOfMemoryError) or NO_MEMORY.search(str(error))):
+                    raise
                 if len(batch) == 1:
                     raise FeaturebankError(
                         "The GPU has no memory left for even one image. Free it, or use --device "
