@@ -24,12 +24,14 @@ def source(rng):
     """Patients differ from each other far more than one patient's images do."""
     classes = rng.choice([2, 2, 3])
     shares = rng.dirichlet(np.full(classes, 15))
+    if classes == 2 and rng.random() < 0.4:  # a rare disease
+        shares = np.array([0.88, 0.12])
     # Each feature set carries its own amount of signal, down to none.
     strength = rng.choice([0, 0.8, 1.6]) * rng.uniform(0.5, 1, (SETS, 1))
     centres = strength * rng.normal(size=(classes, SETS, WIDTH)) / np.sqrt(WIDTH)
 
     def draw(patients, most_images):
-        label = rng.choice(classes, patients, p=shares)
+        label = np.searchsorted(shares.cumsum(), (np.arange(patients) + 0.5) / patients)
         patient = np.repeat(np.arange(patients), rng.integers(1, most_images + 1, patients))
         own = centres[label] + rng.normal(size=(patients, SETS, WIDTH))
         images = own[patient] + 0.6 * rng.normal(size=(len(patient), SETS, WIDTH))

@@ -31,7 +31,7 @@ def assign_folds(
     urgency += (counts[several] / totals).max(axis=1)
     for group in several[np.argsort(-urgency * rng.uniform(0.5, 1, len(several)))]:
         # A fold that lacks one of the group's classes comes first, so that classes spread out.
-        lacking = np.where(held == 0, rarity, 0) @ np.sign(counts[group])
+        lacking = np.where((held == 0) & (counts[group] > 0), rarity, 0.0).sum(axis=1)
         fullness = (held + counts[group] / 2) / wanted @ (counts[group] / totals)
         fold = np.lexsort((rng.random(len(shares)), held.sum(axis=1) / shares, fullness, -lacking))[
             0

@@ -18,6 +18,8 @@ Share = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 Names = tuple[str, ...]
 Options = TypeVar("Options")
 
+UNDOABLE = ("per_frame", "masks")  # switches that a recipe may turn on, and --no-... turns off
+
 
 def option(default: Any, text: str, metavar: str | None = None) -> Any:
     """`{heads}` and the like in the text stand for the names that `featurebank list` gives."""
@@ -186,6 +188,9 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
     item, several = value_type(field)
     values = list(value) if several and isinstance(value, list | tuple) else [value]
     values = [os.fspath(v) if isinstance(v, os.PathLike) else v for v in values]
+    values = [v.item() if hasattr(v, "item") else v for v in values]  # NumPy's numbers
+    if values == ["none"] and field.name == "texture":
+        return None
     if several:
         values = [part for v in values for part in _comma_separated(field.name, v)]
         if not values or (values == ["none"] and not field.default):  # undoes a recipe's choice

@@ -55,7 +55,7 @@ def _gather(
     name: str, wanted: FeatureSet, index: Index, banks: Sequence[Bank]
 ) -> dict[str, Gathered]:
     """The set's arrays, or none if it has no row left."""
-    place = {}
+    place: dict[str, tuple[int, int]] = {}
     for donor, bank in enumerate(banks):
         keys = bank.index.keys(wanted.masked)
         place |= {keys[row]: (donor, row) for row in np.flatnonzero(bank.present[name]).tolist()}

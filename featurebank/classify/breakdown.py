@@ -30,6 +30,8 @@ class Answered:
         )
 
     def bootstrap(self, metric: str, seed: int) -> Bootstrap:
+        """Rows of a single class have an accuracy, and none of the other metrics."""
+        metric = metric if len(np.unique(self.y)) > 1 else "accuracy"
         return Bootstrap(metric, self.y, self.cohort.units[self.rows], seed)
 
     def table(self, folds: str | np.ndarray) -> pd.DataFrame:
@@ -68,7 +70,6 @@ class Answered:
             part = self.where(values == value)
             breakdown[value or "(empty)"] = {
                 "n": len(np.unique(part.rows)),
-                "classes": len(np.unique(part.y)),
                 "accuracy": metrics.score("accuracy", part.y, *part.answers),
                 **asdict(part.bootstrap(metric, seed).interval(part.answers)),
             }

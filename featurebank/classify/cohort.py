@@ -42,6 +42,10 @@ class Cohort:
         groups = self.index.samples["group"]
         return np.full_like(groups, "") if self.index.groups_from == "exam" else groups
 
+    @property
+    def without_patient(self) -> int:
+        return int((self.patients[self.y >= 0] == "").sum())
+
     def units_per_class(self, rows: np.ndarray) -> dict[str, int]:
         y, units = self.y[rows], self.units[rows]
         return {name: len(np.unique(units[y == code])) for code, name in enumerate(self.classes)}
@@ -74,7 +78,10 @@ def make_cohort(
 
     units = join_units(index.samples["group"], copies)
     in_test, test_name = _test_rows(index, used, units, options)
-    overlapping = used & ~in_test & np.isin(units, units[in_test])
+    # A test split stays unseen even when something else is held out.
+    reserved = used & ~in_test & (index.samples["split"] == "test")
+    overlapping = used & ~in_test & ~reserved & np.isin(units, units[in_test | reserved])
+    used &= ~reserved
     train, test = np.flatnonzero(used & ~in_test & ~overlapping), np.flatnonzero(in_test)
     classes = tuple(sorted(set(labels[used])))
     if untaught := sorted(set(classes) - set(labels[train])):
@@ -87,6 +94,7 @@ def make_cohort(
     left_out = {
         "have no label": ~labelled,
         "lack some of these features": labelled & ~complete,
+        "belong to the test split, which --hold-out leaves unused": reserved,
         "share a patient or a copy with the test split": overlapping,
     }
     return Cohort(
@@ -180,7 +188,7 @@ def _test_rows(
     in_test[used] = (
         assign_folds(index.samples["label"][used], units[used], shares, options.seed) == 1
     )
-    return in_test, f"a random {options.test_size:.0%} set aside"
+    return in_test, f"a random {in_test.sum() / used.sum():.0%} set aside"
 
 
 def _held_out(index: Index, used: np.ndarray, wanted: str) -> tuple[np.ndarray, str]:
@@ -196,7 +204,7 @@ def _held_out(index: Index, used: np.ndarray, wanted: str) -> tuple[np.ndarray, 
             f"'{value}' occurs in the columns {some(matches)}. Say --hold-out COLUMN={value}."
         )
     if not matches:
-        choices = {text for name in columns[:1] for text in column_values(index, name)[used]}
+        choices = {text for name in columns for text in column_values(index, name)[used]}
         raise unknown("--hold-out", value, sorted(choices - {""}))
     name, rows = next(iter(matches.items()))
     return rows, f"the {value} split" if name == "split" else f"the samples with {name} = {value}"

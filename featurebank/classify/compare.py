@@ -103,7 +103,10 @@ def _rule(
         rows = held_out_rows([other for other, _ in others])
         logits = np.concatenate([fitted.logits for _, fitted in others])
     shares = np.bincount(cohort.y[cohort.train]) / len(cohort.train)
-    return fit_rule(logits, cohort.y[rows], shares, operating_target(cohort, evaluator.options))
+    repeats = len(rows) // len(np.unique(rows))
+    return fit_rule(
+        logits, cohort.y[rows], shares, operating_target(cohort, evaluator.options), repeats
+    )
 
 
 def _final_model(evaluator: Evaluator, chosen: Scored, splits: Sequence[Split]) -> Model:

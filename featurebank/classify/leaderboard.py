@@ -27,7 +27,7 @@ def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstr
     rows = []
     for scored, is_tied in zip(comparison.ranked, tied, strict=True):
         prepared = [evaluator.prepared(scored.candidate.pipeline, s) for s in comparison.splits]
-        interval = bootstrap.interval(scored.answers)
+        interval = bootstrap.corrected([scored.answers], best=0)
         rows.append(
             _named(scored.candidate)
             | scored.scores

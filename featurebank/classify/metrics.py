@@ -99,9 +99,14 @@ def all_scores(
     tallies = tally(y, predicted, count)[0]
     by_class = {name: class_scores(name, tallies) for name in FORMULAS}
     by_class["auc"] = class_aucs(y, probabilities)
+    means = {name: score(name, y, predicted, probabilities) for name in (*METRICS, *FORMULAS)}
+    by_class = {name: np.where(tallies[2] > 0, v, np.nan) for name, v in by_class.items()}
+    if len(np.unique(y)) == 1:  # all that one class can show is how much of it is found
+        means |= {name: np.nan for name in means if name not in ("accuracy", "recall")}
+        by_class |= {name: np.full(count, np.nan) for name in by_class if name != "recall"}
     return {
         "n": len(y),
-        **{name: score(name, y, predicted, probabilities) for name in (*METRICS, *FORMULAS)},
+        **means,
         "calibration_error": calibration_error(y, probabilities),
         "per_class": {
             name: {"n": int(tallies[2, code])} | {m: float(v[code]) for m, v in by_class.items()}

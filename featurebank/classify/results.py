@@ -11,13 +11,14 @@ import pandas as pd
 
 from featurebank.classify.bootstrap import Estimate
 from featurebank.classify.breakdown import Answered, largest_class
+from featurebank.classify.candidates import operating_target
 from featurebank.classify.cohort import Cohort
 from featurebank.classify.compare import Comparison
 from featurebank.classify.evaluator import Evaluator
 from featurebank.classify.leaderboard import leaderboard
 from featurebank.classify.model import Model
 from featurebank.classify.splits import final_split
-from featurebank.classify.threats import duplicates_table, shortcut, threats
+from featurebank.classify.threats import duplicates_table, missed_target, shortcut, threats
 from featurebank.versions import library_versions
 
 MAP_ROWS = 600
@@ -104,6 +105,12 @@ def comparison_results(evaluator: Evaluator, comparison: Comparison) -> Results:
     results.summary["per_class"] = (results.summary["test"] or results.summary["cross_validation"])[
         "per_class"
     ]
+    results.summary["warnings"] += missed_target(headline, operating_target(cohort, options))
+    if comparison.ranked[0] is not chosen:
+        results.summary["notes"].append(
+            f"Plain logistic regression ranks above the recipe's {model.description.head}, which "
+            "is the one saved."
+        )
     used = sum(split.repeat == 0 for split in splits)
     if used < options.folds:
         results.summary["notes"].append(
@@ -132,7 +139,7 @@ def scored_results(
     duplicates = duplicates_table(cohort)
     baseline = largest_class(headline, largest, estimate.metric)
     steps = {name: getattr(description, name) for name in ("features", "select", "balance", "head")}
-    scope = "per image, on new patients" if any(cohort.patients) else "per image, patients unknown"
+    scope = "per image, " + ("patients unknown" if cohort.without_patient else "on new patients")
     summary = {
         "estimate": asdict(estimate) | {"source": source, "scope": scope},
         "baseline": baseline,
@@ -178,6 +185,7 @@ def _data(cohort: Cohort) -> dict[str, Any]:
         "train": len(cohort.train),
         "test": len(cohort.test),
         "patients": patients(cohort.y >= 0),
+        "without_patient": cohort.without_patient,
         "groups_from": cohort.index.groups_from,
         "left_out": cohort.left_out,
         "classes": {

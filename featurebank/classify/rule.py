@@ -33,10 +33,16 @@ class Rule:
         return softmax(self.sharpness * logits + self.offsets, axis=1)
 
 
-def fit_rule(logits: np.ndarray, y: np.ndarray, shares: np.ndarray, target: Target | None) -> Rule:
+def fit_rule(
+    logits: np.ndarray, y: np.ndarray, shares: np.ndarray, target: Target | None, repeats: int = 1
+) -> Rule:
     """Fit on held-out logits. Probabilities are for a population with these class shares."""
     sharpness, offsets = _calibrate(logits.astype(np.float64), y, shares)
-    return Rule(sharpness, offsets, _threshold(logits, y, target) if target else None)
+    if target is None:
+        return Rule(sharpness, offsets)
+    # Repeats answer the same rows again, and must not pass for more of them.
+    parts = zip(np.split(logits, repeats), np.split(y, repeats), strict=True)
+    return Rule(sharpness, offsets, float(np.mean([_threshold(*part, target) for part in parts])))
 
 
 def _calibrate(

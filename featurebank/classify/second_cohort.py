@@ -46,9 +46,8 @@ def score_cohort(
             "Expect a lower score, and probabilities that are no longer calibrated.",
         )
     # Whether these patients were also in training cannot be known: a model holds no ids.
-    results.summary["estimate"]["scope"] = (
-        "per image" if any(cohort.patients) else "per image, patients unknown"
-    )
+    if not cohort.without_patient:
+        results.summary["estimate"]["scope"] = "per image"
     results.summary |= {
         "test": scores,
         "per_class": scores["per_class"],

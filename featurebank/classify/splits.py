@@ -67,7 +67,7 @@ def inner_splits(cohort: Cohort, outer: Split, seed: int) -> list[Split]:
         )
         if len(np.unique(y[train])) > 1
     ]
-    if not splits:
+    if len({code for split in splits for code in cohort.y[split.held_out].tolist()}) < 2:
         raise FeaturebankError(
             "There are too few patients to split each training fold again, as tuning must. "
             "Use `sweep`, which needs no inner folds."

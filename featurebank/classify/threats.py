@@ -11,12 +11,14 @@ from featurebank.classify.bootstrap import Estimate
 from featurebank.classify.breakdown import Answered
 from featurebank.classify.cohort import Cohort, file_types
 from featurebank.classify.compare import held_out_rows
+from featurebank.classify.rule import Target
 from featurebank.classify.splits import Split
 from featurebank.errors import some
 
 FEW_PATIENTS = 10
 SHORTCUT_MARGIN = 0.05  # above chance, at the low end of the interval
 TOO_GOOD = 0.99
+TARGET_SLACK = 0.02
 
 
 def duplicates_table(cohort: Cohort) -> pd.DataFrame:
@@ -58,6 +60,29 @@ def shortcut(
     return {"balanced_accuracy": estimate.value, "chance": chance, "found": bool(found)}
 
 
+def missed_target(answered: Answered, target: Target | None) -> list[str]:
+    if target is None:
+        return []
+    cohort = answered.cohort
+    name, found = cohort.classes[target.code], []
+    have, need = (
+        cohort.units_per_class(cohort.train)[name],
+        round(target.share / (1 - target.share)),
+    )
+    if have < need:
+        found.append(
+            f"A threshold that finds {target.share:.0%} of {name} needs {need} cases of it to "
+            f"learn from; there are {have}."
+        )
+    members = answered.y == target.code
+    reached = np.mean(answered.answers[0][members] == target.code) if members.any() else 1
+    if reached < target.share - TARGET_SLACK:
+        found.append(
+            f"The threshold found {reached:.0%} of {name}, not the {target.share:.0%} asked for."
+        )
+    return found
+
+
 def threats(
     answered: Answered,
     estimate: Estimate,
@@ -66,14 +91,22 @@ def threats(
     clue: dict[str, Any] | None = None,
 ) -> list[str]:
     cohort, found = answered.cohort, []
-    if not any(cohort.patients):
+    if unknown := cohort.without_patient:
+        which = f" for {unknown} samples" if any(cohort.patients[cohort.y >= 0]) else ""
         found.append(
-            "Patients are unknown, so this score is per image. If a patient has several images, it "
-            "is too high for new patients: name them with --group-column or --group-pattern."
+            f"Patients are unknown{which}, so this score is per image. If a patient has several "
+            "images, it is too high for new patients: name them with --group-column or "
+            "--group-pattern."
         )
-    if estimate.low <= baseline:
+    counts = cohort.units_per_class(answered.rows)
+    if absent := [name for name, count in counts.items() if not count]:
+        found.append(
+            f"No sample of {some(absent)} was scored, so this score speaks only of the other "
+            "classes."
+        )
+    if estimate.low <= baseline < 1:
         found.append("The interval reaches the score of always answering the largest class.")
-    if estimate.value >= TOO_GOOD:
+    if estimate.value >= TOO_GOOD and baseline < 0.9:
         found.append(
             "A score this high is rare in honest data. Look for burnt-in text, or a scanner that "
             "belongs to one class, and test on another hospital's images with `evaluate`."
@@ -84,9 +117,8 @@ def threats(
             f"{clue['balanced_accuracy']:.2f}; chance is {clue['chance']:.2f}). The classes were "
             "acquired or saved differently, and the model may have learnt just that."
         )
-    counts = cohort.units_per_class(answered.rows)
-    unit = "patients" if any(cohort.patients) else "distinct cases"
-    if few := [f"{name} ({count})" for name, count in counts.items() if count < FEW_PATIENTS]:
+    unit = "distinct cases" if unknown else "patients"
+    if few := [f"{name} ({count})" for name, count in counts.items() if 0 < count < FEW_PATIENTS]:
         found.append(f"Too few {unit} were scored to support a claim about: {some(few, 8)}.")
     clusters = duplicates[duplicates["conflict"]].groupby("cluster")["id"]
     if len(clusters):

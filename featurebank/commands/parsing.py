@@ -9,7 +9,7 @@ from typing import Any
 import click
 import msgspec.inspect
 
-from featurebank.options import flag, value_type
+from featurebank.options import UNDOABLE, flag, value_type
 
 # By import path, so that a table is loaded only when its names are shown.
 CATALOGUES = {
@@ -21,7 +21,6 @@ CATALOGUES = {
     "optimizers": "featurebank.tune.optimizers:OPTIMIZERS",
     "recipes": "featurebank.recipes:RECIPES",
 }
-UNDOABLE = ("per_frame", "masks")  # switches that a recipe may have turned on
 TYPES = {msgspec.inspect.IntType: int, msgspec.inspect.FloatType: float}
 
 Command = Callable[..., None]

@@ -38,7 +38,8 @@ class PieceWriter:
         elapsed = time.monotonic() - self.since
         self.since += elapsed
         effort = sum(seconds for row in rows for seconds in row.seconds.values())
-        arrays, sets = {}, {}
+        arrays: dict[str, np.ndarray] = {}
+        sets = {}
         facts = {fact: np.stack([row.facts[fact] for row in rows]) for fact in PICTURE_FACTS}
         for name in sorted({name for row in rows for name in row.features}):
             arrays |= {f"features/{name}/{fact}": values for fact, values in facts.items()}

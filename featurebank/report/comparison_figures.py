@@ -13,7 +13,7 @@ MOST_ROWS = 25
 
 
 def _scored(results: Results) -> tuple[pd.DataFrame, str]:
-    metric, table = results.summary["estimate"]["metric"], results.leaderboard
+    metric, table = results.model.description.metric, results.leaderboard
     return (table.dropna(subset=metric) if len(table) else table), metric
 
 

@@ -22,22 +22,28 @@ SELECTIONS = {
 def methods_text(results: Results) -> str:
     summary, model = results.summary, results.model
     data = summary["data"]
-    patients = f" from {data['patients']} patients" if data["patients"] else ""
+    patients = f" from {data['patients']} patients" if not data["without_patient"] else ""
     sentences = [
         f"We analysed {data['samples']} samples{patients} in {len(data['classes'])} classes with "
         f"featurebank {summary['versions'].get('featurebank', '')}.",
         *map(_features, model.parts),
     ]
     if "cross_validation" in summary:
-        sentences += _comparison(summary)
+        sentences += _comparison(summary, copies_sought=any(part.made.spec for part in model.parts))
     else:
         sentences.append(
             f"A saved model ({summary['chosen']['name']}) was applied without refitting."
         )
-    unit = "patients" if data["patients"] else "images, keeping copies together"
-    sentences.append(f"The 95% intervals come from 1,000 bootstrap resamples of {unit}.")
-    if not data["patients"]:
-        sentences.append("Patient identities were not available, so all scores are per image.")
+    unit = "cases" if data["without_patient"] else "patients"
+    sentences.append(
+        f"The 95% intervals come from 1,000 bootstrap resamples of {unit}, widened where a class "
+        "had few."
+    )
+    if data["without_patient"]:
+        sentences.append(
+            f"The patient was unknown for {data['without_patient']} samples, so scores may not "
+            "hold for new patients."
+        )
     return " ".join(sentences)
 
 
@@ -66,14 +72,18 @@ def _features(part: Part) -> str:
     return f"Images were {', '.join(steps)} and {made} ({len(part.columns)} features).{copies}"
 
 
-def _comparison(summary: dict[str, Any]) -> list[str]:
+def _comparison(summary: dict[str, Any], copies_sought: bool) -> list[str]:
     chosen, settings, count = (
         summary["chosen"],
         summary["settings"],
         summary["cross_validation"]["candidates"],
     )
-    metric = metric_name(summary["estimate"]["metric"])
-    kept = "each patient's images and all copies" if summary["data"]["patients"] else "all copies"
+    metric = metric_name(settings["metric"])
+    together = {
+        "each known patient's images": summary["data"]["patients"],
+        "all copies of an image": copies_sought,
+    }
+    kept = " and ".join(name for name, applies in together.items() if applies)
     steps = [
         "standardisation",
         SELECTIONS.get(chosen["select"]),
@@ -82,7 +92,8 @@ def _comparison(summary: dict[str, Any]) -> list[str]:
     tuned = ", ".join(f"{name}={chosen['params'][name]}" for name in HEADS[chosen["head"]].space)
     sentences = [
         f"{f'{count} pipelines were ranked' if count > 1 else 'One pipeline was scored'} by "
-        f"{metric} in stratified {folds_text(summary)} that kept {kept} of an image in one fold.",
+        f"{metric} in stratified {folds_text(summary)}"
+        + (f" that kept {kept} in one fold." if kept else "."),
         f"The final pipeline was {', '.join(filter(None, steps))} and a {chosen['head']} "
         f"classifier ({tuned}), each fitted on training rows only.",
     ]

@@ -52,6 +52,7 @@ def write_report(results: Results, folder: Path, pictures: Pictures | None) -> N
         summary=results.summary,
         scores=wording.headline_scores(results.summary),
         wording=wording,
+        metric=results.model.description.metric,
         leaderboard=results.leaderboard.to_dict("records"),
         figures=_draw(results, folder / "figures"),
         mistakes=_mistakes(results),

@@ -23,7 +23,11 @@ def results_text(results: Results) -> str:
         f"{wording.patients_text(summary)}"
     ]
     if len(results.leaderboard):
-        blocks.append(_leaderboard(results.leaderboard, metric, wording.folds_text(summary)))
+        blocks.append(
+            _leaderboard(
+                results.leaderboard, results.model.description.metric, wording.folds_text(summary)
+            )
+        )
 
     lines = [
         f"Model: {summary['chosen']['name']}",
@@ -39,7 +43,7 @@ def results_text(results: Results) -> str:
             f"({per_patient['n']} patients with one label)."
         )
     blocks.append(_wrapped(lines))
-    blocks += [_breakdown(column, parts, metric) for column, parts in scores["by"].items()]
+    blocks += [_breakdown(*breakdown) for breakdown in wording.breakdowns(summary)]
     blocks.append(
         _wrapped([*summary["notes"], *(f"Warning: {text}" for text in summary["warnings"])])
     )
@@ -89,14 +93,15 @@ def _leaderboard(table: pd.DataFrame, metric: str, folds: str) -> str:
     return _table(rows, headers, 1 + len(steps)) + "\n" + _wrapped(lines)
 
 
-def _breakdown(column: str, parts: dict[str, Any], metric: str) -> str:
+def _breakdown(column: str, source: str, parts: dict[str, Any]) -> str:
     rows = [
         [
             value,
+            wording.metric_name(part["metric"]),
             part["n"],
             number(part["value"]),
             f"{number(part['low'])} to {number(part['high'])}",
         ]
         for value, part in parts.items()
     ]
-    return _table(rows, [column, "samples", wording.metric_name(metric), "95% interval"], 1)
+    return _table(rows, [f"{column}, in {source}", "metric", "samples", "score", "95% interval"], 2)

@@ -65,6 +65,8 @@ def patients_text(summary: dict[str, Any]) -> str:
     data = summary["data"]
     if not data["patients"]:
         return "patients unknown"
+    if data["without_patient"]:
+        return f"{data['patients']} known patients"
     return f"{data['patients']} patients" + f" (from {data['groups_from']})" * bool(
         data["groups_from"]
     )
@@ -85,10 +87,20 @@ def positive_text(summary: dict[str, Any]) -> str:
     if not positive:
         return ""
     scores = summary["per_class"][positive]
-    return (
-        f"For {positive}: sensitivity {scores['recall']:.3f}, specificity "
-        f"{scores['specificity']:.3f}, precision {scores['precision']:.3f}."
-    )
+    shown = [
+        f"{metric_name(m)} {number(scores[m])}" for m in ("recall", "specificity", "precision")
+    ]
+    return f"For {positive}: {', '.join(shown)}." if scores["n"] else ""
+
+
+def breakdowns(summary: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
+    """Each --by column's parts, with where they were scored."""
+    sources = {"test": summary["estimate"]["source"], "cross_validation": "cross-validation"}
+    return [
+        (column, source, parts)
+        for key, source in sources.items()
+        for column, parts in (summary.get(key) or {}).get("by", {}).items()
+    ]
 
 
 def headline_scores(summary: dict[str, Any]) -> dict[str, Any]:

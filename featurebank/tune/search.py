@@ -1,5 +1,6 @@
 """Nested search. A search sees only the inner folds of one split's training rows."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,6 +20,8 @@ from featurebank.options import TuneOptions
 from featurebank.progress import progress_bar
 from featurebank.tune.objectives import Validation, find_objective
 from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS, Optimizer
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -89,6 +92,10 @@ def search(
         tuned = {one.outer.name: one.best for one in group if one.best}
         if len(tuned) == len(group):
             candidates.append(Candidate(group[0].pipeline, group[0].optimizer_name, tuned))
+        else:
+            log.warning(
+                "Every trial of a search by %s failed, so it has no row.", group[0].optimizer_name
+            )
     return candidates, _trials_table(searches)
 
 

@@ -14,6 +14,7 @@ from featurebank.classify.model import Model, load_model
 from featurebank.classify.results import Results
 from featurebank.classify.second_cohort import class_codes, score_cohort
 from featurebank.data import Inventory, Selection, find_samples
+from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError
 from featurebank.extract.fingerprints import described
 from featurebank.extract.replay import Replayed, replay, search_for
@@ -79,6 +80,8 @@ def evaluate(
     ):
         raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
     inventory = _find(loaded, data, selection_of(chosen, chosen))
+    if not any(sample.label for sample in inventory.samples):
+        inventory = replace(inventory, samples=[_by_folder(s, loaded) for s in inventory.samples])
     class_codes(loaded, texts([sample.label for sample in inventory.samples]))
     for column in chosen.by:
         column_values(described(inventory.samples), column)
@@ -89,12 +92,20 @@ def evaluate(
             described(replayed.samples), skipped=replayed.skipped, groups_from=inventory.groups_from
         )
         results = score_cohort(loaded, index, values, replayed.facts, chosen)
-        results.summary |= provenance(["evaluate", "model.fbm", Path(data).resolve().name], chosen)
+        results.summary |= provenance(
+            ["evaluate", "model.fbm", Path(data).resolve().name], options, chosen
+        )
         results.folder = folder
         spec = loaded.parts[0].made.spec
         pictures = thumbnails(replayed.samples, spec) if chosen.thumbnails and spec else None
         write_results(results, draft, with_model=False, pictures=pictures)
     return results
+
+
+def _by_folder(sample: Sample, model: Model) -> Sample:
+    """A cohort of one class has one folder, which only the model's own names show to be a class."""
+    folders = sample.id.casefold().split("/")[:-1]
+    return replace(sample, label=next((c for c in model.classes if c.casefold() in folders), ""))
 
 
 def _find(model: Model, data: PathLike, selection: Selection) -> Inventory:

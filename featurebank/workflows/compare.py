@@ -82,7 +82,7 @@ def _from_bank(
     if labels != LabelOptions():
         bank.index = _relabelled(bank.index, labels)
     folder = choose_folder(output, "results", options.overwrite)
-    origin = provenance([verb, bank.path.name], labels, options)
+    origin = provenance([verb, bank.path.name], given, options, labels, DataOptions(data))
     return compare_into(folder, bank, options, origin, Path(data) if data else None)
 
 

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count, product
+from itertools import count
 from pathlib import Path
 
 from featurebank.errors import FeaturebankError, some
@@ -13,6 +13,7 @@ from featurebank.report.files import FIGURE_NAMES
 # results.json is moved into place last, and marks a finished folder.
 RESULT_FILES = (
     *("leaderboard.csv", "predictions.csv", "duplicates.csv", "trials.csv"),
+    *(f"figures/{name}.{suffix}" for name in FIGURE_NAMES for suffix in ("svg", "png")),
     *("model.fbm", "report.html", "results.json"),
 )
 
@@ -48,8 +49,6 @@ def filling(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
         yield work, draft
         for name in reversed(RESULT_FILES):
             (folder / name).unlink(missing_ok=True)
-        for name, suffix in product(FIGURE_NAMES, ("svg", "png")):
-            (folder / "figures" / f"{name}.{suffix}").unlink(missing_ok=True)
         for file in sorted(draft.rglob("*.*"), key=lambda file: file.name == "results.json"):
             target = folder / file.relative_to(draft)
             target.parent.mkdir(exist_ok=True)

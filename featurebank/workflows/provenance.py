@@ -1,28 +1,33 @@
 """The settings and the command behind a result, without this machine's paths or addresses."""
 
 import shlex
-from dataclasses import asdict, fields
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from featurebank.options import flag
+from featurebank.options import UNDOABLE, flag
 
-PATHS = ("labels", "weights")
-OF_THIS_MACHINE = ("cluster", "data", "jobs", "overwrite")
+PATHS = ("labels", "weights", "data")
+OF_THIS_MACHINE = ("cluster", "jobs", "overwrite")
 
 
-def provenance(words: list[str], *options: Any) -> dict[str, Any]:
+def provenance(words: list[str], given: Mapping[str, Any], *options: Any) -> dict[str, Any]:
+    """`options` are the checked ones, of which the user typed those in `given`."""
     settings = {name: value for each in options for name, value in asdict(each).items()}
-    defaults = {field.name: field.default for each in options for field in fields(each)}
-    settings = {
-        name: [Path(file).name for file in value] if name in PATHS else value
-        for name, value in settings.items()
-        if name not in OF_THIS_MACHINE
-    }
+    settings = {name: value for name, value in settings.items() if name not in OF_THIS_MACHINE}
+    for name in settings.keys() & PATHS:
+        paths = (
+            settings[name] if isinstance(settings[name], tuple) else filter(None, [settings[name]])
+        )
+        settings[name] = tuple(Path(path).absolute().name for path in paths)
     command = ["featurebank", *words]
     for name, value in settings.items():
-        several = isinstance(value, list | tuple)
-        if (tuple(value) if several else value) != defaults[name]:
-            text = ",".join(value) if several else str(value)
-            command += [flag(name)] if value is True else [flag(name), text]
+        if given.get(name) is None:
+            continue
+        if isinstance(value, bool):
+            command += [flag(name)] if value else [flag(f"no_{name}")] * (name in UNDOABLE)
+        else:
+            text = ",".join(value) if isinstance(value, tuple) else value
+            command += [flag(name), "none" if text in (None, "") else str(text)]
     return {"command": shlex.join(command), "settings": settings}

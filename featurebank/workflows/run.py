@@ -66,7 +66,7 @@ def run_recipe(
 
     bank = update_bank(Path(data), folder / "bank.h5", first, check=check)
     words = ["run", Path(data).resolve().name] + (["--recipe", Path(recipe).name] if recipe else [])
-    origin = provenance(words, first, second)
+    origin = provenance(words, options, first, second)
     extracted = replace(second, features=second.features or tuple(set_names(first)))
     return compare_into(folder, bank, extracted, origin, Path(data), beside_logistic=bool(recipe))
 
@@ -87,6 +87,9 @@ def _overridden(recipe: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]
     displaced = set()
     if "heads" in given:
         displaced |= TUNING | {"params"}
+    elif TUNING & given.keys() and isinstance(recipe.get("heads"), str):  # tune the head it names
+        recipe = recipe | {"head": recipe["heads"]}
+        displaced.add("heads")
     if given.get("head", recipe.get("head")) != recipe.get("head"):
         displaced |= {"heads", "objective", "params"}
     if "hold_out" in given:

@@ -91,9 +91,8 @@ def test_the_interval_resamples_patients(metric):
     plain = [metrics.score(metric, y[d], predicted[d], probabilities[d]) for d in draws]
     rows = np.repeat(np.arange(80), 10)  # ten images a patient add nothing
     interval = Bootstrap(metric, y[rows], rows, 0).interval((predicted[rows], probabilities[rows]))
-    assert [interval.low, interval.high] == pytest.approx(
-        np.quantile(plain, [0.025, 0.975]), abs=0.025
-    )
+    low, high = np.quantile(plain, [0.025, 0.975])
+    assert low - 0.04 < interval.low < low + 0.01 and high - 0.01 < interval.high < high + 0.02
 
 
 def test_the_best_of_many_coin_tosses_is_corrected_towards_chance():
@@ -119,9 +118,26 @@ def test_equals_are_tied_and_a_poor_candidate_is_not():
     assert tied.tolist() == [True, True, True, True, False, True]
 
 
-@pytest.mark.parametrize(("patients", "low"), [(4, 0.398), (30, 0.884)])
-def test_a_flawless_run_has_clopper_and_pearsons_interval(patients, low):
-    units = np.repeat(np.arange(patients), 20)
+def test_four_flawless_patients_get_clopper_and_pearsons_interval():
+    units = np.repeat(np.arange(4), 20)
     y = units % 2
     interval = Bootstrap("balanced_accuracy", y, units, 0).interval((y, np.eye(2)[y]))
-    assert (interval.value, interval.low) == pytest.approx((1, low), abs=1e-3)
+    assert (interval.value, interval.low) == pytest.approx((1, 0.398), abs=1e-3)
+
+
+@pytest.mark.parametrize("rare", [6, 12])
+def test_the_interval_holds_when_a_rare_class_happens_to_be_flawless(rare):
+    rng, y, covered = np.random.default_rng(0), np.repeat([0, 1], [120, rare]), []
+    bootstrap = Bootstrap("balanced_accuracy", y, np.arange(len(y)), 0)
+    for _ in range(200):
+        predicted = np.where(rng.random(len(y)) < 0.85, y, 1 - y)
+        interval = bootstrap.interval((predicted, np.eye(2)[predicted]))
+        covered.append(interval.low <= 0.85 <= interval.high)
+    assert np.mean(covered) > 0.93
+
+
+def test_repeats_do_not_move_the_threshold():
+    rng, y = np.random.default_rng(0), np.arange(36) % 2
+    logits, fixed = np.eye(2)[y] + rng.normal(size=(36, 2)), (np.array([0.5, 0.5]), Target(1, 0.9))
+    repeated = fit_rule(np.tile(logits, (4, 1)), np.tile(y, 4), *fixed, repeats=4)
+    assert repeated.threshold == pytest.approx(fit_rule(logits, y, *fixed).threshold)

@@ -24,6 +24,7 @@ from featurebank.classify.evaluator import Evaluator
 from featurebank.classify.splits import outer_splits
 from featurebank.classify.steps import Failed, Fitted
 from featurebank.options import CompareOptions
+from featurebank.report.terminal import results_text
 from featurebank.workflows import compare
 from tests.helpers import CLI, blobs
 
@@ -319,3 +320,36 @@ def test_saved_work_is_not_served_for_other_data_or_settings(
     bank = blobs(tmp_path / "b.h5", gap=1, **data)
     changed, fresh = (sweep(bank, name, select="pca", **options) for name in ("out", "fresh"))
     pd.testing.assert_frame_equal(changed.predictions, fresh.predictions)
+
+
+def test_a_few_known_patients_do_not_vouch_for_the_rest(sweep, tmp_path):
+    summary = sweep(blobs(tmp_path / "b.h5", groups=["p", "p"] + [""] * 78)).summary
+    assert summary["estimate"]["scope"] == "per image, patients unknown"
+    assert "unknown for 78 samples" in summary["warnings"][0]
+
+
+def test_holding_out_another_split_never_trains_on_the_test_split(sweep, tmp_path):
+    bank = blobs(tmp_path / "b.h5", splits=["train", "train", "val", "test"] * 20)
+    data = sweep(bank, hold_out="valid").summary["data"]
+    assert (data["train"], data["test"], sum(data["left_out"].values())) == (40, 20, 20)
+
+
+@pytest.mark.parametrize("metric", ["auc", "balanced_accuracy"])
+def test_a_test_split_of_one_class_reports_only_what_it_can_show(metric, sweep, tmp_path):
+    bank = blobs(tmp_path / "b.h5", splits=["test"] * 15 + ["train"] * 65)
+    results = sweep(bank, metric=metric, positive="b", by="split", no_report=metric == "auc")
+    assert results.estimate.metric == "accuracy" and np.isnan(results.summary["test"]["mcc"])
+    text = results_text(results)
+    assert "No sample of b was scored" in text and "nan" not in text and "For b" not in text
+
+
+def test_an_operating_point_out_of_reach_is_reported(sweep, tmp_path):
+    results = sweep(blobs(tmp_path / "b.h5", (60, 10)), positive="b", sensitivity=np.float64(0.99))
+    assert any("needs 99 cases" in warning for warning in results.summary["warnings"])
+
+
+def test_a_users_own_figure_is_not_replaced(sweep, tmp_path):
+    (tmp_path / "out" / "figures").mkdir(parents=True)
+    (tmp_path / "out" / "figures" / "roc.png").touch()
+    with pytest.raises(FeaturebankError, match=r"figures/roc\.png"):
+        sweep(blobs(tmp_path / "b.h5"), overwrite=False)

@@ -124,3 +124,8 @@ def test_augmented_copies_of_noise_score_at_chance(pattern, tune, tmp_path):
 def test_wrong_options_are_named(options, message, tune, tmp_path):
     with pytest.raises(UsageError, match=message):
         tune(blobs(tmp_path / "b.h5"), **options)
+
+
+def test_too_few_patients_for_inner_folds_are_refused(tune, tmp_path):
+    with pytest.raises(featurebank.FeaturebankError, match="too few patients"):
+        tune(blobs(tmp_path / "b.h5", (60, 20), groups=np.arange(80) // 10))

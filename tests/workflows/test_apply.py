@@ -167,3 +167,9 @@ def test_folders_that_were_too_many_for_classes_become_patients(tmp_path):
         ]
         == 22
     )
+
+
+def test_a_cohort_of_one_class_gives_its_sensitivity(trained, tmp_path):
+    data = class_folders(tmp_path / "data", kinds=["fine"], seed=1)
+    estimate = evaluate(trained / "out", data, tmp_path / "out", **QUICK).estimate
+    assert (estimate.metric, estimate.value) == ("accuracy", 1) and estimate.low < 0.8

@@ -58,6 +58,10 @@ def test_options_override_a_users_own_recipe(tmp_path):
         data, tmp_path / "plain", file, heads="svm", preprocess="none", no_report=True, jobs=2
     )
     assert plain.summary["chosen"]["features"] == "glcm9"
+    assert (
+        plain.summary["command"]
+        == "featurebank run data --recipe mine.toml --preprocess none --no-report --heads svm"
+    )
 
 
 @pytest.mark.parametrize(
