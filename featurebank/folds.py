@@ -27,11 +27,11 @@ def assign_folds(
     several = np.flatnonzero(sizes > 1)
     rarity = 1 / (counts > 0).sum(axis=0)
     # Groups with a scarce class go first, then heavy ones, while they can still be balanced.
-    urgency = (counts[several] > 0) @ np.where(rarity >= 0.5 / len(shares), rarity, 0)
+    urgency = np.sign(counts[several]) @ np.where(rarity >= 0.5 / len(shares), rarity, 0)
     urgency += (counts[several] / totals).max(axis=1)
     for group in several[np.argsort(-urgency * rng.uniform(0.5, 1, len(several)))]:
         # A fold that lacks one of the group's classes comes first, so that classes spread out.
-        lacking = np.where((held == 0) & (counts[group] > 0), rarity, 0.0).sum(axis=1)
+        lacking = np.where(held == 0, rarity, 0) @ np.sign(counts[group])
         fullness = (held + counts[group] / 2) / wanted @ (counts[group] / totals)
         fold = np.lexsort((rng.random(len(shares)), held.sum(axis=1) / shares, fullness, -lacking))[
             0

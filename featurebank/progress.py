@@ -13,7 +13,6 @@ def progress_bar(title: str | None, total: int, unit: str) -> tqdm:
         disable=title is None,
         total=total,
         unit=f" {unit}",
-        leave=live,
         smoothing=0.05,
         mininterval=0.2 if live else 20,
         maxinterval=60,

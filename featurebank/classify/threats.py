@@ -109,7 +109,7 @@ def threats(
     if estimate.value >= TOO_GOOD and baseline < 0.9:
         found.append(
             "A score this high is rare in honest data. Look for burnt-in text, or a scanner that "
-            "belongs to one class, and test on another hospital's images with `evaluate`."
+            "belongs to one class, and test on another hospital's images with featurebank evaluate."
         )
     if clue and clue["found"]:
         found.append(

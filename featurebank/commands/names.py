@@ -8,7 +8,9 @@ from featurebank.errors import look_up
 @click.argument("kind", type=click.Choice(list(CATALOGUES)), metavar="KIND")
 @click.argument("name", required=False)
 def command(kind: str, name: str | None) -> None:
-    """List backbones, filters, heads, metrics, objectives, optimizers or recipes.
+    """List the names that options take.
+
+    KIND is backbones, filters, heads, metrics, objectives, optimizers or recipes.
 
     With NAME, show that one in full: a recipe's file, or a head's settings and search space.
     """

@@ -14,7 +14,7 @@ from featurebank.options import ExtractOptions, SweepOptions, TuneOptions
 @click.option("--recipe", cls=NamingOption, metavar="NAME|FILE", help="{recipes}, or a TOML file.")
 @options_of(ExtractOptions, SweepOptions, TuneOptions)
 def command(data: str, output: str | None, recipe: str | None, **options: Any) -> None:
-    """Extract, compare classifiers, and save a report and the best model.
+    """Extract, compare, and save a report and the best model.
 
     DATA is a folder of images per class, or of images that --labels describes. With --head, that
     head is tuned.

@@ -13,5 +13,5 @@ from featurebank.options import DataOptions, LabelOptions, SweepOptions
 @output_option("DIR", "Folder for the results. [default: results, results-2...]")
 @options_of(SweepOptions, LabelOptions, DataOptions)
 def command(bank: str, output: str | None, **options: Any) -> None:
-    """Compare features, selection, balancing and heads on the same folds."""
+    """Compare features and classifiers on the same folds."""
     show_results(featurebank.sweep(bank, output, **options))

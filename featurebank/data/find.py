@@ -50,7 +50,12 @@ def find_samples(root: Path, selection: Selection, reading: Reading) -> Inventor
 
     left_out = {kind: sorted(ids) for kind, ids in listing.left_out.items() if ids}
     for kind, ids in left_out.items():
-        log.info("Left out %d %s: %s.", len(ids), kind, some(ids, 3))
+        log.info(
+            "Left out %d %s: %s.",
+            len(ids),
+            kind if len(ids) > 1 else kind.removesuffix("s"),
+            some(ids, 3),
+        )
     if not samples:
         reasons = [f"{id_}: {reason}" for id_, reason in listing.skipped]
         reasons += [f"{len(ids)} {kind} left out" for kind, ids in left_out.items()]

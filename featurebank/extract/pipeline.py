@@ -61,7 +61,7 @@ def report_skipped(skipped: Mapping[str, str]) -> None:
     if skipped:
         lines = [f"  {some(ids, 3)}: {reason}" for reason, ids in by_reason.items()]
         more = ["  and others"] if len(lines) > 10 else []
-        log.warning("Skipped %d samples:\n%s", len(skipped), "\n".join(lines[:10] + more))
+        log.warning("Skipped (%d):\n%s", len(skipped), "\n".join(lines[:10] + more))
 
 
 def local_options(options: RuntimeOptions) -> RuntimeOptions:

@@ -91,7 +91,7 @@ def _comparison(summary: dict[str, Any], copies_sought: bool) -> list[str]:
     ]
     tuned = ", ".join(f"{name}={chosen['params'][name]}" for name in HEADS[chosen["head"]].space)
     sentences = [
-        f"{f'{count} pipelines were ranked' if count > 1 else 'One pipeline was scored'} by "
+        f"{f'We ranked {count} pipelines' if count > 1 else 'We scored one pipeline'} by "
         f"{metric} in stratified {folds_text(summary)}"
         + (f" that kept {kept} in one fold." if kept else "."),
         f"The final pipeline was {', '.join(filter(None, steps))} and a {chosen['head']} "

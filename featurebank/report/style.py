@@ -18,6 +18,7 @@ SETTINGS: dict[Any, Any] = {
     "font.sans-serif": ["DejaVu Sans"],
     "text.parse_math": False,  # a class may be called $a$
     "text.color": INK,
+    "figure.constrained_layout.w_pad": 0.1,  # a browser's font may run a little wider
     "axes.labelcolor": INK,
     "axes.edgecolor": MUTED,
     "axes.spines.top": False,
