@@ -17,7 +17,7 @@ def command(model: str, data: str, output: str, **options: Any) -> None:
     """Give labels and probabilities for new files."""
     table = featurebank.predict(model, data, output, **options)
     answered = table[table["predicted"] != ""]
-    counts = (f"{name} {count}" for name, count in answered["predicted"].value_counts().items())
+    counts = (f"{name} ({count})" for name, count in answered["predicted"].value_counts().items())
     click.echo(f"Labelled {len(answered)} samples: {some(counts, 20)}")
     if unusual := (answered["note"] != "").sum():
         click.echo(f"{unusual} of them are unlike the training data; the note column marks them.")

@@ -16,7 +16,7 @@ def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:
     info = bank.info()
 
     def counts(named: dict[str, int]) -> str:
-        return some((f"{name} {count}" for name, count in named.items()), 20) or "none"
+        return some((f"{name} ({count})" for name, count in named.items()), 20) or "none"
 
     lines = [
         ("Bank", f"{bank.path}" + (f" (shard {bank.index.shard})" if bank.index.shard else "")),

@@ -31,7 +31,9 @@ class Inventory:
     groups_from: str  # a short phrase; empty if there are no groups
 
 
-def find_samples(root: Path, selection: Selection, reading: Reading) -> Inventory:
+def find_samples(
+    root: Path, selection: Selection, reading: Reading, *, needs_labels: bool = True
+) -> Inventory:
     """Every sample in a folder, or in one file, with its label, patient and split."""
     if not root.exists():
         raise FeaturebankError(f"There is no folder or file at {root}.")
@@ -44,7 +46,7 @@ def find_samples(root: Path, selection: Selection, reading: Reading) -> Inventor
 
     table = selection.table
     labels_given = selection.label_pattern is not None or bool(table and table.label_column)
-    samples, groups_from = read_layout(samples, find_labels=not labels_given)
+    samples, groups_from = read_layout(samples, find_labels=needs_labels and not labels_given)
     if reading.per_frame:
         samples = [frame for sample in samples for frame in _frames(sample, reading, listing)]
 

@@ -29,10 +29,11 @@ def _tissue(name: str, rng: np.random.Generator) -> np.ndarray:
     if name == "normal":
         return tissue
     offset = (x - rng.uniform(-0.3, 0.3)) / rng.uniform(1, 1.3) + 1j * (y - rng.uniform(-0.3, 0.2))
-    roughness = rng.uniform(0.08, 0.2) if name == "mass" else 0.01
+    # The classes overlap, as real ones do.
+    roughness = rng.uniform(0.02, 0.15) if name == "mass" else rng.uniform(0, 0.04)
     lobes = sum(np.sin(n * np.angle(offset) + rng.uniform(0, 7)) for n in (3, 5, 8))
     inside = np.abs(offset) < rng.uniform(0.2, 0.36) * (1 + roughness * lobes)
-    darkness = rng.uniform(0.4, 0.7) if name == "mass" else rng.uniform(0.6, 0.9)
+    darkness = rng.uniform(0.2, 0.65) if name == "mass" else rng.uniform(0.4, 0.85)
     return tissue * (1 - darkness * gaussian_filter(inside.astype(float), 1.5))
 
 

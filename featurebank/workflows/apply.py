@@ -44,7 +44,7 @@ def predict(
         _check_replaceable(Path(output))
     loaded = model if isinstance(model, Model) else load_model(model)
     selection = Selection(include=chosen.include, exclude=chosen.exclude, ungrouped=True)
-    replayed, values = _features(loaded, _find(loaded, data, selection), chosen)
+    replayed, values = _features(loaded, _find(loaded, data, selection, needs_labels=False), chosen)
 
     distances = loaded.transform.distances(values, np.arange(len(values)))
     far = distances > UNUSUAL * loaded.description.usual_distance
@@ -79,7 +79,7 @@ def evaluate(
         Path(model).resolve().parent,
     ):
         raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
-    inventory = _find(loaded, data, selection_of(chosen, chosen))
+    inventory = _find(loaded, data, selection_of(chosen, chosen), needs_labels=True)
     if not any(sample.label for sample in inventory.samples):
         inventory = replace(inventory, samples=[_by_folder(s, loaded) for s in inventory.samples])
     class_codes(loaded, texts([sample.label for sample in inventory.samples]))
@@ -108,8 +108,9 @@ def _by_folder(sample: Sample, model: Model) -> Sample:
     return replace(sample, label=next((c for c in model.classes if c.casefold() in folders), ""))
 
 
-def _find(model: Model, data: PathLike, selection: Selection) -> Inventory:
-    return find_samples(Path(data), selection, search_for({p.name: p.made for p in model.parts}))
+def _find(model: Model, data: PathLike, selection: Selection, needs_labels: bool) -> Inventory:
+    reading = search_for({part.name: part.made for part in model.parts})
+    return find_samples(Path(data), selection, reading, needs_labels=needs_labels)
 
 
 def _features(

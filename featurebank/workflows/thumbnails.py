@@ -56,4 +56,6 @@ def bank_thumbnails(bank: Bank, data: Path) -> Pictures | None:
         return None
     remembered = msgspec.json.decode(bank.index.selection or "{}", type=Selection)
     selection = Selection(include=remembered.include, exclude=remembered.exclude, ungrouped=True)
-    return thumbnails(find_samples(data, selection, search_for(sets)).samples, specs[0])
+    return thumbnails(
+        find_samples(data, selection, search_for(sets), needs_labels=False).samples, specs[0]
+    )

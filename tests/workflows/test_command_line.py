@@ -119,3 +119,10 @@ def test_exit_status_tells_failure_from_wrong_usage(tmp_path):
     )
     assert "--backbone" in cli("extract", "--backbon=x", cwd=tmp_path, status=2).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_demo_learns_its_phantoms_by_patient(tmp_path):
+    cli("demo", "--texture=glcm", "--no-report", cwd=tmp_path)
+    summary = json.loads((tmp_path / "demo" / "results.json").read_text())
+    assert (summary["data"]["samples"], summary["data"]["patients"]) == (120, 60)
+    assert summary["estimate"]["low"] > summary["baseline"]["balanced_accuracy"]
