@@ -30,6 +30,8 @@ def load_recipe(name: PathLike) -> Recipe:
             key.lower().replace("-", "_"): value for key, value in tomllib.loads(text).items()
         }
         summary = str(options.pop("summary", ""))
+        if not options:
+            raise UsageError("It sets nothing. `featurebank list recipes acl` prints an example.")
         check_names(options, *KINDS)
         for kind in KINDS:
             pick(kind, options)

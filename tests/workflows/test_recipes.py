@@ -69,6 +69,7 @@ def test_options_override_a_users_own_recipe(tmp_path):
     [
         ('backbon = "resnet18"', UsageError, "Did you mean 'backbone'"),
         ('budget = "many"', UsageError, "--budget cannot be 'many'"),
+        ("", UsageError, "sets nothing"),
         ("head = svm", FeaturebankError, "line 1"),
     ],
 )

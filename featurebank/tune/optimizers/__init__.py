@@ -33,4 +33,4 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "tpe": TreeParzen,
 }
 
-DEFAULT_OPTIMIZER = "wind-driven"
+DEFAULT_OPTIMIZER = "grey-wolf"
