@@ -89,6 +89,7 @@ def test_published_weights_give_plain_timm_features(name, picture, tmp_path):
 
 @pytest.mark.parametrize("name", [name for name in BACKBONES if name not in DOWNLOADABLE])
 def test_the_other_backbones_extract_from_a_file(name, picture, tmp_path):
+    (tmp_path / "cache").touch()  # a cache that cannot be written must not matter, and saves time
     model, backbone = seeded(name), BACKBONES[name]
     safetensors.torch.save_file(model.state_dict(), tmp_path / "weights")
     bank = extract_features(

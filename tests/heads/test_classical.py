@@ -5,6 +5,7 @@ import pytest
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.datasets import make_circles, make_classification
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -55,7 +56,7 @@ def before_offsets(head, X):
 def test_probabilities_are_the_librarys(name, table):
     X, y, weights, new = table
     head = HEADS[name]() if name == "logistic" else HEADS[name](trees=20, rate=0.2)
-    expected = PLAIN[name].fit(X, y, sample_weight=weights).predict_proba(new)
+    expected = clone(PLAIN[name]).fit(X, y, sample_weight=weights).predict_proba(new)
     found = softmax(before_offsets(head.fit(X, y), new), axis=1)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 

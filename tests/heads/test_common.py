@@ -18,13 +18,15 @@ every_head = pytest.mark.parametrize("name", HEADS)
 
 
 def expected_failures(head):
-    failures = {"check_class_weight_classifiers": "class_weight is 'balanced' or None, not a dict"}
+    failures, untrained = {}, "the few epochs allowed here are too few to learn"
     if head.name in ("logistic", "ridge", "svm"):
         reason = "float32 products differ in the seventh figure with a row's place in the batch"
         failures["check_methods_subset_invariance"] = reason
         failures["check_methods_sample_order_invariance"] = reason
     if head.name in ("dbn", "dssae"):
-        failures["check_classifiers_train"] = "the few epochs allowed here are too few to learn"
+        failures["check_classifiers_train"] = untrained
+    if head.name == "cdae":
+        failures["check_class_weight_classifiers"] = untrained
     return failures
 
 
