@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from featurebank.classify.cohort import Cohort
-from featurebank.classify.evaluator import Pipeline
+from featurebank.classify.evaluator import Pipeline, pipeline_name
 from featurebank.classify.heads import DEFAULT_HEADS, HEADS
 from featurebank.classify.metrics import METRICS
 from featurebank.classify.rule import Target
@@ -39,7 +39,7 @@ class Candidate:
         return replace(self.pipeline, params={**self.pipeline.params, **chosen})
 
     def __str__(self) -> str:
-        return f"{self.pipeline} ({self.optimizer})" if self.optimizer else str(self.pipeline)
+        return pipeline_name(vars(self.pipeline), self.optimizer)
 
 
 def head_names(wanted: Sequence[str]) -> tuple[str, ...]:

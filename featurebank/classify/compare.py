@@ -17,6 +17,8 @@ from featurebank.classify.steps import Failed, Fitted
 from featurebank.errors import FeaturebankError
 from featurebank.versions import library_versions
 
+SCORES = ("accuracy", "balanced_accuracy", "auc", "f1", "mcc")  # of every candidate
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -87,7 +89,7 @@ def _score(
         probabilities.append(rule.probabilities(fitted.logits.astype(float)))
     answers = np.concatenate(decisions), np.concatenate(probabilities)
     y = evaluator.cohort.y[held_out_rows(splits)]
-    names = {"accuracy", "balanced_accuracy", "auc", "f1", "mcc", evaluator.options.metric}
+    names = {*SCORES, evaluator.options.metric}
     return Scored(
         candidate, fits, answers, {name: metrics.score(name, y, *answers) for name in names}
     )

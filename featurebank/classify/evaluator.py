@@ -27,6 +27,7 @@ from featurebank.versions import code_version
 
 T = TypeVar("T")
 WORKERS_BYTES = 8 << 30
+STEPS = ("features", "select", "balance", "head")
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,13 @@ class Pipeline:
     params: Mapping[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        parts = (self.features, self.select, self.balance, self.head)
-        return " > ".join(part for part in parts if part != "none")
+        return pipeline_name(vars(self))
+
+
+def pipeline_name(described: Any, optimizer: str = "") -> str:
+    """From anything that gives the STEPS by name, such as a row of the leaderboard."""
+    name = " > ".join(described[step] for step in STEPS if described[step] != "none")
+    return f"{name} ({optimizer})" if optimizer else name
 
 
 Fit = tuple[Pipeline, Split]
@@ -74,12 +80,11 @@ class Evaluator:
         return prepared
 
     def prepare(self, fits: Sequence[Fit]) -> None:
-        options = self.options
         calls: dict[str, Call] = {}
         for pipeline, split in fits:
             key = self._preparation_key(pipeline, split)
             if key not in self._prepared:
-                settings = (pipeline.select, options.keep, "smote" in options.balance, options.seed)
+                settings = self._preparation_settings(pipeline)
                 calls[key] = (
                     steps.prepare,
                     (self._load(pipeline.features)[1], split.train, *settings),
@@ -121,9 +126,13 @@ class Evaluator:
                 bar.update()
         return results
 
-    def _preparation_key(self, pipeline: Pipeline, split: Split) -> str:
+    def _preparation_settings(self, pipeline: Pipeline) -> tuple[str, int | None, bool, int]:
+        """Both the call and its key take these, so that the key cannot miss one."""
         options = self.options
-        settings = (pipeline.select, options.keep, "smote" in options.balance, options.seed)
+        return pipeline.select, options.keep, "smote" in options.balance, options.seed
+
+    def _preparation_key(self, pipeline: Pipeline, split: Split) -> str:
+        settings = self._preparation_settings(pipeline)
         return _digest(self._load(pipeline.features)[2], split.train, repr(settings))
 
     def _load(self, features: str) -> tuple[Matrix, object, str]:

@@ -5,20 +5,10 @@ import pandas as pd
 
 from featurebank.classify.bootstrap import Bootstrap
 from featurebank.classify.candidates import Candidate
-from featurebank.classify.compare import Comparison
-from featurebank.classify.evaluator import Evaluator
+from featurebank.classify.compare import SCORES, Comparison
+from featurebank.classify.evaluator import STEPS, Evaluator
 
-SCORES = ("accuracy", "balanced_accuracy", "auc", "f1", "mcc")
-CONTRACT = (
-    "features",
-    "select",
-    "balance",
-    "head",
-    "n_features",
-    *SCORES,
-    "fit_seconds",
-    "predict_seconds",
-)
+CONTRACT = (*STEPS, "n_features", *SCORES, "fit_seconds", "predict_seconds")
 
 
 def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstrap) -> pd.DataFrame:
@@ -54,5 +44,5 @@ def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstr
 
 
 def _named(candidate: Candidate) -> dict[str, object]:
-    steps = {name: getattr(candidate.pipeline, name) for name in CONTRACT[:4]}
+    steps = {name: getattr(candidate.pipeline, name) for name in STEPS}
     return steps | {"optimizer": candidate.optimizer}

@@ -14,7 +14,7 @@ from featurebank.classify.breakdown import Answered, largest_class
 from featurebank.classify.candidates import operating_target
 from featurebank.classify.cohort import Cohort
 from featurebank.classify.compare import Comparison
-from featurebank.classify.evaluator import Evaluator
+from featurebank.classify.evaluator import STEPS, Evaluator, pipeline_name
 from featurebank.classify.leaderboard import leaderboard
 from featurebank.classify.model import Model
 from featurebank.classify.splits import final_split
@@ -138,7 +138,7 @@ def scored_results(
     cohort, description = headline.cohort, model.description
     duplicates = duplicates_table(cohort)
     baseline = largest_class(headline, largest, estimate.metric)
-    steps = {name: getattr(description, name) for name in ("features", "select", "balance", "head")}
+    steps = {name: getattr(description, name) for name in STEPS}
     scope = "per image, " + ("patients unknown" if cohort.without_patient else "on new patients")
     summary = {
         "estimate": asdict(estimate) | {"source": source, "scope": scope},
@@ -146,7 +146,7 @@ def scored_results(
         "warnings": threats(headline, estimate, baseline[estimate.metric], duplicates, clue),
         "notes": _notes(cohort, duplicates),
         "chosen": {
-            "name": " > ".join(step for step in steps.values() if step != "none"),
+            "name": pipeline_name(steps),
             **steps,
             "params": description.params,
             "n_features": model.transform.width,

@@ -104,18 +104,16 @@ def _update(
 
     pieces = workspace.pieces()
     banks = ([old] if old else []) + pieces
-    has_row = np.zeros(len(index), bool)
-    for name, held in stored.items():
-        has_row |= has_rows(name, held, index, banks)
+    present = {name: has_rows(name, held, index, banks) for name, held in stored.items()}
     index = replace(
-        index.take(np.flatnonzero(has_row)),
+        index.take(np.flatnonzero(np.any(list(present.values()), axis=0))),
         skipped=dict(sorted((skipped | failed).items())),
         groups_from=inventory.groups_from,
         selection=to_remember(selection, inventory.samples),
         shard=shard,
     )
     report_skipped(index.skipped)
-    if not shard and not any(has_rows(name, stored[name], index, banks).any() for name in specs):
+    if not shard and not any(present[name].any() for name in specs):
         raise FeaturebankError("No sample could be used, so nothing was written.")
     # Pieces that another, interrupted command left behind wait for that command.
     used = [

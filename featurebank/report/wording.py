@@ -4,6 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from featurebank.classify.evaluator import pipeline_name
+
 METRIC_NAMES = {"auc": "AUC", "f1": "F1", "mcc": "MCC", "gmean": "G-mean", "recall": "sensitivity"}
 
 
@@ -21,9 +23,7 @@ def sentence_case(text: str) -> str:
 
 def candidate_name(row: Any) -> str:
     """From a row of the leaderboard."""
-    steps = (row["features"], row["select"], row["balance"], row["head"])
-    name = " > ".join(step for step in steps if step != "none")
-    return f"{name} ({row['optimizer']})" if row.get("optimizer") else name
+    return pipeline_name(row, row.get("optimizer", ""))
 
 
 def estimate_text(summary: dict[str, Any]) -> str:
