@@ -84,13 +84,13 @@ def nifti(tmp_path):
 
 @pytest.fixture
 def clip(tmp_path):
-    def write(name, frames, codec="mpeg4", layout="yuv420p", rotation=0):
+    def write(name, frames, codec="mpeg4", layout="yuv420p", rotation=0, mirror=False):
         with av.open(tmp_path / name, "w") as container:
             stream = container.add_stream(codec, rate=25)
             stream.height, stream.width = frames[0].shape[:2]
             stream.pix_fmt = layout
-            if rotation:
-                stream.set_display_rotation(rotation)
+            if rotation or mirror:
+                stream.set_display_rotation(rotation, hflip=mirror)
             for frame in frames:
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
             container.mux(stream.encode())

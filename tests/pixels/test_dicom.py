@@ -149,3 +149,72 @@ def test_enhanced_frames_have_their_own_position_and_rescale(read, dicom, series
         SharedFunctionalGroupsSequence=axial,
     )
     assert np.array_equal(read(path, plane="coronal"), read(series(volume), plane="coronal"))
+
+
+def test_a_long_table_of_8_bit_levels_does_not_wrap(read, dicom):
+    table = item(LUTDescriptor=[4096, 0, 8])
+    table[0].add_new("LUTData", "US", [n // 16 for n in range(4096)])
+    path = dicom("a", np.array([[0, 256, 2048, 4095, 5000]], np.uint16), VOILUTSequence=table)
+    assert read(path).ravel().tolist() == [0, 16, 128, 255, 255]
+
+
+def test_a_modality_table_does_not_overflow(read, dicom):
+    table = item()
+    table[0].add_new("LUTDescriptor", "SS", [3, -2000, 16])
+    table[0].add_new("LUTData", "US", [10, 20, 30])
+    path = dicom("a", np.array([[-3000, -1999, 32000]], np.int16), ModalityLUTSequence=table)
+    assert read(path, window="127.5,255").ravel().tolist() == [10, 20, 30]
+
+
+@pytest.mark.parametrize(
+    ("table", "stored", "expected"),
+    [
+        ((np.arange(1024) // 4).astype("u1"), [0, 300, 1023, 2000], [0, 75, 255, 255]),
+        (np.array([0, 255, 65535], "<u2"), [0, 1], [0, 0]),  # a dark frame stays dark
+        (np.array([0, 0x1234, 0xFF00], ">u2"), [0, 1, 2], [0, 0x12, 0xFF]),
+    ],
+)
+def test_awkward_palettes(read, dicom, table, stored, expected):
+    path = dicom("a.dcm", np.array([stored], np.uint16), "PALETTE COLOR")
+    dataset = pydicom.dcmread(path)
+    for colour in "Red", "Green", "Blue":
+        name = f"{colour}PaletteColorLookupTable"
+        dataset.add_new(f"{name}Descriptor", "US", [len(table), 0, 8 * table.itemsize])
+        dataset.add_new(f"{name}Data", "OW", table.tobytes())
+    order = ">" if table.dtype.byteorder == ">" else "<"
+    dataset.PixelData = np.array(stored, f"{order}u2").tobytes()
+    if order == ">":
+        dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRBigEndian
+    pydicom.dcmwrite(path, dataset)
+    assert read(path)[0, 0, :, 1].tolist() == expected
+
+
+def test_a_colour_space_that_pydicom_leaves_alone_is_refused(read, dicom):
+    path = dicom("a", np.ones((4, 4, 3), np.uint8), "RGB", PhotometricInterpretation="HSV")
+    with pytest.raises(UnreadableError, match="colour space, HSV"):
+        read(path)
+
+
+def test_a_frame_deeper_than_its_header_is_refused(read, dicom, picture):
+    dataset = pydicom.dcmread(path := dicom("a", picture))
+    dataset.PixelData = encapsulate([imagecodecs.jpegls_encode(picture.astype(np.uint16) * 16)])
+    dataset.file_meta.TransferSyntaxUID = uid.JPEGLSLossless
+    dataset.save_as(path)
+    with pytest.raises(UnreadableError, match="damaged"):
+        read(path)
+
+
+def test_jpeg_ls_with_a_scan_for_each_colour(read, dicom, picture):
+    rgb = np.dstack([picture, picture[::-1], picture // 2])
+    size = np.array(picture.shape, ">u2").tobytes()
+    stream = b"\xff\xd8\xff\xf7\0\x11\x08" + size + b"\3\1\x11\0\2\x11\0\3\x11\0"
+    for number in range(3):
+        grey = imagecodecs.jpegls_encode(rgb[..., number].copy())
+        scan = bytearray(grey[grey.index(b"\xff\xda") : grey.rindex(b"\xff\xd9")])
+        scan[5] = number + 1  # the component that it holds
+        stream += scan
+    dataset = pydicom.dcmread(path := dicom("a", rgb, "RGB"))
+    dataset.PixelData = encapsulate([stream + b"\xff\xd9"])
+    dataset.file_meta.TransferSyntaxUID = uid.JPEGLSLossless
+    dataset.save_as(path)
+    assert np.array_equal(read(path)[0], rgb)

@@ -4,7 +4,7 @@ import tifffile
 from imagecodecs import png_encode
 from PIL import Image, ImageOps
 
-from featurebank.errors import UnreadableError
+from featurebank.errors import Notice, UnreadableError
 
 
 @pytest.fixture
@@ -106,3 +106,28 @@ def test_a_second_stain_is_not_taken_for_alpha(read, colour, tmp_path):
     tifffile.imwrite(path, colour[..., :2], planarconfig="contig", extrasamples=["unspecified"])
     with pytest.raises(UnreadableError, match="2 channels"):
         read(path)
+
+
+def test_premultiplied_alpha_is_not_applied_again(read, tmp_path):
+    rgba = np.array([[[40, 20, 10, 51]]], np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", rgba, photometric="rgb", extrasamples=["assocalpha"])
+    assert read(tmp_path / "a.tif").ravel().tolist() == [40, 20, 10]
+
+
+def test_a_4_bit_tiff_reaches_white(read, tmp_path):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, np.array([[0x05, 0xAF]], np.uint8), metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages.first.tags["BitsPerSample"].overwrite(4)
+        tiff.pages.first.tags["ImageWidth"].overwrite(4)
+    assert read(path).ravel().tolist() == [0, 85, 170, 255]
+
+
+@pytest.mark.parametrize("flavour", ["imagej", "ome"])
+def test_channels_on_pages_are_announced(read, volume, tmp_path, flavour):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(
+        path, volume.reshape(3, 2, 10, 12), metadata={"axes": "ZCYX"}, **{flavour: True}
+    )
+    with pytest.warns(Notice, match="channels on separate pages"):
+        assert len(read(path)) == 6

@@ -1,12 +1,15 @@
 import itertools
+import warnings
 import zipfile
 
 import nibabel
 import numpy as np
 import pytest
 
-from featurebank.data.pixels import PLANES, ArchiveItem, archive_items, find_series
+from featurebank.data.pixels import PLANES, ArchiveItem, archive_items, find_series, read_frames
+from featurebank.data.sample import Source
 from featurebank.errors import Notice, UnreadableError
+from featurebank.spec import Reading
 
 ORDERS = [
     "".join(order)
@@ -80,6 +83,25 @@ def test_four_dimensions(read, volume, tmp_path):
     nibabel.Nifti1Image(np.stack([volume.T] * 2, axis=3), np.eye(4)).to_filename(path)
     with pytest.warns(Notice, match="Only the first"):
         assert read(path).shape == volume.shape
+
+
+def test_the_first_volume_is_read_and_the_user_is_told_once(read, nifti, volume, tmp_path):
+    expected = read(nifti("first.nii", volume))
+    path = tmp_path / "a.nii"
+    both = np.stack([volume.T, volume.T[::-1]], axis=3)
+    nibabel.Nifti1Image(both, np.diag([-1.0, -1, 3, 1])).to_filename(path)
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        for _ in range(3):
+            assert np.array_equal(read(path), expected)
+    assert [warning.category for warning in caught] == [Notice]
+
+
+def test_frames_do_not_hold_on_to_their_file(nifti):
+    path = nifti("a.nii", np.full((2, 4, 4), 7, np.uint8))
+    frames = list(read_frames(Source((path,)), Reading()))
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    assert (frames[0].pixels == 7).all()
 
 
 def test_damage_inside_a_gzip_is_noticed(read, nifti, volume):

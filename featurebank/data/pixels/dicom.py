@@ -2,16 +2,17 @@
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from featurebank.data.pixels import geometry
 from featurebank.data.pixels.dicom_codecs import decode_frames
+from featurebank.data.pixels.dicom_values import lookup_of, values_of, window_of
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.stack import TILE_FIRST, Stack, check_size
 from featurebank.errors import Notice, UnreadableError
@@ -117,19 +118,20 @@ def open_dicom(files: Sequence[Path]) -> Stack:
             frames = decode_frames(path, wanted[0].header, [one.index for one in wanted])
             with _blaming(path, files):
                 for one, frame in zip(wanted, frames, strict=True):
-                    yield _values(frame, one)
+                    scaling = one.holder("PixelValueTransformationSequence")
+                    yield values_of(frame, one.header, scaling)
 
     is_volume = len(slices) > 1 and (bool(placements) or modality in _TOMOGRAPHIC)
     # The windows in a tomographic volume's headers change from slice to slice and site to site.
     own_window = not (is_volume and modality in _TOMOGRAPHIC)
     display = slices[len(slices) // 2].holder("FrameVOILUTSequence")
-    lookup = _lookup(display) if own_window else None
+    lookup = lookup_of(display) if own_window else None
     return Stack(
         (len(slices), header.Rows, header.Columns),
         read,
         is_volume=is_volume,
         modality=modality,
-        window=_window(display) if own_window and not lookup else None,
+        window=window_of(display) if own_window and not lookup else None,
         lookup=lookup,
         inverted=header.get("PhotometricInterpretation") == "MONOCHROME1",
         directions=directions,
@@ -179,50 +181,3 @@ def _centre(one: _Slice, placements: list[geometry.Placement]) -> np.ndarray | N
     down, across = spacing.astype(float) * (one.header.Rows - 1, one.header.Columns - 1) / 2
     corner = np.mean([placement.position for placement in placements], axis=0)
     return corner + down * placements[0].down + across * placements[0].across
-
-
-def _values(stored: np.ndarray, one: _Slice) -> np.ndarray:
-    """RGB, or grey in physical units."""
-    from pydicom.pixels import apply_color_lut, apply_modality_lut
-
-    if one.header.get("PhotometricInterpretation") == "PALETTE COLOR":
-        colours = apply_color_lut(stored, one.header)[..., :3]
-        # Some scanners put 8-bit colours in a table of 16-bit entries.
-        return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
-    if stored.ndim == 3:
-        return stored
-    scaling = one.holder("PixelValueTransformationSequence")
-    if scaling.get("ModalityLUTSequence"):
-        return apply_modality_lut(stored, scaling)
-    slope = _first(scaling.get("RescaleSlope")) or 1
-    intercept = _first(scaling.get("RescaleIntercept")) or 0
-    if (slope, intercept) == (1, 0):
-        return stored
-    return stored * np.float32(slope) + np.float32(intercept)
-
-
-def _window(display: "Dataset") -> tuple[float, float] | None:
-    centre, width = _first(display.get("WindowCenter")), _first(display.get("WindowWidth"))
-    if centre is None or not width or width <= 0:
-        return None
-    if display.get("VOILUTFunction") == "LINEAR_EXACT" or width <= 1:
-        return centre - width / 2, centre + width / 2
-    return centre - width / 2, centre + width / 2 - 1  # DICOM's linear window counts whole values
-
-
-def _lookup(display: "Dataset") -> Callable[[np.ndarray], np.ndarray] | None:
-    """The table or sigmoid that radiographs and mammograms may carry in place of a ramp."""
-    from pydicom.pixels import apply_voi
-
-    if display.get("VOILUTSequence"):
-        white = 2 ** display.VOILUTSequence[0].LUTDescriptor[2] - 1
-        return lambda values: apply_voi(np.rint(values).astype(np.int32), display) / white
-    if display.get("VOILUTFunction") == "SIGMOID" and (window := _window(display)):
-        centre, width = (window[0] + window[1] + 1) / 2, window[1] - window[0] + 1
-        return lambda values: (1 + np.tanh(2 * (values - centre) / width)) / 2
-    return None
-
-
-def _first(value: Any) -> float | None:
-    """A header number that may be absent, empty or one of several."""
-    return None if value in (None, "") else float(np.ravel(value)[0])

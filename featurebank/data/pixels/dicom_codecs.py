@@ -78,8 +78,9 @@ def decode_frame(encoded: bytes, runner: "DecodeRunner") -> bytes:
     if _END_OF_IMAGE not in encoded.rstrip(b"\0\xff")[-8:]:  # libjpeg would make up the rest
         raise ValueError("the frame is cut short")
     frame = _decompress(encoded, runner)
-    if frame.shape[:2] != (runner.rows, runner.columns):
-        raise ValueError("the frame is not the size that the header states")
+    too_deep = 8 * frame.itemsize > runner.bits_allocated
+    if too_deep or frame.shape[:2] != (runner.rows, runner.columns):
+        raise ValueError("the frame is not the size or depth that the header states")
     runner.set_option("planar_configuration", 0)
     return frame.astype(f"<u{runner.bits_allocated // 8}").tobytes()
 

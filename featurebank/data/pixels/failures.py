@@ -14,13 +14,16 @@ for _name in ("pydicom", "tifffile", "imagecodecs"):
     logging.getLogger(_name).propagate = False
     logging.getLogger(_name).addHandler(logging.NullHandler())
 logging.getLogger("nibabel.global").disabled = True
+_NOISY = re.compile(r"(PIL|pydicom|nibabel|tifffile)\b")
 
 
 @contextmanager
 def decoding(path: Path) -> Iterator[None]:
     """Decoders raise every kind of exception on a damaged file, so all are caught."""
     # A lasting filter, because catch_warnings is not safe among threads and generators.
-    warnings.filterwarnings("ignore", module=r"(PIL|pydicom|nibabel|tifffile)\b")
+    # Setting it again would make Python forget which notices it has shown.
+    if not any(module == _NOISY for *_, module, _ in warnings.filters):
+        warnings.filterwarnings("ignore", module=_NOISY.pattern)
     try:
         if path.stat().st_size == 0:
             raise UnreadableError("the file is empty")

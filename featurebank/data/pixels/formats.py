@@ -17,10 +17,10 @@ Kind = Literal["picture", "dicom", "nifti", "video", "array", "archive"]
 _SLIDES = ("svs", "ndpi", "mrxs", "scn", "bif", "vms", "vmu", "svslide", "isyntax", "qptiff")
 _PICTURES = ("png", "jpg", "jpeg", "jpe", "jfif", "bmp", "tif", "tiff", "webp", "avif", "jp2")
 _EXTENSIONS: dict[Kind, tuple[str, ...]] = {
-    "picture": (*_PICTURES, "j2k", "pgm", "ppm", "pbm", "pnm", *_SLIDES),
+    "picture": (*_PICTURES, "j2k", "gif", "pgm", "ppm", "pbm", "pnm", *_SLIDES),
     "dicom": ("dcm", "dicom", "dic", "ima"),
     "nifti": ("nii",),
-    "video": ("mp4", "m4v", "avi", "mov", "mpg", "mpeg", "mkv", "webm", "wmv", "ogv", "gif"),
+    "video": ("mp4", "m4v", "avi", "mov", "mpg", "mpeg", "mkv", "webm", "wmv", "ogv"),
     "array": ("npy",),
     "archive": ("npz",),
 }

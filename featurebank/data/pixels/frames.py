@@ -35,9 +35,7 @@ def check_reading(reading: Reading) -> Reading:
 def frame_numbers(source: Source, reading: Reading) -> list[int]:
     """The frames that `read_frames` gives, counted from 0 in the plane asked for."""
     with decoding(source.files[0]):
-        stored = open_stack(source.files, source.part)
-        stack = in_plane(stored, reading.plane)
-        region = read_region(source, stored, reading.plane) if reading.masks else None
+        _, stack, region = _open(source, reading)
         return _choose(stack, region, reading)
 
 
@@ -46,9 +44,7 @@ def read_frames(
 ) -> Iterator[Frame]:
     """The frames that `reading` selects, or exactly those numbered in `only`."""
     with decoding(source.files[0]):
-        stored = open_stack(source.files, source.part)
-        stack = in_plane(stored, reading.plane)
-        region = read_region(source, stored, reading.plane) if reading.masks else None
+        stored, stack, region = _open(source, reading)
         numbers = _choose(stack, region, reading) if only is None else list(only)
         for number in numbers:
             if not 0 <= number < stack.count:
@@ -60,6 +56,13 @@ def read_frames(
         for number, values in zip(numbers, _in_any_order(stack, numbers), strict=True):
             pixels = np.ascontiguousarray(to_8_bits(values))
             yield Frame(pixels, None if region is None else region[number].copy())
+
+
+def _open(source: Source, reading: Reading) -> tuple[Stack, Stack, np.ndarray | None]:
+    """The sample as stored, the sample in the plane asked for, and its region in that plane."""
+    stored = open_stack(source.files, source.part)
+    stack = in_plane(stored, reading.plane)
+    return stored, stack, read_region(source, stored, reading.plane) if reading.masks else None
 
 
 def _choose(stack: Stack, region: np.ndarray | None, reading: Reading) -> list[int]:

@@ -36,7 +36,9 @@ def open_nifti(path: Path) -> Stack:
     def voxels() -> np.ndarray:
         first = tuple(slice(None) if axis < kept_axes else 0 for axis in range(len(image.shape)))
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            values = type(image).from_stream(file).dataobj[first].T.reshape(shape)
+            # Not mapped: frames would keep the file open, and Windows could not replace it.
+            opened = image.from_file_map(image.make_file_map({"image": file}), mmap=False)
+            values = opened.dataobj[first].T.reshape(shape)
             file.seek(0, io.SEEK_END)  # gzip only notices damage at the end
         if values.dtype.names:
             return structured_to_unstructured(values)

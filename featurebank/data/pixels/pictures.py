@@ -7,7 +7,14 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
-from featurebank.data.pixels.stack import MAX_PIXELS, TILE_FIRST, Stack, check_size, without_alpha
+from featurebank.data.pixels.stack import (
+    MAX_PIXELS,
+    TILE_FIRST,
+    Stack,
+    check_size,
+    upright,
+    without_alpha,
+)
 from featurebank.errors import UnreadableError
 
 # Named, so that a mislabelled file cannot reach a plugin that starts another program, as EPS does.
@@ -59,15 +66,6 @@ def _deep_colour_pixels(path: Path) -> np.ndarray:
     import imagecodecs
 
     return without_alpha(imagecodecs.png_decode(path.read_bytes()))
-
-
-def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """Apply an EXIF orientation."""
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
 
 
 def _is_deep_colour_png(image: ImageFile) -> bool:

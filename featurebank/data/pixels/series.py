@@ -10,6 +10,7 @@ import numpy as np
 
 from featurebank.data.pixels import geometry
 from featurebank.data.pixels.dicom import frame_count, read_header, why_not_a_scan
+from featurebank.data.pixels.dicom_values import first_number
 from featurebank.data.pixels.failures import decoding
 from featurebank.errors import UnreadableError, some
 
@@ -111,7 +112,7 @@ def _identify(path: Path) -> _Slice | Series | str:
             series_uid=str(header.get("SeriesInstanceUID") or ""),
             instance_uid=str(header.get("SOPInstanceUID") or ""),
             layout=(image_type, *(str(header.get(keyword)) for keyword in _LAYOUT)),
-            repeat=tuple(float(np.ravel(header.get(keyword) or 0)[0]) for keyword in _REPEATS),
+            repeat=tuple(first_number(header.get(keyword)) or 0 for keyword in _REPEATS),
             placement=placement,
         )
 

@@ -12,6 +12,7 @@ MAX_PIXELS = 80_000_000  # per frame; a large mammogram has about a third of thi
 MAX_FRAMES = 100_000
 MAX_VOXELS = 1_000_000_000  # for a volume that has to be held in memory
 TILE_FIRST = "whole slides need tiling first"
+SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,21 @@ def evenly_spaced(count: int, wanted: int) -> list[int]:
     """The middles of `wanted` equal parts, so that a few frames are not spent on the empty ends."""
     wanted = min(wanted, count)
     return [(2 * part + 1) * count // (2 * wanted) for part in range(wanted)]
+
+
+def from_palette(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
+    """8-bit RGB. Some writers put 8-bit colours in a table of 16-bit entries."""
+    colours = palette >> 8 if palette.max() > 255 else palette
+    return colours.astype(np.uint8).take(indices, axis=0, mode="clip")
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Apply an EXIF orientation."""
+    if orientation in SIDEWAYS:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
 
 
 def without_alpha(pixels: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """TIFF, through tifffile: Pillow misreads deep colour, and opens few signed and float types."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from featurebank.data.pixels.pictures import upright
-from featurebank.data.pixels.stack import Stack, check_size, without_alpha
-from featurebank.errors import UnreadableError
+from featurebank.data.pixels.stack import (
+    SIDEWAYS,
+    Stack,
+    check_size,
+    from_palette,
+    upright,
+    without_alpha,
+)
+from featurebank.errors import Notice, UnreadableError
 
 
 def open_tiff(path: Path) -> Stack:
@@ -26,6 +33,9 @@ def open_tiff(path: Path) -> Stack:
         if _lacks_pages(tiff):
             raise UnreadableError("damaged or cut short (it has fewer pages than it states)")
         orientation = int(first.tags.valueof("Orientation", 1))
+        if len(pages) > 1 and (tiff.is_imagej or tiff.is_ome) and "C" in tiff.series[0].axes:
+            text = "Some TIFF files keep channels on separate pages. Each page is read as a slice."
+            warnings.warn(text, Notice, stacklevel=1)
 
     def read(numbers: Sequence[int]) -> Iterator[np.ndarray]:
         with tifffile.TiffFile(path) as tiff:
@@ -33,7 +43,7 @@ def open_tiff(path: Path) -> Stack:
                 yield upright(_pixels_of(tiff.pages[pages[number]]), orientation)
 
     return Stack(
-        (len(pages), width, height) if orientation > 4 else (len(pages), height, width),
+        (len(pages), width, height) if orientation in SIDEWAYS else (len(pages), height, width),
         read,
         is_volume=len(pages) > 1,
         inverted=first.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
@@ -59,12 +69,12 @@ def _pixels_of(page: Any) -> np.ndarray:
         raise UnreadableError(f"it has {page.samplesperpixel} channels; save it as grey or RGB")
     match page.photometric:
         case PHOTOMETRIC.MINISBLACK | PHOTOMETRIC.MINISWHITE | PHOTOMETRIC.RGB:
-            return without_alpha(pixels)
+            if page.bitspersample in (2, 4):  # unpacked into bytes, but not scaled to fill them
+                pixels = pixels * (255 // (2**page.bitspersample - 1))
+            is_on_black = page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,)
+            return without_alpha(pixels[..., :-1] if is_on_black else pixels)
         case PHOTOMETRIC.PALETTE:
-            colours = page.colormap.T
-            return (
-                (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8).take(pixels, 0)
-            )
+            return from_palette(pixels, page.colormap.T)
         case PHOTOMETRIC.YCBCR if page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
             return pixels  # the JPEG decoder has made it RGB
         case PHOTOMETRIC.YCBCR | PHOTOMETRIC.SEPARATED if pixels.dtype == np.uint8:
