@@ -70,10 +70,11 @@ def _decode(path: Path) -> Iterator["VideoFrame"]:
         if not container.streams.video:
             raise UnreadableError("it has no video track")
         stream = container.streams.video[0]
-        if stream.codec_context is None:
+        codec = stream.codec_context
+        if codec is None:
             raise UnreadableError("its video codec is unknown; convert it to H.264")
-        check_size(stream.frames or 1, stream.height or 1, stream.width or 1)
-        stream.codec_context.thread_count = 1  # the caller divides the cores
+        check_size(stream.frames or 1, codec.height or 1, codec.width or 1)
+        codec.thread_count = 1  # the caller divides the cores
         for packet in container.demux(stream):
             try:
                 yield from stream.decode(packet)
