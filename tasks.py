@@ -1,20 +1,24 @@
 """Set up featurebank in .venv if that is still to do, then run a task.
 
-python3 tasks.py demo    the demo
-python3 tasks.py test    the tests; further arguments go to pytest
-python3 tasks.py lint    ruff, mypy and the import rules
+python3 tasks.py demo      the demo
+python3 tasks.py test      the tests; further arguments go to pytest
+python3 tasks.py lint      ruff, mypy and the import rules
+python3 tasks.py lowest    the tests in .venv-lowest, with every library at its lower bound
 """
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-PROGRAMS = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
+PROGRAMS = "Scripts" if os.name == "nt" else "bin"
+TEST = ["pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
 TASKS = {
     "demo": [["featurebank", "demo"]],
-    "test": [["pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]],
+    "test": [TEST],
+    "lowest": [TEST],
     "lint": [
         ["ruff", "check", "."],
         ["ruff", "format", "--check", "."],
@@ -29,13 +33,17 @@ def run(*command, **environment):
         sys.exit(status)
 
 
-def set_up():
-    wanted, stamp = (ROOT / "pyproject.toml").read_bytes(), ROOT / ".venv" / "installed"
-    if not (stamp.is_file() and stamp.read_bytes() == wanted):
-        print("Installing into .venv: several gigabytes, most of it PyTorch.", flush=True)
-        run(sys.executable, "-m", "venv", ".venv")
-        run(PROGRAMS / "python", "-m", "pip", "install", "-q", "--no-compile", "-e", ".[dev]")
-        stamp.write_bytes(wanted)
+def set_up(venv, lowest):
+    wanted, stamp = (ROOT / "pyproject.toml").read_text(encoding="utf-8"), venv / "installed"
+    if stamp.is_file() and stamp.read_text(encoding="utf-8") == wanted:
+        return
+    print(f"Installing into {venv.name}: several gigabytes, most of it PyTorch.", flush=True)
+    run(sys.executable, "-m", "venv", venv)
+    libraries = wanted[wanted.index("dependencies") : wanted.index("all = ")]
+    pins = [bound.replace(">=", "==") for bound in re.findall(r'"(\S+>=[^"]+)"', libraries)]
+    pip = [venv / PROGRAMS / "python", "-m", "pip"]
+    run(*pip, "install", "-q", "--no-compile", "-e", ".[dev]", *pins * lowest)
+    stamp.write_text(wanted, encoding="utf-8")
 
 
 def main(task="", *arguments):
@@ -43,11 +51,12 @@ def main(task="", *arguments):
         sys.exit(__doc__)
     if sys.hexversion < 0x030B0000:
         sys.exit("featurebank needs Python 3.11 or later.")
-    set_up()
+    venv = ROOT / (".venv-lowest" if task == "lowest" else ".venv")
+    set_up(venv, task == "lowest")
     # The tests already run a process per core.
-    threads = {"OMP_NUM_THREADS": "1"} if task == "test" else {}
+    threads = {"OMP_NUM_THREADS": "1"} if TEST in TASKS[task] else {}
     for program, *options in TASKS[task]:
-        run(PROGRAMS / program, *options, *arguments, **threads)
+        run(venv / PROGRAMS / program, *options, *arguments, **threads)
 
 
 if __name__ == "__main__":

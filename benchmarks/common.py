@@ -3,9 +3,13 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 
 import numpy as np
+import psutil
 from tabulate import tabulate
 
 import featurebank
@@ -63,6 +67,53 @@ def timed(*arguments, **settings):
     if done.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
     return time.perf_counter() - start
+
+
+def measured(*arguments):
+    """Wall seconds, and the peak of the bytes that its processes hold, shared pages counted once."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [member.memory_full_info() for member in (process, *process.children(True))]
+            peak = max(peak, sum(getattr(memory, "pss", memory.rss) for memory in family))
+        time.sleep(0.25)
+    if process.returncode:
+        sys.exit(f"{arguments} failed.")
+    return time.perf_counter() - start, peak
+
+
+def alternating(runs, *contenders):
+    """The median seconds of each. A contender is a function that gives the seconds of one run."""
+    rounds = []
+    for _ in range(runs):
+        rounds.append([contender() for contender in contenders])
+        print("Seconds:", *(f"{seconds:.1f}" for seconds in rounds[-1]), file=sys.stderr)
+    return [median(times) for times in zip(*rounds, strict=True)]
+
+
+def repeated(files, folder, count):
+    """That many files under new names and with other bytes, so that none is known as a copy."""
+    for number, file in enumerate(islice(cycle(sorted(files)), count)):
+        copy = folder / file.parent.name / f"{number:06}{file.suffix}"
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes() + str(number).encode())
+    return folder
+
+
+def overlapping_classes(path, rows, width, seed=0):
+    """A generated bank of four classes, with four rows to a patient."""
+    rng, patient = np.random.default_rng(seed), np.arange(rows) // 4
+    centres = np.random.default_rng(0).normal(size=(4, width)) * 1.5 / np.sqrt(width)
+    values = rng.standard_normal((rows, width), np.float32)
+    values += centres.astype(np.float32)[patient % 4]
+    return made_bank(path, values, patient % 4, [f"{seed}-{p}" for p in patient])
+
+
+def ratio_row(work, baseline, theirs, ours, target, quality):
+    times = [f"{seconds:.{0 if seconds >= 10 else 1}f} s" for seconds in (theirs, ours)]
+    ratio = theirs / ours
+    return [work, baseline, *times, f"{ratio:.{2 if ratio < 10 else 1}f}x", target, quality]
 
 
 def show(rows, headers):

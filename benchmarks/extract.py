@@ -1,44 +1,26 @@
-"""The whole `extract` process against plain_extract.py, alternating on the same cores.
+"""Stage one against plain scripts. Each function gives rows of the speed table."""
 
-    python -m benchmarks.extract [--backbones resnet50,dinov2_s] [--runs 3] [--precision bf16]
-    python -m benchmarks.extract --backbones vit_b_32,resnet50 --images 20000    # for a GPU
-
-Every run of `extract` starts with no compiled network in its cache. A backbone whose weights
-cannot be fetched runs with seeded ones, which cost the same time.
-"""
-
-import argparse
 import os
 import shutil
-import tempfile
-from itertools import cycle, islice
-from pathlib import Path
-from statistics import median
+from statistics import geometric_mean
 
 import numpy as np
 import safetensors.torch
 import torch
 
 import featurebank
-from benchmarks.common import SETS, show, timed
+from benchmarks.common import SETS, alternating, ratio_row, repeated, timed
 from featurebank.extract.backbones import BACKBONES
 from featurebank.extract.network import bare_model
+from featurebank.extract.texture import NAMES
 from featurebank.extract.weights import weights_file
 
-
-def pictures(folder, count):
-    """The blood cells, repeated under new names and with other bytes if more are wanted."""
-    cells = SETS["blood-cells"][0]
-    if count is None:
-        return cells
-    for number, file in enumerate(islice(cycle(sorted(cells.glob("*/*.jpg"))), count)):
-        copy = folder / "data" / file.parent.name / f"{number:06}.jpg"
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(file.read_bytes() + str(number).encode())
-    return folder / "data"
+CELLS = SETS["blood-cells"][0]
+CPU_BACKBONES = ("resnet50", "efficientnet_b0", "dinov2_s", "vit_b_32")
 
 
 def seeded_weights(name, folder):
+    """Nothing if the published weights can be fetched. Seeded ones cost the same time."""
     try:
         weights_file(name, None)
     except featurebank.FeaturebankError:
@@ -49,56 +31,111 @@ def seeded_weights(name, folder):
     return []
 
 
-def compare(name, data, folder, runs, precision):
+def fresh_extraction(data, bank, *options, **settings):
+    bank.unlink(missing_ok=True)
+    return timed("-m", "featurebank", "extract", data, "-o", bank, *options, **settings)
+
+
+def race(name, data, folder, runs, *options):
+    """The median seconds of the plain script, of `extract` and of `extract` again; the features."""
     weights, bank = seeded_weights(name, folder), folder / "bank.h5"
-    plain = [
-        Path(__file__).with_name("plain_extract.py"),
-        data,
-        BACKBONES[name].tag,
-        folder / "plain.npy",
-    ]
-    ours = ["-m", "featurebank", "extract", data, "-o", bank, "--backbone", name]
-    ours += [f"--weights={file}" for file in weights] + [f"--precision={precision}"] * bool(
-        precision
-    )
+    plain = ["-m", "benchmarks.baselines.extract", data, BACKBONES[name].tag, folder / "plain.npy"]
+    options = ["--backbone", name, *(f"--weights={file}" for file in weights), *options]
+    # As for a user, the first run compiles the network and the later ones find it cached.
+    shutil.rmtree(folder / "cache", ignore_errors=True)
     environment = os.environ | {"FEATUREBANK_CACHE": str(folder / "cache")}
-    times = []
-    for _ in range(runs):
-        bank.unlink(missing_ok=True)
-        shutil.rmtree(folder / "cache", ignore_errors=True)
-        times.append([timed(*plain, *weights), *(timed(*ours, env=environment) for _ in range(2))])
-    theirs, first, again = map(median, zip(*times, strict=True))
-    features = torch.tensor(featurebank.open_bank(bank).features(f"{name}:final"))
-    cosine = torch.cosine_similarity(
-        features.double(), torch.tensor(np.load(folder / "plain.npy")).double()
+    times = alternating(
+        runs,
+        lambda: timed(*plain, *weights),
+        lambda: fresh_extraction(data, bank, *options, env=environment),
+        lambda: timed("-m", "featurebank", "extract", data, "-o", bank, *options),
     )
-    return [
-        f"`{name}`" + " (seeded weights)" * len(weights),
-        f"{theirs:.0f} s",
-        f"{first:.0f} s",
-        f"{theirs / first:.2f}x",
-        f"{cosine.min():.7f}",
-        f"{again:.1f} s ({first / again:.0f}x)",
+    ours = featurebank.open_bank(bank).features(f"{name}:final")
+    return times, np.load(folder / "plain.npy"), ours
+
+
+def lowest_cosine(*features):
+    cosine = torch.cosine_similarity(*(torch.tensor(each).double() for each in features)).min()
+    return f"cosine at least {np.floor(1e6 * cosine.item()) / 1e6:.6f}"
+
+
+def cpu(folder, runs):
+    ratios, repeats = [], []
+    for name in CPU_BACKBONES:
+        (theirs, ours, again), *features = race(name, CELLS, folder, runs, "--device=cpu")
+        ratios.append(theirs / ours)
+        repeats.append((ours / again, name, ours, again))
+        yield ratio_row(f"`extract`, `{name}`", "timm", theirs, ours, "", lowest_cosine(*features))
+    yield ["Their geometric mean", "", "", "", f"{geometric_mean(ratios):.2f}x", "2.3x", ""]
+    _, name, ours, again = min(repeats)
+    yield ratio_row(
+        f"`extract` again, at worst (`{name}`)", "The first run", ours, again, "50x", ""
+    )
+
+
+def bf16(folder, runs):
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_score
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    from featurebank.extract.runtimes.compiled import has_bf16
+
+    if not has_bf16():
+        yield ["`extract --precision bf16`", "timm", "", "", "not measured", "4x", "No bf16 here"]
+        return
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=500))
+    for name in CPU_BACKBONES:
+        times, *features = race(name, CELLS, folder, runs, "--device=cpu", "--precision=bf16")
+        labels = featurebank.open_bank(folder / "bank.h5").labels
+        theirs, ours = (100 * cross_val_score(model, X, labels).mean() for X in features)
+        quality = f"accuracy {theirs:.1f} and {ours:.1f}"
+        yield ratio_row(f"`extract --precision bf16`, `{name}`", "timm", *times[:2], "4x", quality)
+
+
+def gpu(folder, runs, images=20_000):
+    if not torch.cuda.is_available():
+        yield ["`extract` on a GPU", "timm", "", "", "not measured", "1.5x", "No GPU here"]
+        return
+    data = repeated(CELLS.glob("*/*.jpg"), folder / "data", images)
+    for name in ("vit_b_32", "resnet50"):
+        (theirs, ours, _), *features = race(name, data, folder, runs, "--device=cuda:0")
+        share = images / ours / model_only_rate(name)
+        quality = f"{lowest_cosine(*features)}; {share:.0%} of the model's own rate"
+        work = f"`extract`, `{name}`, {torch.cuda.get_device_name()}"
+        yield ratio_row(work, "timm", theirs, ours, "1.5x", quality)
+
+
+@torch.inference_mode()
+def model_only_rate(name, batch=256, repeats=20):
+    """Images per second in half precision, from a batch that is on the card already."""
+    model = bare_model(name, 224).eval().to("cuda", memory_format=torch.channels_last)
+    images = torch.rand(batch, 224, 224, 3, device="cuda").permute(0, 3, 1, 2)
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    with torch.autocast("cuda"):
+        model(images)
+        start.record()
+        for _ in range(repeats):
+            model(images)
+        end.record()
+    end.synchronize()
+    return 1000 * batch * repeats / start.elapsed_time(end)
+
+
+def texture(folder, runs, images=10_000):
+    data, bank = repeated(CELLS.glob("*/*.jpg"), folder / "data", images), folder / "bank.h5"
+    plain = ["-m", "benchmarks.baselines.texture", data, folder / "plain.npy"]
+    loop, parallel, ours = alternating(
+        runs,
+        lambda: timed(*plain, 1),
+        lambda: timed(*plain, -1),
+        lambda: fresh_extraction(data, bank, "--texture=glcm"),
+    )
+    # The others depend on whether the levels count from 0 or 1, or on mahotas's own definition.
+    same = [
+        n for n, name in enumerate(NAMES[:13]) if name not in ("sum_average", "difference_variance")
     ]
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backbones", default="resnet50,dinov2_s")
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--images", type=int)
-    parser.add_argument("--precision")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        data = pictures(Path(scratch), arguments.images)
-        rows = [
-            compare(name, data, Path(scratch), arguments.runs, arguments.precision)
-            for name in arguments.backbones.split(",")
-        ]
-    show(
-        rows, ["Backbone", "Plain script", "`extract`", "Ratio", "Lowest cosine", "`extract` again"]
-    )
-
-
-if __name__ == "__main__":
-    main()
+    theirs, found = np.load(folder / "plain.npy"), featurebank.open_bank(bank).features("glcm")
+    quality = f"values within {np.abs(found[:, same] / theirs[:, same] - 1).max():.2%}"
+    yield ratio_row("`extract --texture glcm`", "A loop over mahotas", loop, ours, "1.8x", quality)
+    yield ratio_row("The same", "That loop under joblib", parallel, ours, "", quality)

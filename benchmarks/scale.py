@@ -6,43 +6,20 @@ Memory is the largest sum over the command's processes, with shared pages counte
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import psutil
-
-from benchmarks.common import made_bank, show
+from benchmarks.common import measured, overlapping_classes, show
 from featurebank.data import Selection, find_samples
 from featurebank.spec import Reading
 
 PARTS, CLASSES, FILES = 4, 4, 100_000
 
 
-def measured(*arguments):
-    start, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "featurebank", *map(str, arguments)]
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_full_info().pss for member in family))
-        time.sleep(0.25)
-    assert process.returncode == 0
-    return [f"{time.perf_counter() - start:.0f} s", f"{peak / 1e9:.1f} GB"]
-
-
-def part(path, rows, width, seed):
-    """Overlapping classes, and four rows to a patient."""
-    rng, patient = np.random.default_rng(seed), np.arange(rows) // 4
-    centres = np.random.default_rng(0).normal(size=(CLASSES, width)) * 1.5 / np.sqrt(width)
-    values = rng.standard_normal((rows, width), np.float32)
-    values += centres.astype(np.float32)[patient % CLASSES]
-    return made_bank(path, values, patient % CLASSES, [f"{seed}-{p}" for p in patient])
+def cost(*arguments):
+    seconds, peak = measured("-m", "featurebank", *arguments)
+    return [f"{seconds:.0f} s", f"{peak / 1e9:.1f} GB"]
 
 
 def scan_seconds(folder):
@@ -65,16 +42,16 @@ def main():
         folder = Path(scratch)
         bank = folder / "bank.h5"
         parts = [
-            part(folder / f"{n}.h5", arguments.rows // PARTS, arguments.width, n)
+            overlapping_classes(folder / f"{n}.h5", arguments.rows // PARTS, arguments.width, n)
             for n in range(PARTS)
         ]
         rows = [
-            [f"`merge` of {PARTS} banks", *measured("merge", *parts, "-o", bank)],
-            ["`info`", *measured("info", bank)],
-            ["`export` to Parquet", *measured("export", bank, "-o", folder / "table.parquet")],
+            [f"`merge` of {PARTS} banks", *cost("merge", *parts, "-o", bank)],
+            ["`info`", *cost("info", bank)],
+            ["`export` to Parquet", *cost("export", bank, "-o", folder / "table.parquet")],
             [
                 f"`sweep --heads {arguments.heads}`, with its report",
-                *measured("sweep", bank, "-o", folder / "out", "--heads", arguments.heads),
+                *cost("sweep", bank, "-o", folder / "out", "--heads", arguments.heads),
             ],
             [f"Scanning {FILES:,} files", f"{scan_seconds(folder / 'data'):.1f} s", ""],
         ]

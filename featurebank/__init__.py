@@ -16,17 +16,21 @@ if TYPE_CHECKING:
     from featurebank.extract.update import extract_features as extract_features
     from featurebank.workflows.apply import evaluate as evaluate
     from featurebank.workflows.apply import predict as predict
+    from featurebank.workflows.compare import cv_folds as cv_folds
     from featurebank.workflows.compare import sweep as sweep
     from featurebank.workflows.compare import tune_head as tune_head
+    from featurebank.workflows.importing import import_features as import_features
     from featurebank.workflows.preview import preview as preview
     from featurebank.workflows.run import demo as demo
     from featurebank.workflows.run import run_recipe as run_recipe
 
 _MODULES = {
+    "cv_folds": "workflows.compare",
     "demo": "workflows.run",
     "evaluate": "workflows.apply",
     "export_bank": "bank.export",
     "extract_features": "extract.update",
+    "import_features": "workflows.importing",
     "load_model": "classify.model",
     "merge_banks": "bank.merge",
     "open_bank": "bank.reader",

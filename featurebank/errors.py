@@ -25,12 +25,20 @@ class Notice(UserWarning):
     """A step had to adapt. Workers collect these, and the user sees each text once."""
 
 
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A sentence with the nearest right name, if one is near, and a space before it."""
+    folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return f" Did you mean '{folded[nearest[0]]}'?" if nearest else ""
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> UsageError:
-    """The error for a mistyped name, with the nearest right one."""
+    """The error for a mistyped name."""
     names = list(choices)
-    nearest = difflib.get_close_matches(name.lower(), names, n=1)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    return UsageError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(names) or 'none'}.")
+    return UsageError(
+        f"Unknown {kind} '{name}'.{suggestion(name, names)} "
+        f"Choose from: {some(names, 70) or 'none'}."
+    )
 
 
 def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
@@ -51,5 +59,5 @@ def optional_module(name: str, extra: str) -> ModuleType:
         return importlib.import_module(name)
     except ImportError as error:
         raise FeaturebankError(
-            f"This needs {name}. In featurebank's folder, run: pip install '.[{extra}]'"
+            f'This needs {name}. Install it with: pip install "featurebank[{extra}]"'
         ) from error

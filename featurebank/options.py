@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,12 +28,16 @@ def option(default: Any, text: str, metavar: str | None = None) -> Any:
 
 
 @dataclass(frozen=True)
-class LabelOptions:
-    labels: Names = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
+class ColumnOptions:
     id_column: str | None = option(None, "The table's column that names the files.", "NAME")
     label_column: str | None = option(None, "The table's column of classes.", "NAME")
     group_column: str | None = option(None, "The table's column of patients.", "NAME")
     split_column: str | None = option(None, "The table's column of splits or sites.", "NAME")
+
+
+@dataclass(frozen=True)
+class LabelOptions(ColumnOptions):
+    labels: Names = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
     label_pattern: str | None = option(None, "Its first capture group is the class.", "REGEX")
     group_pattern: str | None = option(None, "Its first capture group is the patient.", "REGEX")
     ungrouped: bool = option(False, "Treat every sample as another patient's.")
@@ -99,8 +104,17 @@ class ShardOptions:
 
 
 @dataclass(frozen=True)
+class ImportOptions(ColumnOptions):
+    name: str | None = option(None, "The feature set's name. [default: the file's]", "NAME")
+    columns: Names = option((), "Take only these columns; * stands for anything.", "NAMES")
+    drop: Names = option((), "Leave out these columns.", "NAMES")
+    overwrite: bool = option(False, "Replace the imported set of this name.")
+
+
+@dataclass(frozen=True)
 class PredictOptions(FileOptions, RuntimeOptions):
-    pass
+    table: Names = option((), "The new samples' values of the model's imported features.", "FILE")
+    table_id: str | None = option(None, "That table's column of ids.", "NAME")
 
 
 @dataclass(frozen=True)
@@ -169,6 +183,11 @@ def value_type(field: dataclasses.Field) -> tuple[msgspec.inspect.Type, bool]:
     return (info.types[0] if isinstance(info, msgspec.inspect.UnionType) else info), False
 
 
+def check_set_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.@:=-]*", name):
+        raise UsageError("--name may hold only letters, digits and the signs _ . @ : = -")
+
+
 def check_names(given: Mapping[str, Any], *kinds: type) -> None:
     known = dict.fromkeys(field.name for kind in kinds for field in dataclasses.fields(kind))
     for name in given:
@@ -207,6 +226,8 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
 
 
 def _comma_separated(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, str) or (name in ("labels", "weights") and Path(value).exists()):
+    if not isinstance(value, str) or (
+        name in ("labels", "weights", "table") and Path(value).exists()
+    ):
         return [value]
     return [part.strip() for part in value.split(",") if part.strip()]

@@ -5,8 +5,17 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
+from typing import TypeVar
 
+import psutil
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
+
+from featurebank.errors import FeaturebankError
+
+T = TypeVar("T")
 
 # A core each: together the workers keep to --jobs, and their sums do not depend on it.
 ONE_THREAD = {
@@ -16,12 +25,41 @@ ONE_THREAD = {
     "VECLIB_MAXIMUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
 }
+IDLE_SECONDS = 300
+
+_kept: dict[tuple[int, bool], ProcessPoolExecutor] = {}
 
 
 def new_pool(jobs: int, idle_seconds: float | None = None) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(
         jobs, timeout=idle_seconds, initializer=_serve, initargs=(os.getpid(),), env=ONE_THREAD
     )
+
+
+def kept_pool(jobs: int, with_torch: bool = False) -> ProcessPoolExecutor:
+    """Kept between calls: a worker takes seconds to import scikit-learn.
+
+    Work that needs torch has its own, since beside LightGBM or XGBoost it crashes on macOS.
+    """
+    if (jobs, with_torch) not in _kept:
+        _kept[jobs, with_torch] = new_pool(jobs, IDLE_SECONDS)
+    return _kept[jobs, with_torch]
+
+
+def drop_pool(jobs: int, with_torch: bool = False) -> None:
+    if pool := _kept.pop((jobs, with_torch), None):
+        pool.shutdown(kill_workers=True)
+
+
+def in_worker(function: Callable[..., T], *args: object) -> T:
+    """Call in a process that never loads torch, as this one may."""
+    # Any such pool will do, and one that has just fitted the head is ready at once.
+    jobs = next((jobs for jobs, with_torch in _kept if not with_torch), 1)
+    try:
+        return kept_pool(jobs).submit(function, *args).result()
+    except BrokenExecutor:
+        drop_pool(jobs)
+        raise FeaturebankError("A worker process died, perhaps for lack of memory.") from None
 
 
 def _serve(parent: int) -> None:
@@ -31,9 +69,10 @@ def _serve(parent: int) -> None:
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()

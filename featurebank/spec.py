@@ -8,6 +8,8 @@ import msgspec
 Readout = Literal["depths", "final", "logits"]
 Pool = Literal["mean", "max"]
 
+MISSING = " is missing"  # ends the name of the column that is 1 where another has a gap, held as 0
+
 
 @dataclass(frozen=True)
 class Reading:

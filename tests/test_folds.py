@@ -62,7 +62,9 @@ def test_no_patient_copy_or_augmented_row_crosses_a_fold_at_either_level(seed, p
 
     # Each row's only feature is its own number, and so is each of its augmented copies'.
     numbers = np.arange(n, dtype=np.float32)[:, None]
-    matrix = Matrix(numbers, np.stack([numbers] * 2, axis=1), cohort.y, cohort.units)
+    matrix = Matrix(
+        numbers, np.stack([numbers] * 2, axis=1), cohort.y, cohort.units, np.empty((0, 2), int)
+    )
     hundredths = Transform(np.zeros(1, np.float32), np.full(1, 100, np.float32))
     for around, split in [(split, split) for split in outer] + inner:
         rows, _ = _training_rows(matrix, split.train, hundredths, numbers[:0], cohort.y[:0])

@@ -55,11 +55,21 @@ def _gather(
     name: str, wanted: FeatureSet, index: Index, banks: Sequence[Bank]
 ) -> dict[str, Gathered]:
     """The set's arrays, or none if it has no row left."""
-    place: dict[str, tuple[int, int]] = {}
+    by_content: dict[str, tuple[int, int]] = {}
+    by_id: dict[tuple[str, str], tuple[int, int]] = {}
+    ids = set(index.samples["id"])
     for donor, bank in enumerate(banks):
         keys = bank.index.keys(wanted.masked)
-        place |= {keys[row]: (donor, row) for row in np.flatnonzero(bank.present[name]).tolist()}
-    places = [place.get(key, (-1, 0)) for key in index.keys(wanted.masked)]
+        for row in np.flatnonzero(bank.present[name]).tolist():
+            # An imported row follows a file that moves, but says nothing of that file's copies.
+            if wanted.spec or bank.ids[row] not in ids:
+                by_content[keys[row]] = donor, row
+            if not wanted.spec:
+                by_id[keys[row], bank.ids[row]] = donor, row
+    places = [
+        by_id.get((key, id)) or by_content.get(key, (-1, 0))
+        for key, id in zip(index.keys(wanted.masked), index.samples["id"], strict=True)
+    ]
     donor_of_row, row_in_donor = np.array(places, int).reshape(-1, 2).T
     if not (donor_of_row >= 0).any():
         return {}

@@ -14,6 +14,8 @@ SAMPLE_TEXTS = ("id", "label", "group", "split", "content", "mask", "stamp")
 # What decoding finds out about a sample. Each set has its own: they depend on window and frames.
 PICTURE_FACTS = ("pixel_hash", "shape", "signature")
 
+IMPORTED = "imported"  # in place of a runtime
+
 # How far a probe's features may move, as a share of their length.
 FULL_PRECISION_DRIFT = 0.01
 HALF_PRECISION_DRIFT = 0.2
@@ -66,6 +68,10 @@ class FeatureSet:
     @property
     def masked(self) -> bool:
         return self.spec is not None and self.spec.reading.masks
+
+    @property
+    def imported(self) -> bool:
+        return IMPORTED in self.runtimes
 
     @property
     def copies(self) -> int:

@@ -112,6 +112,8 @@ def make_cohort(
 
 def _copies(bank: Bank, names: list[str]) -> np.ndarray:
     """Copies under any of the ways in which these sets read the files."""
+    if not any(bank.sets[name].spec for name in names):  # imported features show no pictures
+        names = list(bank.sets)
     readings = {
         (spec.reading, spec.views): name for name in names if (spec := bank.sets[name].spec)
     }

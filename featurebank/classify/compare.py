@@ -144,10 +144,7 @@ def _final_model(evaluator: Evaluator, chosen: Scored, splits: Sequence[Split]) 
     parts = tuple(
         Part(name, bank.sets[name], kept) for name, kept in bank.locate(pipeline.features)
     )
-    seen = np.empty(0, np.uint64)
-    if parts[0].made.spec:
-        seen = np.setdiff1d(
-            bank.facts(parts[0].name, "pixel_hash")[cohort.train], np.zeros(1, np.uint64)
-        )
+    hashes = [bank.facts(part.name, "pixel_hash")[cohort.train] for part in parts if part.made.spec]
+    seen = np.setdiff1d(np.array(hashes[:1], np.uint64), np.zeros(1, np.uint64))
     head = restored_head(description, fitted.state, transform.width)
     return Model(description, parts, transform, head, seen)

@@ -1,35 +1,32 @@
 """The one evaluation loop behind `sweep`, `tune` and the recipes: split first, then fit."""
 
 import hashlib
-import logging
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-import joblib
 import numpy as np
 
 from featurebank.bank.reader import Bank
 from featurebank.classify import steps
 from featurebank.classify.cohort import Cohort
+from featurebank.classify.heads import HEADS
 from featurebank.classify.journal import Journal
+from featurebank.classify.matrix import load_matrix
 from featurebank.classify.splits import Split
 from featurebank.classify.steps import Failed, Fitted, Matrix, Prepared
-from featurebank.classify.workers import Call, ClusterWorkers, LocalWorkers, Workers
+from featurebank.classify.workers import Call, ClusterWorkers, LocalWorkers, Workers, default_jobs
 from featurebank.cluster import connected
-from featurebank.errors import FeaturebankError
 from featurebank.options import CompareOptions
 from featurebank.progress import progress_bar
 from featurebank.versions import code_version
 
 T = TypeVar("T")
-WORKERS_BYTES = 8 << 30
 STEPS = ("features", "select", "balance", "head")
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -84,47 +81,64 @@ class Evaluator:
         for pipeline, split in fits:
             key = self._preparation_key(pipeline, split)
             if key not in self._prepared:
+                matrix = self._load(pipeline.features)[1]
                 settings = self._preparation_settings(pipeline)
-                calls[key] = (
-                    steps.prepare,
-                    (self._load(pipeline.features)[1], split.train, *settings),
-                )
-        for key, prepared in self._finish(calls, Prepared, "Preparing folds").items():
+                calls[key] = steps.prepare, (matrix, split.train, *settings)
+        done = {key: known for key in calls if (known := self._recall(key, Prepared))}
+        missing = {key: call for key, call in calls.items() if key not in done}
+        with progress_bar("Preparing folds", len(missing), "folds") as bar:
+            for key, prepared in self._workers.run(missing):
+                done[key] = self._remember(key, prepared)
+                bar.update()
+        for key, prepared in done.items():
             self._prepared[key] = prepared, self._workers.share(prepared)
 
-    def fit(self, fits: Sequence[Fit], title: str | None = None) -> list[Fitted | Failed]:
+    def fit(
+        self, fits: Sequence[Fit], title: str | None = None, searching: bool = False
+    ) -> list[Fitted | Failed]:
+        """A search needs neither times nor models, so its candidates may share their work."""
         self.prepare(fits)
-        keys, calls = [], dict[str, Call]()
+        keys: list[str] = []
+        done: dict[str, Fitted | Failed] = {}
+        settings: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)  # by call, then by key
+        calls: dict[bool, dict[str, Call]] = defaultdict(dict)  # by whether they need torch
         for pipeline, split in fits:
-            preparation = self._preparation_key(pipeline, split)
+            preparation, head = self._preparation_key(pipeline, split), HEADS[pipeline.head]
             prepared, shared = self._prepared[preparation]
-            settings = (pipeline.balance == "smote", pipeline.head, dict(pipeline.params))
-            keys.append(key := _digest(preparation, split.held_out, repr(settings)))
-            if isinstance(prepared, Failed):
-                self._failed[key] = prepared
-            else:
-                matrix = self._load(pipeline.features)[1]
-                calls[key] = steps.fit, (matrix, shared, split.train, split.held_out, *settings)
-        results = self._finish(calls, Fitted, title)
-        return [results.get(key) or self._failed[key] for key in keys]
+            together = searching and head.tuned_together
+            choices = (pipeline.balance == "smote", pipeline.head)
+            fold = _digest(preparation, split.held_out, repr((choices, together)))
+            keys.append(key := _digest(fold, repr(pipeline.params)))
+            if known := prepared if isinstance(prepared, Failed) else self._recall(key, Fitted):
+                done[key] = known
+                continue
+            call = fold if together else key
+            settings[call][key] = dict(pipeline.params)
+            data = (self._load(pipeline.features)[1], shared, split.train, split.held_out)
+            arguments = (*data, *choices, settings[call], together)
+            calls[head.openmp == "torch"][call] = steps.fit, arguments
+        with progress_bar(title, len(settings), "fits") as bar:
+            for with_torch, alike in calls.items():
+                for call, outcomes in self._workers.run(alike, with_torch):
+                    for key in settings[call]:
+                        outcome = outcomes if isinstance(outcomes, Failed) else outcomes[key]
+                        done[key] = self._remember(key, outcome)
+                    bar.update()
+        return [done[key] for key in keys]
 
-    def _finish(
-        self, calls: Mapping[str, Call], kind: type[T], title: str | None
-    ) -> dict[str, T | Failed]:
-        known = {key: self._failed.get(key) or self._journal.get(key, kind) for key in calls}
-        results: dict[str, T | Failed] = {key: value for key, value in known.items() if value}
-        missing = {key: call for key, call in calls.items() if key not in results}
-        if not missing:
-            return results
-        with progress_bar(title, len(missing), "fits") as bar:
-            for key, result in self._workers.run(missing):
-                results[key] = result
-                if isinstance(result, Failed):
-                    self._failed[key] = result
-                else:
-                    self._journal.put(key, result)
-                bar.update()
-        return results
+    def close(self) -> None:
+        """Let go of the shared files, which Windows cannot delete while they are mapped."""
+        self._matrices.clear()
+
+    def _recall(self, key: str, kind: type[T]) -> T | Failed | None:
+        return self._failed.get(key) or self._journal.get(key, kind)
+
+    def _remember(self, key: str, outcome: T) -> T:
+        if isinstance(outcome, Failed):
+            self._failed[key] = outcome
+        else:
+            self._journal.put(key, outcome)
+        return outcome
 
     def _preparation_settings(self, pipeline: Pipeline) -> tuple[str, int | None, bool, int]:
         """Both the call and its key take these, so that the key cannot miss one."""
@@ -138,33 +152,10 @@ class Evaluator:
     def _load(self, features: str) -> tuple[Matrix, object, str]:
         if features not in self._matrices:
             matrix = load_matrix(self.bank, self.cohort, features)
-            arrays = (matrix.values, matrix.augmented, matrix.y, matrix.units)
-            self._matrices[features] = (
-                matrix,
-                self._workers.share(matrix),
-                _digest(code_version(), *arrays),
-            )
+            arrays = (getattr(matrix, part.name) for part in fields(matrix))
+            digest, shared = _digest(code_version(), *arrays), self._workers.share(matrix)
+            self._matrices[features] = self._workers.view(matrix, shared), shared, digest
         return self._matrices[features]
-
-
-def load_matrix(bank: Bank, cohort: Cohort, features: str) -> Matrix:
-    values = np.ascontiguousarray(bank.features(features), np.float32)
-    broken = (cohort.y >= 0) & ~np.isfinite(values.sum(axis=1, dtype=np.float64))
-    if broken.any():
-        raise FeaturebankError(
-            f"'{features}' holds values that are not numbers, first for {cohort.ids[broken][0]}. "
-            "Fill them in, or leave those columns out."
-        )
-    copies = {bank.sets[name].copies for name, _ in bank.locate(features)}
-    if len(copies) > 1:
-        log.warning(
-            "The sets in %s have unequal numbers of augmented copies, so none is used.", features
-        )
-    if len(copies) > 1 or copies == {0}:
-        augmented = np.empty((len(values), 0, values.shape[1]), np.float32)
-    else:
-        augmented = np.ascontiguousarray(bank.features(features, augmented=True))
-    return Matrix(values, augmented, cohort.y, cohort.units)
 
 
 @contextmanager
@@ -181,14 +172,8 @@ def evaluating(
         if options.cluster:
             workers = ClusterWorkers(stack.enter_context(connected(options.cluster)))
         else:
-            workers = LocalWorkers(options.jobs or _default_jobs(bank), scratch)
-        yield Evaluator(bank, cohort, options, workers, journal)
-
-
-def _default_jobs(bank: Bank) -> int:
-    """Every worker holds a fold, so a large bank does not get all the cores of a large machine."""
-    widest = max(len(held.names) * (1 + held.copies) for held in bank.sets.values())
-    return min(joblib.cpu_count(), max(2, WORKERS_BYTES // (4 * widest * len(bank.index))))
+            workers = LocalWorkers(options.jobs or default_jobs(bank, options), scratch)
+        yield stack.enter_context(closing(Evaluator(bank, cohort, options, workers, journal)))
 
 
 def _digest(*parts: str | np.ndarray) -> str:

@@ -2,9 +2,10 @@
 
 import io
 import sqlite3
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import quote
 
 import msgspec
 import numpy as np
@@ -36,14 +37,16 @@ class Journal:
 
 def _connect(path: Path) -> sqlite3.Connection:
     # The result folder's own lock keeps other writers out, and NFS may offer SQLite none.
-    database = sqlite3.connect(
-        f"{path.resolve().as_uri()}?nolock=1", uri=True, isolation_level=None
-    )
-    database.execute("PRAGMA synchronous = OFF")
-    database.execute("CREATE TABLE IF NOT EXISTS done (key TEXT PRIMARY KEY, value BLOB)")
-    if database.execute("PRAGMA quick_check").fetchone() != ("ok",):
-        database.close()
-        raise sqlite3.DatabaseError
+    # Not Path.as_uri(): SQLite refuses the address that it gives a Windows network drive.
+    address = f"file:{quote(str(path.resolve()), safe='')}?nolock=1"
+    with ExitStack() as on_failure:  # Windows cannot delete a file that is still open
+        database = sqlite3.connect(address, uri=True, isolation_level=None)
+        on_failure.callback(database.close)
+        database.execute("PRAGMA synchronous = OFF")
+        database.execute("CREATE TABLE IF NOT EXISTS done (key TEXT PRIMARY KEY, value BLOB)")
+        if database.execute("PRAGMA quick_check").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError
+        on_failure.pop_all()
     return database
 
 

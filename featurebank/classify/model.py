@@ -16,6 +16,7 @@ from featurebank.classify.rule import Rule
 from featurebank.classify.transform import Transform
 from featurebank.errors import FeaturebankError
 from featurebank.files import PathLike, replacing
+from featurebank.processes import in_worker
 from featurebank.spec import FeatureSpec
 
 FORMAT = "featurebank-model"
@@ -59,6 +60,11 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.description.classes
 
+    @property
+    def extracted(self) -> dict[str, FeatureSet]:
+        """The sets that can be computed from files. The others were imported."""
+        return {part.name: part.made for part in self.parts if part.made.spec}
+
     def answer(self, features: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Class numbers and calibrated probabilities, for rows like those of `Bank.features`."""
         rows = np.asarray(features, np.float32)
@@ -67,7 +73,7 @@ class Model:
                 f"This model takes rows of {len(self.transform.mean)} features "
                 f"({self.description.features}), not an array of shape {rows.shape}."
             )
-        logits = self.head.logits(self.transform.apply(rows))
+        logits = _logits(self.head, self.transform.apply(rows))
         return self.description.rule.decide(logits), self.description.rule.probabilities(logits)
 
     def predict_features(self, features: ArrayLike) -> np.ndarray:
@@ -84,7 +90,7 @@ class Model:
             **{f"parts/{n}/columns": part.columns for n, part in enumerate(self.parts)},
             "seen": self.seen,
             "check/rows": check_rows,
-            "check/logits": self.head.logits(self.transform.apply(check_rows)),
+            "check/logits": _logits(self.head, self.transform.apply(check_rows)),
         }
         parts = [_Made(p.name, p.made.spec, p.made.names, p.made.runtimes) for p in self.parts]
         header = _Header(FORMAT, FORMAT_VERSION, self.description, parts)
@@ -114,6 +120,14 @@ class _Header:
     parts: list[_Made]
 
 
+def _logits(head: Head, rows: np.ndarray) -> np.ndarray:
+    return in_worker(head.logits, rows) if head.openmp == "booster" else head.logits(rows)
+
+
+def _under(folder: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {k.removeprefix(folder): array for k, array in arrays.items() if k.startswith(folder)}
+
+
 def restored_head(description: Description, state: dict[str, np.ndarray], width: int) -> Head:
     head = HEADS[description.head](**description.params)
     return head.restore(state, np.arange(len(description.classes)), width)
@@ -126,9 +140,8 @@ def load_model(path: PathLike) -> Model:
         raise FeaturebankError(f"There is no model at {file}. `run`, `sweep` and `tune` save one.")
     try:
         header, arrays = _read(file)
-        transform = Transform(*(arrays[f"transform/{f.name}"] for f in fields(Transform)))
-        state = {name[5:]: array for name, array in arrays.items() if name.startswith("head/")}
-        head = restored_head(header.model, state, transform.width)
+        transform = Transform(**_under("transform/", arrays))
+        head = restored_head(header.model, _under("head/", arrays), transform.width)
         parts = tuple(
             Part(
                 made.name,
@@ -137,7 +150,8 @@ def load_model(path: PathLike) -> Model:
             )
             for n, made in enumerate(header.parts)
         )
-        logits, stored = head.logits(transform.apply(arrays["check/rows"])), arrays["check/logits"]
+        logits = _logits(head, transform.apply(arrays["check/rows"]))
+        stored = arrays["check/logits"]
         unchanged = np.allclose(logits, stored, rtol=1e-3, atol=1e-3 * np.ptp(stored))
         model = Model(header.model, parts, transform, head, arrays["seen"])
     except FeaturebankError:

@@ -62,11 +62,13 @@ def comparison_results(evaluator: Evaluator, comparison: Comparison) -> Results:
         tables.append(headline.table("test"))
 
     clue = None
-    if extracted := [part.name for part in model.parts if part.made.spec]:
+    if extracted := [*model.extracted, *(name for name, held in bank.sets.items() if held.spec)]:
         clue = shortcut(cohort, bank.facts(extracted[0], "shape"), splits, options.seed)
     largest = cohort.classes[np.bincount(cohort.y[cohort.train]).argmax()]
-    results = scored_results(headline, estimate, source, largest, model, values, options.seed, clue)
-    results.predictions = pd.concat(tables, ignore_index=True)
+    predictions = pd.concat(tables, ignore_index=True)
+    results = scored_results(
+        headline, predictions, estimate, source, largest, model, values, options.seed, clue
+    )
     results.leaderboard = leaderboard(evaluator, comparison, bootstrap)
     results.summary["chosen"] |= {
         "name": str(chosen.candidate),
@@ -126,6 +128,7 @@ def comparison_results(evaluator: Evaluator, comparison: Comparison) -> Results:
 
 def scored_results(
     headline: Answered,
+    predictions: pd.DataFrame,
     estimate: Estimate,
     source: str,
     largest: str,
@@ -158,7 +161,7 @@ def scored_results(
     used = np.flatnonzero(cohort.y >= 0)
     shown = np.sort(np.random.default_rng(seed).permutation(used)[:MAP_ROWS])
     sample = model.transform.standardise(values[shown]), cohort.y[shown]
-    return Results(summary, headline.table("test"), duplicates, model, sample)
+    return Results(summary, predictions, duplicates, model, sample)
 
 
 def _notes(cohort: Cohort, duplicates: pd.DataFrame) -> list[str]:

@@ -29,7 +29,14 @@ def score_cohort(
     estimate = answered.bootstrap(metric, options.seed).interval(answered.answers)
     largest = cohort.classes[np.bincount(answered.y).argmax()]
     results = scored_results(
-        answered, estimate, "this cohort", largest, model, values, options.seed
+        answered,
+        answered.table("test"),
+        estimate,
+        "this cohort",
+        largest,
+        model,
+        values,
+        options.seed,
     )
 
     scores = answered.scores(metric, options.by, options.seed)

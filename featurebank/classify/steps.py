@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from featurebank.classify.heads import HEADS
+from featurebank.classify.heads.base import Fold
 from featurebank.classify.transform import Transform
 from featurebank.errors import Notice
 from featurebank.select import SELECTORS, smote
@@ -24,6 +25,7 @@ class Matrix:
     augmented: np.ndarray  # (samples, copies, width)
     y: np.ndarray
     units: np.ndarray
+    gaps: np.ndarray  # as in a Transform
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,16 @@ class Fitted:
 class Failed:
     reason: str
 
+    @classmethod
+    def because(cls, error: Exception) -> "Failed":
+        return cls((str(error).strip() or type(error).__name__).splitlines()[0][:300])
+
 
 def prepare(
     matrix: Matrix, train: np.ndarray, select: str, keep: int | None, oversample: bool, seed: int
 ) -> Prepared:
     start = time.perf_counter()
-    transform = Transform.standardising(matrix.values, train)
+    transform = Transform.standardising(matrix.values, train, matrix.gaps)
     with _notes() as select_notes:
         if select != "none":
             selector = SELECTORS[select](keep=keep, random_state=seed)
@@ -86,34 +92,49 @@ def fit(
     held_out: np.ndarray,
     oversample: bool,
     head_name: str,
-    params: dict[str, Any],
-) -> Fitted:
+    settings: Mapping[str, Mapping[str, Any]],
+    together: bool,
+) -> dict[str, Fitted | Failed]:
+    """One head under each of the settings, by their keys."""
     extra = slice(None if oversample else 0)
     rows, y = _training_rows(
         matrix, train, prepared.transform, prepared.synthetic[extra], prepared.synthetic_y[extra]
     )
+    inputs = rows, prepared.transform.apply(matrix.values, held_out)
+    fold = HEADS[head_name].on_fold(*inputs) if together else Fold(HEADS[head_name], *inputs)
+    earlier_notes = (*prepared.select_notes, *prepared.smote_notes[extra])
     _warm_up(head_name)
+    outcomes: dict[str, Fitted | Failed] = {}
+    for key, params in settings.items():
+        try:
+            outcomes[key] = _fit_one(fold, y, matrix.y.max() + 1, params, earlier_notes)
+        except Exception as error:  # one candidate's failure must not cost the others theirs
+            outcomes[key] = Failed.because(error)
+    return outcomes
+
+
+def _fit_one(
+    fold: Fold, y: np.ndarray, classes: int, params: Mapping[str, Any], earlier: tuple[str, ...]
+) -> Fitted:
+    logits = np.empty((len(fold.held_out), classes), np.float32)
     with _notes() as notes:
-        head = HEADS[head_name](**params)
+        head = fold.new_head(**params)
         start = time.perf_counter()
-        head.fit(rows, y)
+        head.fit(fold.train, y)
         fitted = time.perf_counter()
-        del rows
-        logits = np.empty((len(held_out), matrix.y.max() + 1), np.float32)
-        if len(held_out):
-            known = head.logits(prepared.transform.apply(matrix.values, held_out))
+        if len(logits):
+            known = head.logits(fold.held_out)
             # An inner fold may lack a class, which then loses to all the others.
             logits[:] = known.min(axis=1, keepdims=True) - np.ptp(known) - 1e-3
             logits[:, head.classes_] = known
     if not np.isfinite(logits).all():
         raise FloatingPointError("its scores are not numbers")
-    notes += [*prepared.select_notes, *prepared.smote_notes[extra], head.note]
     return Fitted(
         logits,
         fitted - start,
         time.perf_counter() - fitted,
-        tuple(filter(None, notes)),
-        {} if len(held_out) else head.state_,
+        tuple(filter(None, [*notes, *earlier, head.note])),
+        {} if len(logits) else head.state_,
     )
 
 

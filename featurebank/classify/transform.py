@@ -7,7 +7,7 @@ import numpy as np
 
 # A channel that was nearly silent in training must not swamp the rest when it fires.
 MOST_DEVIATIONS = 10
-BLOCK_ROWS = 2048
+BLOCK_ROWS = 256  # stays in the processor's cache
 
 
 def _none() -> np.ndarray:
@@ -20,15 +20,20 @@ class Transform:
     scale: np.ndarray
     columns: np.ndarray = field(default_factory=_none)  # those kept; empty keeps all
     components: np.ndarray = field(default_factory=_none)  # PCA's; empty for no projection
+    # Pairs of a column and the flag that marks its missing values, which count as the mean.
+    gaps: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))
 
     @classmethod
-    def standardising(cls, X: np.ndarray, rows: np.ndarray) -> "Transform":
-        mean = sum(X[part].sum(axis=0, dtype=np.float64) for part in _blocks(rows)) / len(rows)
-        squares = sum(np.square(X[part] - mean).sum(axis=0) for part in _blocks(rows))
-        deviation = np.sqrt(squares / len(rows))
+    def standardising(cls, X: np.ndarray, rows: np.ndarray, gaps: np.ndarray) -> "Transform":
+        totals = np.sum([X[part].sum(axis=0, dtype=np.float64) for part in _blocks(rows)], axis=0)
+        counts = np.full(X.shape[1], float(len(rows)))
+        counts[gaps[:, 0]] = np.maximum(len(rows) - totals[gaps[:, 1]], 1)
+        mean = totals / counts
+        centred = (_centred(X[part], mean, gaps) for part in _blocks(rows))
+        deviation = np.sqrt(sum(np.einsum("ij,ij->j", block, block) for block in centred) / counts)
         # What varies no more than float32's rounding is constant, and is scaled down to nothing.
         scale = np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf)
-        return cls(np.asarray(mean, np.float32), np.maximum(scale, 1e-30).astype(np.float32))
+        return cls(mean.astype(np.float32), np.maximum(scale, 1e-30).astype(np.float32), gaps=gaps)
 
     @property
     def width(self) -> int:
@@ -36,7 +41,7 @@ class Transform:
 
     def standardise(self, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            scaled = X - self.mean
+            scaled = _centred(X, self.mean, self.gaps)
             scaled /= self.scale
         return scaled.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS, out=scaled)
 
@@ -57,6 +62,12 @@ class Transform:
         """From the training rows' mean: the root mean square of a row's standard scores."""
         squares = [np.square(self.standardise(X[part])).mean(axis=1) for part in _blocks(rows)]
         return np.sqrt(np.concatenate(squares))
+
+
+def _centred(X: np.ndarray, mean: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    centred = X - mean
+    centred[:, gaps[:, 0]] *= 1 - X[:, gaps[:, 1]]
+    return centred
 
 
 def _blocks(rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -4,18 +4,22 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, as_completed
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import joblib
+import psutil
 from threadpoolctl import threadpool_limits
 
+from featurebank.bank.reader import Bank
 from featurebank.classify.steps import Failed
-from featurebank.processes import new_pool
+from featurebank.options import CompareOptions, SweepOptions
+from featurebank.processes import drop_pool, kept_pool
 
+T = TypeVar("T")
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
 
+WORKER_BYTES = 400 * 10**6  # its libraries, and a head's working memory
 CRASHED = Failed("its process died, perhaps for lack of memory")
 
 
@@ -23,7 +27,10 @@ class Workers(Protocol):
     def share(self, value: object) -> object:
         """A stand-in to pass as an argument, so that a large value reaches each worker once."""
 
-    def run(self, calls: Mapping[str, Call]) -> Iterator[tuple[str, Any]]:
+    def view(self, value: T, shared: object) -> T:
+        """The value, in the workers' own memory if they are on this machine."""
+
+    def run(self, calls: Mapping[str, Call], with_torch: bool = False) -> Iterator[tuple[str, Any]]:
         """Each call's key with its result, or with a Failed, as they finish."""
 
 
@@ -32,18 +39,29 @@ class _OnDisk:
     path: Path
 
 
+def _loaded(value: object) -> Any:
+    return joblib.load(value.path, mmap_mode="r") if isinstance(value, _OnDisk) else value
+
+
 def _attempt(function: Callable[..., Any], *args: Any) -> Any:
-    values = [joblib.load(a.path, mmap_mode="r") if isinstance(a, _OnDisk) else a for a in args]
+    values = list(map(_loaded, args))
     try:
         return function(*values)
     except Exception as error:  # one head's failure is a row of the leaderboard, not the end
-        return Failed((str(error).strip() or type(error).__name__).splitlines()[0][:300])
+        return Failed.because(error)
 
 
-@cache
-def _pool(jobs: int) -> Any:
-    """Kept between comparisons: a worker takes seconds to import scikit-learn."""
-    return new_pool(jobs, idle_seconds=300)
+def default_jobs(bank: Bank, options: CompareOptions) -> int:
+    """Every worker holds a fold, so a large bank does not get all the cores of a large machine."""
+    widths = [
+        sum(len(columns) * (1 + bank.sets[name].copies) for name, columns in bank.locate(features))
+        for features in options.features or bank.sets
+    ]
+    matrix = 4 * len(bank.index) * max(widths)
+    room = psutil.virtual_memory().available // 2
+    if isinstance(options, SweepOptions) and not options.heads and options.select == ("none",):
+        room = min(room, 3 * matrix + 10**9)  # the default heads are quick, and gain little
+    return min(joblib.cpu_count(), max(2, room // (matrix + WORKER_BYTES)))
 
 
 class LocalWorkers:
@@ -56,12 +74,14 @@ class LocalWorkers:
         joblib.dump(value, path)
         return _OnDisk(path)
 
-    def run(self, calls: Mapping[str, Call]) -> Iterator[tuple[str, Any]]:
+    def view(self, value: T, shared: object) -> T:
+        return _loaded(shared)
+
+    def run(self, calls: Mapping[str, Call], with_torch: bool = False) -> Iterator[tuple[str, Any]]:
         unfinished = dict(calls)
         try:
-            keys = {
-                _pool(self.jobs).submit(_attempt, f, *args): key for key, (f, args) in calls.items()
-            }
+            pool = kept_pool(self.jobs, with_torch)
+            keys = {pool.submit(_attempt, f, *args): key for key, (f, args) in calls.items()}
             for future in as_completed(keys):
                 key = keys.pop(future)
                 yield key, future.result()
@@ -70,11 +90,10 @@ class LocalWorkers:
             pass
         finally:
             if unfinished:
-                _pool(self.jobs).shutdown(kill_workers=True)
-                _pool.cache_clear()
+                drop_pool(self.jobs, with_torch)
         # After a crash, one at a time: that finds the culprit, and needs less memory.
         for key, call in unfinished.items():
-            yield from self.run({key: call}) if len(calls) > 1 else [(key, CRASHED)]
+            yield from self.run({key: call}, with_torch) if len(calls) > 1 else [(key, CRASHED)]
 
 
 def _attempt_on_cluster(function: Callable[..., Any], *args: Any) -> Any:
@@ -94,16 +113,23 @@ class ClusterWorkers:
         with warnings.catch_warnings(action="ignore"):
             return self.client.compute(delayed(value, traverse=False))
 
-    def run(self, calls: Mapping[str, Call]) -> Iterator[tuple[str, Any]]:
+    def view(self, value: T, shared: object) -> T:
+        return value
+
+    def run(self, calls: Mapping[str, Call], with_torch: bool = False) -> Iterator[tuple[str, Any]]:
         import distributed
 
         keys = {
             self.client.submit(_attempt_on_cluster, function, *args, pure=False): key
             for key, (function, args) in calls.items()
         }
+        suspects = []
         for future in distributed.as_completed(list(keys), loop=self.client.loop):
             key = keys.pop(future)
             try:
                 yield key, future.result()
             except distributed.KilledWorker:
-                yield key, CRASHED
+                suspects.append(key)
+        # Dask blames every task that a dead worker had been given, so each is tried alone.
+        for key in suspects:
+            yield from self.run({key: calls[key]}) if len(calls) > 1 else [(key, CRASHED)]

@@ -1,6 +1,7 @@
 """The command line. Each command parses, calls one Python function and prints."""
 
 import errno
+import io
 import logging
 import sys
 import warnings
@@ -14,6 +15,7 @@ from featurebank.commands import (
     evaluate,
     export,
     extract,
+    importing,
     info,
     merge,
     names,
@@ -25,7 +27,10 @@ from featurebank.commands import (
 )
 from featurebank.errors import FeaturebankError, Notice, UsageError
 
-COMMANDS = (run, demo, extract, preview, info, sweep, tune, predict, evaluate, export, merge, names)
+COMMANDS = (
+    *(run, demo, extract, preview, info, sweep, tune, predict, evaluate),
+    *(importing, export, merge, names),
+)
 
 
 class _InOrder(click.Group):
@@ -63,8 +68,11 @@ def main(arguments: list[str] | None = None) -> None:
     log.handlers = [_AboveProgressBar()]
     log.setLevel(logging.INFO)
     warnings.showwarning = _show_notices_only
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected one may not be Unicode
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        program(arguments, prog_name="featurebank")
+        # On Windows, click would turn even a quoted --include "*.png" into file names.
+        program(arguments, prog_name="featurebank", windows_expand_args=False)
     except (FeaturebankError, OSError, MemoryError) as error:
         click.echo(f"Error: {_explained(error)}", err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)
@@ -76,5 +84,5 @@ def _explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return "The disk is full. Make room and run the same command again: it resumes."
     if isinstance(error, OSError) and error.filename:
-        return f"Cannot use {error.filename}: {error.strerror}."
+        return f"Cannot use {error.filename2 or error.filename}: {error.strerror}."
     return str(error)

@@ -1,3 +1,5 @@
+from glob import glob
+
 import click
 
 import featurebank
@@ -11,4 +13,6 @@ from featurebank.commands.printing import show_bank
 @click.option("--prefix", is_flag=True, help="Keep the banks' ids and patients apart, as sites.")
 def command(banks: tuple[str, ...], output: str, prefix: bool) -> None:
     """Join shards, or the banks of several sites."""
-    show_bank(featurebank.merge_banks(banks, output, prefix=prefix))
+    # Windows shells leave shards/*.h5 to the program.
+    files = [file for bank in banks for file in sorted(glob(bank)) or [bank]]  # noqa: PTH207
+    show_bank(featurebank.merge_banks(files, output, prefix=prefix))

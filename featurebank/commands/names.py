@@ -1,11 +1,11 @@
 import click
 
-from featurebank.commands.parsing import CATALOGUES, catalogue
+from featurebank.commands.parsing import catalogue
 from featurebank.errors import look_up
 
 
 @click.command("list")
-@click.argument("kind", type=click.Choice(list(CATALOGUES)), metavar="KIND")
+@click.argument("kind")
 @click.argument("name", required=False)
 def command(kind: str, name: str | None) -> None:
     """List the names that options take.

@@ -9,6 +9,7 @@ from typing import Any
 import click
 import msgspec.inspect
 
+from featurebank.errors import look_up
 from featurebank.options import UNDOABLE, flag, value_type
 
 # By import path, so that a table is loaded only when its names are shown.
@@ -27,7 +28,7 @@ Command = Callable[..., None]
 
 
 def catalogue(kind: str) -> Mapping[str, Any]:
-    return pkgutil.resolve_name(CATALOGUES[kind])
+    return pkgutil.resolve_name(look_up("list", kind, CATALOGUES))
 
 
 class NamingOption(click.Option):

@@ -52,4 +52,4 @@ def show_results(results: "Results") -> None:
     report, model = results.folder / "report.html", results.folder / "model.fbm"
     click.echo(f"\nResults: {report if report.exists() else results.folder}")
     if model.exists():
-        click.echo(f"Next: featurebank predict {shlex.quote(str(model))} NEW_IMAGES")
+        click.echo(f"Next: featurebank predict {shlex.quote(model.as_posix())} NEW_IMAGES")

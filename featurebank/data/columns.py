@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from featurebank.data.names import EXTENSION, split_name, words
 from featurebank.data.sheets import Cells
-from featurebank.errors import FeaturebankError, some
+from featurebank.errors import FeaturebankError, some, suggestion
 
 _FILE = re.compile(r"(image|img|scan|video|dicom)?(file|filename|filepath|path|fname)")
 _IMAGE = re.compile(r"(image|img|scan|video|clip|file)(id|name|index)?")
@@ -38,7 +38,8 @@ class Sheet:
         found = [i for i, heading in enumerate(self.headings) if heading == name]
         found = found or [i for i, h in enumerate(self.headings) if _key(h) == _key(name)]
         if len(found) != 1:
-            raise self.unclear(f"has {len(found) or 'no'} columns called '{name}'", option)
+            hint = "" if found else suggestion(name, self.headings)
+            raise self.unclear(f"has {len(found) or 'no'} columns called '{name}'", option, hint)
         return found[0]
 
     def only(self, found: Sequence[int], what: str, option: str) -> int | None:
@@ -47,9 +48,9 @@ class Sheet:
             raise self.unclear(f"could have its {what} in {names}", option)
         return found[0] if found else None
 
-    def unclear(self, problem: str, option: str) -> FeaturebankError:
+    def unclear(self, problem: str, option: str, hint: str = "") -> FeaturebankError:
         return FeaturebankError(
-            f"{self.file} {problem}. Choose one with {option}: {some(self.headings, 60)}."
+            f"{self.file} {problem}.{hint} Choose one with {option}: {some(self.headings, 60)}."
         )
 
 
@@ -65,6 +66,15 @@ def names_exams(heading: str) -> bool:
     return bool(_EXAM.fullmatch(_key(heading)))
 
 
+def heads_labels(heading: str) -> bool:
+    return bool(_LABEL.fullmatch(_key(heading)))
+
+
+def heads_description(heading: str) -> bool:
+    """Whether it is a usual heading of files, ids, patients, labels or splits."""
+    return any(kind.fullmatch(_key(heading)) for kind in _KNOWN)
+
+
 def header_row(cells: Cells, asked: Iterable[str]) -> int | None:
     """The row near the top with the most headings that are well known or were asked for."""
     wanted = {_key(name) for name in asked if not name.isdigit()}
@@ -76,7 +86,7 @@ def header_row(cells: Cells, asked: Iterable[str]) -> int | None:
             # A word that comes again in its column, like 'patient' beside 'control', is a value.
             not any(other[i : i + 1] == [cell] for other in others)
             for i, cell in enumerate(row)
-            if _key(cell) in wanted or any(kind.fullmatch(_key(cell)) for kind in _KNOWN)
+            if _key(cell) in wanted or heads_description(cell)
         )
         return (known, _filled(row)) if known and _filled(row) > 1 else (0, 0)
 

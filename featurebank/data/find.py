@@ -15,7 +15,7 @@ from featurebank.data.planes import join_planes
 from featurebank.data.sample import Sample, Source
 from featurebank.data.selection import Selection, relabel
 from featurebank.data.walk import Listing, glob, walk
-from featurebank.errors import FeaturebankError, UnreadableError, some
+from featurebank.errors import FeaturebankError, UnreadableError, optional_module, some
 from featurebank.spec import Reading
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,8 @@ def find_samples(
     listing = walk(root.absolute(), selection.include)  # workers may start in another folder
     kinds = _kinds(listing)
     masks = _set_aside(kinds, listing, selection) if root.is_dir() else _masks_beside(root, reading)
+    if "video" in kinds.values():
+        optional_module("av", "video")  # before any long work
     samples = list(_samples(kinds, masks, listing, root.resolve().name))
     if not _planes_are_classes(samples, selection.label_pattern):
         samples = join_planes(samples, reading.plane, listing)
@@ -143,7 +145,7 @@ def _samples(kinds: dict[str, str], masks: Masks, listing: Listing, root: str) -
         listing.skipped += [(ids[path], reason) for path, reason in refused]
         several = sum(len(series.files) > 1 for series in found) > 1
         number = 0
-        for series in sorted(found, key=lambda series: min(series.files)):
+        for series in sorted(found, key=lambda series: min(file.name for file in series.files)):
             id_ = ids[series.files[0]]
             outlines = masks.get(id_, ())
             if len(series.files) > 1:

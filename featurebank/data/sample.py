@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,11 @@ class Sample:
     split: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)  # site, scanner, sex and the like
 
+    @property
+    def exam(self) -> str:
+        """The id without a frame's number."""
+        return self.id if self.frame is None else self.id.rpartition("#")[0]
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -35,3 +41,11 @@ class Frame:
 
     pixels: np.ndarray  # uint8, (height, width) or (height, width, 3) in RGB order
     mask: np.ndarray | None = None  # bool, (height, width)
+
+    @cached_property
+    def grey(self) -> np.ndarray:
+        if self.pixels.ndim == 2:
+            return self.pixels
+        import cv2
+
+        return cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY)

@@ -34,7 +34,7 @@ class Selection:
 def relabel(samples: Sequence[Sample], selection: Selection) -> tuple[list[Sample], str]:
     """Apply the table and the patterns. Also says where new groups came from, if there are any."""
     samples, groups_from = list(samples), ""
-    exams = [_exam(sample) for sample in samples]
+    exams = [sample.exam for sample in samples]
     table = selection.table
     if selection.group_pattern is not None:
         groups = _captures(selection.group_pattern, "--group-pattern", samples, exams)
@@ -81,12 +81,6 @@ def _check_pattern(pattern: str | None, option: str) -> None:
             raise UsageError(f"{option} needs brackets around the part to keep.")
     except re.error as error:
         raise UsageError(f"{option} '{pattern}' is not a regular expression: {error}.") from error
-
-
-def _exam(sample: Sample) -> str:
-    # A sample rebuilt from a bank has no views, and only its id says that it is a frame.
-    is_whole = sample.views and sample.frame is None
-    return sample.id if is_whole else re.sub(r"#\d+$", "", sample.id)
 
 
 def _captures(pattern: str, option: str, samples: list[Sample], exams: list[str]) -> list[str]:

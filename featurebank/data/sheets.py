@@ -10,14 +10,14 @@ from featurebank.errors import FeaturebankError
 
 Cells = list[list[str]]
 
-_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel writes
 
 
 def read_sheets(path: Path) -> dict[str, Cells]:
     """The sheets that hold anything, by name. Empty rows stay, so that row numbers are true."""
     try:
-        sheets = _workbook(path) if path.suffix.lower() in _WORKBOOKS else {"": _delimited(path)}
+        sheets = _workbook(path) if path.suffix.lower() in WORKBOOKS else {"": _delimited(path)}
     except OSError as error:
         raise FeaturebankError(f"Cannot open {path}: {error.strerror or error}.") from error
     return {name: rows for name, rows in sheets.items() if any(map(any, rows))}

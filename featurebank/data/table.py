@@ -13,11 +13,16 @@ from featurebank.errors import FeaturebankError
 
 log = logging.getLogger(__name__)
 
-_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#ref!", "#value!"}
+EMPTY_CELLS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#ref!", "#value!"}
 _FEW_VALUES = 30
+ROW_NAMES = "row name"
+IDENTIFYING = re.compile(
+    r"\b(born|dob|date|address|post ?code|zip|(tele)?phone|e?mail|mrn|ssn|accession|initials)\b"
+    r"|birth ?(date|day)|of birth"
+)
 _PRIVATE = re.compile(
-    r"birth|born|\bdob\b|\bdate|date\b|address|post ?code|\bzip|phone|mail|\bmrn\b|\bssn\b"
-    r"|accession|note|comment|remark|report|text|description|history|impression|initials"
+    rf"{IDENTIFYING.pattern}|birth|\bdate|date\b|address|\bzip|phone|mail"
+    r"|note|comment|remark|report|text|description|history|impression"
 )
 _PLACE = re.compile(r"site|cent(re|er)|hospital|institution|scanner|device|model|vendor|class")
 _DATE = re.compile(r"\d{1,4}[-/.](\d{1,2}|[a-zA-Z]{3})[-/.]\d{2,4}|^(19|20)\d{6}$")
@@ -63,32 +68,38 @@ def read_table(
 ) -> Table:
     """Read and join CSV, TSV or Excel files. Columns that are not named are found if obvious."""
     asked = (id_column, label_column, group_column, split_column)
-    sheets = [_read_sheet(Path(path), [name for name in asked if name]) for path in paths]
+    sheets = [read_sheet(Path(path), [name for name in asked if name]) for path in paths]
     parts = [(sheet, find_roles(sheet, *asked)) for sheet in sheets]
     # Files such as train-acl.csv and valid-acl.csv say in their names which split they list.
     splits = [split_in(Path(path).stem)[0] for path in paths]
     if not all(splits) or len(set(splits)) < 2:
         splits = [""] * len(paths)
 
+    table = table_of(parts, splits)
+    return replace(table, groups_are_exams=group_column is None and names_exams(table.group_column))
+
+
+def table_of(parts: Sequence[tuple[Sheet, Roles]], splits: Sequence[str] = ("",)) -> Table:
     def heading(role: str) -> str:
         found = [(sheet, getattr(roles, role)) for sheet, roles in parts]
         return next((sheet.headings[at] for sheet, at in found if at is not None), "")
 
     rows = [row for part, split in zip(parts, splits, strict=True) for row in _rows(*part, split)]
     others = dict.fromkeys(s.headings[i] for s, roles in parts for i in _other_columns(s, roles))
-    guessed = group_column is None and names_exams(heading("group"))
-    return Table(
-        tuple(rows), heading("id"), heading("label"), heading("group"), tuple(others), guessed
-    )
+    return Table(tuple(rows), heading("id"), heading("label"), heading("group"), tuple(others))
 
 
-def _read_sheet(path: Path, asked: list[str]) -> Sheet:
+def read_sheet(path: Path, asked: list[str], row_names: bool = False) -> Sheet:
+    """With `row_names`, a first column without a heading, as pandas and R write it, gets one."""
     sheets = read_sheets(path)
     if not sheets:
         raise FeaturebankError(f"{path.name} is empty.")
     name = max(sheets, key=lambda name: header_row(sheets[name], asked) is not None)
     if len(sheets) > 1:
         log.warning("%s has %d sheets; only '%s' is read.", path.name, len(sheets), name)
+    top, *rest = filter(any, sheets[name])
+    if row_names and rest and rest[0][0] and not top[0] and all(top[1:]):
+        top[0], asked = ROW_NAMES, [*asked, ROW_NAMES]
     return to_sheet(path.name, sheets[name], asked)
 
 
@@ -97,7 +108,7 @@ def _rows(sheet: Sheet, roles: Roles, split: str) -> list[Row]:
     splits = [split_name(value) or split for value in _values(sheet, roles.split)]
     people = len(set(groups)) if roles.group is not None else len(sheet.rows)
     others = {sheet.headings[i]: _values(sheet, i) for i in _other_columns(sheet, roles)}
-    kept = {name: values for name, values in others.items() if _is_category(name, values, people)}
+    kept = {name: values for name, values in others.items() if is_category(name, values, people)}
     ids = sheet.column(roles.id)
     if "" in ids:
         log.warning("Rows of %s that have no id are ignored (%d).", sheet.file, ids.count(""))
@@ -117,13 +128,13 @@ def _values(sheet: Sheet, index: int | None) -> list[str]:
     """A column in which N/A is empty, and 1.0 is the same as 1."""
     cells = sheet.column(index)
     tidy = {
-        cell: "" if cell.casefold() in _MISSING else re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", cell)
+        cell: "" if cell.casefold() in EMPTY_CELLS else re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", cell)
         for cell in set(cells)
     }
     return [tidy[cell] for cell in cells]
 
 
-def _is_category(heading: str, values: list[str], people: int) -> bool:
+def is_category(heading: str, values: list[str], people: int) -> bool:
     """Whether a column sorts people into a few kinds, like site or sex, without identifying any."""
     title = " ".join(words(heading))
     if _PRIVATE.search(title) or ("name" in title and not _PLACE.search(title)):

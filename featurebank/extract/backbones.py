@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from featurebank.errors import UsageError, look_up
+from featurebank.errors import UsageError, look_up, suggestion
 
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]  # mean and deviation per channel
 
@@ -19,6 +19,8 @@ class Backbone:
     statistics: Statistics
     library: str = "timm"
     has_logits: bool = True
+    together: int = 1  # images per call on a CPU core: few patches do not repay loading the weights
+    repository: str = ""  # on huggingface.co, where that is not timm/TAG
 
     @property
     def summary(self) -> str:
@@ -27,9 +29,9 @@ class Backbone:
 
 BACKBONES = {
     "vit_b_16": Backbone("vit_base_patch16_224.augreg2_in21k_ft_in1k", 224, HALVES),
-    "vit_b_32": Backbone("vit_base_patch32_224.augreg_in21k_ft_in1k", 224, HALVES),
+    "vit_b_32": Backbone("vit_base_patch32_224.augreg_in21k_ft_in1k", 224, HALVES, together=4),
     "vit_l_16": Backbone("vit_large_patch16_224.augreg_in21k_ft_in1k", 224, HALVES),
-    "vit_l_32": Backbone("vit_l_32-c7638314", 224, IMAGENET, "torchvision"),
+    "vit_l_32": Backbone("vit_l_32-c7638314", 224, IMAGENET, "torchvision", together=4),
     "resnet18": Backbone("resnet18.a1_in1k", 224, IMAGENET),
     "resnet50": Backbone("resnet50.a1_in1k", 224, IMAGENET),
     "resnet101": Backbone("resnet101.a1_in1k", 224, IMAGENET),
@@ -59,10 +61,14 @@ def find_backbone(name: str) -> Backbone:
     try:
         config: Any = timm.get_pretrained_cfg(model, allow_unregistered=False)
     except RuntimeError:
-        raise UsageError(f"timm has no model '{model}'; see timm.list_pretrained().") from None
+        hint = suggestion(model, timm.list_pretrained() if "." in model else timm.list_models())
+        raise UsageError(
+            f"timm has no model '{model}'.{hint} See timm.list_pretrained()."
+        ) from None
     return Backbone(
         tag=f"{config.architecture}.{config.tag}" if config.tag else config.architecture,
         size=config.input_size[-1],
         statistics=(tuple(config.mean), tuple(config.std)),
-        has_logits=config.num_classes > 0,
+        has_logits=config.num_classes == 1000,
+        repository=config.hf_hub_id or "",
     )

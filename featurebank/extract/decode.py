@@ -52,7 +52,10 @@ def decode(exams: Sequence[Exam]) -> list[Row | Failure]:
     outcomes: list[Row | Failure] = []
     for exam in exams:
         try:
-            outcomes += _decode_exam(exam)
+            with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
+                rows = _decode_exam(exam)
+            rows[0].notices = {str(w.message) for w in caught or [] if w.category is Notice}
+            outcomes += rows
         except UnreadableError as error:
             outcomes += failures(exam, str(error))
         except MemoryError:
@@ -99,21 +102,20 @@ def _row(
     seconds: dict[FeatureSpec, float] = defaultdict(float)
     digest, small, flat = hashlib.sha256(), [], True
 
-    with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
-        for frames in views:
-            prepared = defaultdict(list)
-            for frame in frames:
-                pixels = np.ascontiguousarray(frame.pixels)
-                digest.update(pixels.data)
-                flat = flat and pixels.min() == pixels.max()
-                box = Image.fromarray(pixels).resize((128, 128), Image.Resampling.BOX)
-                small.append(np.asarray(box))
-                for key, spec in distinct.items():
-                    start = time.perf_counter()
-                    prepared[key].append(prepare(frame, spec, seed))
-                    seconds[key] += time.perf_counter() - start
-            for key in distinct:
-                made[key].append(np.stack(prepared[key]))
+    for frames in views:
+        prepared = defaultdict(list)
+        for frame in frames:
+            pixels = np.ascontiguousarray(frame.pixels)
+            digest.update(pixels.data)
+            flat = flat and frame.grey.min() == frame.grey.max()
+            box = Image.fromarray(frame.grey).resize((128, 128), Image.Resampling.BOX)
+            small.append(np.asarray(box))
+            for key, spec in distinct.items():
+                start = time.perf_counter()
+                prepared[key].append(prepare(frame, spec, seed))
+                seconds[key] += time.perf_counter() - start
+        for key in distinct:
+            made[key].append(np.stack(prepared[key]))
 
     facts = {
         # Blank frames are all alike without being copies of each other.
@@ -126,7 +128,6 @@ def _row(
         facts,
         {name: made[recipe[name]] for name in specs},
         {name: seconds[recipe[name]] for name in specs},
-        {str(warning.message) for warning in caught or [] if warning.category is Notice},
     )
 
 

@@ -61,17 +61,21 @@ def on_cluster(work: Work, exams: Iterable[Exam], address: str) -> Iterator[Row 
                 chunk_of[future] = chunk
                 running.add(future)
 
+        suspects: list[Exam] = []
         submit(islice(waiting, tasks_in_flight(client)))
         for future in running:
             chunk = chunk_of.pop(future)
             try:
                 yield from future.result()
             except KilledWorker:
-                if len(chunk) == 1:
-                    yield from failures(chunk[0], CRASHED)
-                else:
-                    submit([exam] for exam in chunk)
+                suspects += chunk
             submit(islice(waiting, max(0, tasks_in_flight(client) - len(chunk_of))))
+        # Dask blames every task that a dead worker had been given, so each is tried alone.
+        for exam in suspects:
+            try:
+                yield from client.submit(work, [exam], pure=False).result()
+            except KilledWorker:
+                yield from failures(exam, CRASHED)
 
 
 def _one_by_one(work: Work, suspects: list[Exam]) -> Iterator[Row | Failure]:

@@ -60,6 +60,7 @@ def described(samples: Sequence[Sample]) -> Index:
 
 def _stamp(file: Path) -> tuple[int, ...]:
     # Copying tools preserve size and modification time, but cannot set the other two.
+    # On Windows the third is the time of creation.
     status = file.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 

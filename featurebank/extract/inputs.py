@@ -37,6 +37,8 @@ def texture_names(settings: Texture) -> tuple[str, ...]:
 
 def prepare(frame: Frame, spec: FeatureSpec, seed: int) -> np.ndarray:
     """Images for a network, or finished texture features: the frame's, then each copy's."""
+    if spec.texture and not spec.filters:  # nothing needs colour, and one channel resizes sooner
+        frame = Frame(frame.grey, frame.mask)
     # Filters come first: augmentation would move the labels that one of them removes.
     plain = apply_filters(resized(frame, spec.size, crop=spec.network is not None), spec.filters)
     versions = [plain, *(augmented(plain, seed + copy) for copy in range(spec.augment))]

@@ -162,10 +162,12 @@ def _load(model: nn.Module, state: dict[str, Tensor], network: Network, path: Pa
     prefixes = (classifier,) if isinstance(classifier, str) else classifier
     unused = ("mask_token", *(f"{p}." for p in prefixes if network.readout != "logits"))
     needed = {k: v for k, v in needed.items() if not k.startswith(unused)}
+    # Swin's and BEiT's files hold index tables that timm now computes.
+    computed = dict(model.named_buffers()).keys() - needed.keys()
     state = {
         k: v
         for k, v in state.items()
-        if not k.startswith(unused) and "num_batches_tracked" not in k
+        if not k.startswith(unused) and "num_batches_tracked" not in k and k not in computed
     }
 
     if isinstance(model, VisionTransformer):

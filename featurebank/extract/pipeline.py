@@ -31,15 +31,15 @@ log = logging.getLogger(__name__)
 def compute_rows(
     jobs: Sequence[Job], extractors: Mapping[str, Extractor], options: RuntimeOptions
 ) -> Iterator[Row | Failure]:
-    exams = list(_exams(jobs, extractors))
-    if not exams:
+    if not jobs:
         return
+    exams = _exams(jobs, extractors)
     if options.cluster:
         sets = {name: extractor.feature_set for name, extractor in extractors.items()}
         remote = replace(options, weights=tuple(str(Path(w).resolve()) for w in options.weights))
         outcomes = on_cluster(partial(_on_worker, sets, remote), exams, options.cluster)
     else:
-        workers = min(options.jobs or cpu_count(), len(exams))
+        workers = min(options.jobs or cpu_count(), len({sample.exam for sample, _, _ in jobs}))
         outcomes = _infer(in_processes(decode, exams, workers), extractors)
     first = next(outcomes)  # loading the network should not count towards the rate
     with progress_bar("Extracting", len(jobs), "samples") as bar:
@@ -72,7 +72,7 @@ def local_options(options: RuntimeOptions) -> RuntimeOptions:
 def _exams(jobs: Sequence[Job], extractors: Mapping[str, Extractor]) -> Iterator[Exam]:
     def exam_of(job: Job) -> tuple[str, tuple[str, ...]]:
         sample, _, names = job
-        return (sample.id if sample.frame is None else sample.id.rpartition("#")[0], names)
+        return sample.exam, names
 
     ordered = sorted(jobs, key=lambda job: (exam_of(job), job[0].frame or 0))
     for (_, names), members in groupby(ordered, exam_of):

@@ -1,6 +1,5 @@
 """From the user's options to named specs."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ from featurebank.extract.backbones import DEFAULT_BACKBONE, find_backbone
 from featurebank.extract.filters import parse_filters, short_name
 from featurebank.extract.texture import FETAL_HEART_NAMES
 from featurebank.extract.weights import FROM_FILE, sha256, weights_file
-from featurebank.options import ExtractOptions, ViewOptions
+from featurebank.options import ExtractOptions, ViewOptions, check_set_name
 from featurebank.spec import FeatureSpec, Network, Reading, Texture, spec_differences
 
 TEXTURE_SIZE = 256
@@ -71,8 +70,7 @@ def set_names(options: ExtractOptions) -> dict[str, str]:
         return names
     if len(names) > 1:
         raise UsageError("--name names one feature set. Extract each in a call of its own.")
-    if not re.fullmatch(r"\w[\w.@:=-]*", options.name):
-        raise UsageError("--name may hold only letters, digits and the signs _ . @ : = -")
+    check_set_name(options.name)
     return {options.name: next(iter(names.values()))}
 
 

@@ -57,19 +57,13 @@ def replay(
     return Replayed(
         samples,
         {name: np.stack([rows[s.id].features[name][0] for s in samples]) for name in specs},
-        {fact: np.stack([rows[s.id].facts[fact] for s in samples]) for fact in PICTURE_FACTS},
+        {f: np.stack([rows[s.id].facts[f] for s in samples]) for f in PICTURE_FACTS if specs},
         skipped,
     )
 
 
 def _specs(sets: Mapping[str, FeatureSet]) -> dict[str, FeatureSpec]:
-    specs = {name: replace(held.spec, augment=0) for name, held in sets.items() if held.spec}
-    if foreign := sets.keys() - specs.keys():
-        raise FeaturebankError(
-            f"The features '{min(foreign)}' were not made by featurebank, so it cannot compute "
-            "them for new files. In Python, pass them to load_model(...).predict_features."
-        )
-    return specs
+    return {name: replace(held.spec, augment=0) for name, held in sets.items() if held.spec}
 
 
 def search_for(sets: Mapping[str, FeatureSet]) -> Reading:

@@ -6,7 +6,6 @@ import numpy as np
 
 from featurebank.data.sample import Frame
 from featurebank.errors import Notice
-from featurebank.extract.filters import luminance
 from featurebank.spec import Texture
 
 NAMES = (
@@ -54,7 +53,7 @@ _ONE_LEVEL = (
 
 def texture_features(frame: Frame, settings: Texture) -> np.ndarray:
     """The features in `NAMES`, averaged over the four directions."""
-    levels = _quantised(frame.pixels, settings.levels)
+    levels = _quantised(frame.grey, settings.levels)
     matrices = _matrices(levels if frame.mask is None else levels * frame.mask, settings)
     if not matrices:
         warnings.warn(_EMPTY_MASK, Notice, stacklevel=2)
@@ -64,22 +63,34 @@ def texture_features(frame: Frame, settings: Texture) -> np.ndarray:
     return _statistics(matrices).mean(axis=0).astype(np.float32)
 
 
-def _quantised(pixels: np.ndarray, levels: int) -> np.ndarray:
+def _quantised(grey: np.ndarray, levels: int) -> np.ndarray:
     """Equal bins from black to white, numbered from 1 so that 0 can mean "outside the mask"."""
-    grey = pixels if pixels.ndim == 2 else np.rint(luminance(pixels)).astype(np.uint8)
+    import cv2
+
     bins = np.minimum(np.arange(256) * levels // 255, levels - 1) + 1
-    return bins.astype(np.uint16).take(grey)
+    return cv2.LUT(np.ascontiguousarray(grey), bins.astype(np.min_scalar_type(levels)))
 
 
 def _matrices(levels: np.ndarray, settings: Texture) -> list[np.ndarray]:
-    """Symmetric counts of pairs, for each direction that has any."""
-    from mahotas.features.texture import cooccurence
+    """Symmetric counts of pairs, for each direction that has any.
 
-    matrices = np.zeros((4, settings.levels + 1, settings.levels + 1), np.int32)
-    for direction, counts in enumerate(matrices):
-        cooccurence(levels, direction, counts, distance=settings.distance)
-    matrices[:, 0, :] = matrices[:, :, 0] = 0
-    return [counts for counts in matrices if counts.any()]
+    A joint histogram of the image and its shifted self is quicker than mahotas's own counting.
+    """
+    import cv2
+
+    near, far, every = slice(-settings.distance), slice(settings.distance, None), slice(None)
+    neighbours = (
+        [levels[every, near], levels[every, far]],
+        [levels[near, near], levels[far, far]],
+        [levels[near, every], levels[far, every]],
+        [levels[near, far], levels[far, near]],
+    )
+    size = settings.levels + 1
+    matrices = np.zeros((4, size, size), np.int32)
+    for counts, pair in zip(matrices, neighbours, strict=True):
+        if pair[0].size:
+            counts[1:, 1:] = cv2.calcHist(pair, [0, 1], None, [size - 1] * 2, [1, size] * 2)
+    return [counts + counts.T for counts in matrices if counts.any()]
 
 
 def _statistics(matrices: list[np.ndarray]) -> np.ndarray:

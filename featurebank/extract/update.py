@@ -17,6 +17,7 @@ from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import Workspace, writing
 from featurebank.data import find_samples
 from featurebank.data.sample import Sample
+from featurebank.devices import choose_devices
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.extract.decode import Failure
 from featurebank.extract.extractor import Extractor
@@ -25,7 +26,6 @@ from featurebank.extract.losses import check_losses, with_contents
 from featurebank.extract.pieces import PieceWriter
 from featurebank.extract.pipeline import compute_rows, local_options, report_skipped, strict_error
 from featurebank.extract.plan import plan_specs, reading_of, search_reading, set_names
-from featurebank.extract.runtimes import choose_devices
 from featurebank.extract.selection import selection_of, to_remember
 from featurebank.files import PathLike
 from featurebank.options import ExtractOptions, ShardOptions, check_names, pick
@@ -81,11 +81,9 @@ def _update(
     specs = plan_specs(options, inventory.samples, stored)
 
     banks = ([old] if old else []) + workspace.pieces()
-    samples = [sample for sample in inventory.samples if _in_shard(sample.id, sample.frame, shard)]
+    samples = [sample for sample in inventory.samples if _in_shard(sample.exam, shard)]
     index = index_samples(samples, [bank.index for bank in banks])
-    skipped = {
-        id: why for id, why in inventory.skipped if _in_shard(id, None, shard)
-    } | index.skipped
+    skipped = {id: why for id, why in inventory.skipped if _in_shard(id, shard)} | index.skipped
     if options.strict and skipped:
         raise strict_error(*next(iter(skipped.items())))
     if old:
@@ -173,10 +171,9 @@ def _shard(text: str | None) -> str:
     return f"{int(match[1])}/{int(match[2])}"
 
 
-def _in_shard(id: str, frame: int | None, shard: str) -> bool:
+def _in_shard(exam: str, shard: str) -> bool:
     """By a hash of the exam's id, so that new files move no old ones to another shard."""
     if not shard:
         return True
     number, count = map(int, shard.split("/"))
-    exam = id if frame is None else id.rpartition("#")[0]
     return zlib.crc32(exam.encode()) % count == number

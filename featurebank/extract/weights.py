@@ -67,7 +67,7 @@ def _from_hub(backbone: Backbone) -> Path:
     from huggingface_hub import constants
 
     constants.HF_HUB_DISABLE_TELEMETRY = True  # in case the caller imported it first
-    repository, filename = f"timm/{backbone.tag}", "model.safetensors"
+    repository, filename = backbone.repository or f"timm/{backbone.tag}", "model.safetensors"
     cached = hub.try_to_load_from_cache(repository, filename)
     if isinstance(cached, str):
         return Path(cached)

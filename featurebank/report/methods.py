@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from featurebank.classify.bootstrap import DRAWS
 from featurebank.classify.heads import HEADS
 from featurebank.classify.model import Part
 from featurebank.classify.results import Results
+from featurebank.classify.splits import INNER_FOLDS
 from featurebank.report.wording import folds_text, metric_name
 
 READOUTS = {
@@ -29,15 +31,15 @@ def methods_text(results: Results) -> str:
         *map(_features, model.parts),
     ]
     if "cross_validation" in summary:
-        sentences += _comparison(summary, copies_sought=any(part.made.spec for part in model.parts))
+        sentences += _comparison(summary, copies_sought=bool(summary["shortcut"]))
     else:
         sentences.append(
             f"A saved model ({summary['chosen']['name']}) was applied without refitting."
         )
     unit = "cases" if data["without_patient"] else "patients"
     sentences.append(
-        f"The 95% intervals come from 1,000 bootstrap resamples of {unit}, widened where a class "
-        "had few."
+        f"The 95% intervals come from {DRAWS:,} bootstrap resamples of {unit}, widened where a "
+        "class had few."
     )
     if data["without_patient"]:
         sentences.append(
@@ -100,8 +102,8 @@ def _comparison(summary: dict[str, Any], copies_sought: bool) -> list[str]:
     if chosen["optimizer"] not in ("", "defaults"):
         sentences.append(
             f"Its settings were chosen by the {chosen['optimizer']} optimiser in "
-            f"{settings['budget']} evaluations on three inner folds, nested within each training "
-            "fold."
+            f"{settings['budget']} evaluations on {INNER_FOLDS} inner folds, nested within each "
+            "training fold."
         )
     sentences.append(
         "Probabilities were calibrated by a temperature and class offsets on held-out predictions."

@@ -53,7 +53,7 @@ class ColumnSelector(SelectorMixin, Selector):
         keep = self._keep_within(width)
         self.support_ = np.full(width, keep == width)
         if keep != width:
-            units = None if groups is None else np.asarray(groups)
+            units = None if groups is None else _units(np.asarray(groups))
             self.support_[self._choose(rows, codes, units, keep)] = True
         return self
 
@@ -65,3 +65,9 @@ class ColumnSelector(SelectorMixin, Selector):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _units(groups: np.ndarray) -> np.ndarray:
+    """An empty name, which is how a bank says "unknown", ties no rows together."""
+    codes = np.unique(groups, return_inverse=True)[1]
+    return np.where(groups.astype(str) == "", len(groups) + np.arange(len(groups)), codes)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from featurebank.classify.candidates import Candidate, Tuned, positive_class
+from featurebank.classify.cohort import Cohort
 from featurebank.classify.compare import held_out_rows
 from featurebank.classify.evaluator import Evaluator, Fit, Pipeline
 from featurebank.classify.heads import HEADS
@@ -21,7 +22,23 @@ from featurebank.progress import progress_bar
 from featurebank.tune.objectives import Validation, find_objective
 from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS, Optimizer
 
+# Over the root of the patients: four standard errors of a difference in accuracy, at their largest.
+HOPELESS = 2.8
+
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Trial:
+    params: dict[str, Any]
+    fits: list[Fitted | Failed] = field(default_factory=list)  # on the first inner folds, or all
+    costs: list[float] = field(default_factory=list)
+
+    @property
+    def cost(self) -> float:
+        """An inner fold with a single class has no AUC, and does not count."""
+        known = [cost for cost in self.costs if not np.isnan(cost)]
+        return float(np.mean(known)) if known else np.inf
 
 
 @dataclass
@@ -32,12 +49,29 @@ class _Search:
     inner: list[Split]
     space: Space
     optimizer: Optimizer
-    trials: list[tuple[float, dict[str, Any]]] = field(default_factory=list)
+    margin: float  # how far behind on the first inner fold is hopeless
+    trials: list[_Trial] = field(default_factory=list)
+    lead: float = np.inf  # the least cost on the first inner fold
+    least: float = np.inf  # and over all of them
     best: Tuned | None = None
 
-    def fits(self, params: dict[str, Any]) -> list[Fit]:
-        pipeline = replace(self.pipeline, params={**self.pipeline.params, **params})
-        return [(pipeline, split) for split in self.inner]
+    def fit_of(self, trial: _Trial, split: Split) -> Fit:
+        return replace(self.pipeline, params={**self.pipeline.params, **trial.params}), split
+
+    def hopeful(self, batch: list[_Trial]) -> list[_Trial]:
+        self.lead = min(self.lead, *(trial.cost for trial in batch))
+        return [trial for trial in batch if not trial.costs[0] > self.lead + self.margin]
+
+    def tell(self, batch: list[_Trial]) -> None:
+        for trial in batch:
+            fits = [fit for fit in trial.fits if isinstance(fit, Fitted)]
+            if len(fits) == len(self.inner) and trial.cost < self.least:
+                logits = np.concatenate([fit.logits for fit in fits])
+                self.least = trial.cost
+                self.best = Tuned(trial.params, held_out_rows(self.inner), logits)
+            trial.fits.clear()
+        self.trials += batch
+        self.optimizer.tell([trial.cost for trial in batch])
 
 
 def optimizer_names(options: TuneOptions) -> tuple[str, ...]:
@@ -63,7 +97,10 @@ def search(
     outers = [*splits, final_split(evaluator.cohort)]
     inner = [inner_splits(evaluator.cohort, outer, options.seed) for outer in outers]
     groups = [
-        [_new_search(pipeline, name, outer, inner[n], n, options) for n, outer in enumerate(outers)]
+        [
+            _new_search(evaluator.cohort, pipeline, name, outer, inner[n], n, options)
+            for n, outer in enumerate(outers)
+        ]
         for pipeline in pipelines
         for name in optimizer_names(options)
     ]
@@ -71,20 +108,15 @@ def search(
     with progress_bar("Searching", options.budget * len(searches), "trials") as bar:
         # All searches step together, so that even one that asks for single points fills the cores.
         while active := [one for one in searches if not one.optimizer.done]:
-            asked = [[decode(one.space, point) for point in one.optimizer.ask()] for one in active]
-            fits = [
-                fit
-                for one, batch in zip(active, asked, strict=True)
-                for params in batch
-                for fit in one.fits(params)
+            asked = [
+                (one, [_Trial(decode(one.space, point)) for point in one.optimizer.ask()])
+                for one in active
             ]
-            outcomes = iter(evaluator.fit(fits))
-            for one, batch in zip(active, asked, strict=True):
-                costs = [
-                    _record(one, params, [next(outcomes) for _ in one.inner], evaluator, options)
-                    for params in batch
-                ]
-                one.optimizer.tell(costs)
+            _try(asked, slice(1), evaluator, options)
+            hopeful = [(one, one.hopeful(batch)) for one, batch in asked]
+            _try(hopeful, slice(1, None), evaluator, options)
+            for one, batch in asked:
+                one.tell(batch)
                 bar.update(len(batch))
 
     candidates = [Candidate(pipeline, "defaults") for pipeline in pipelines]
@@ -100,6 +132,7 @@ def search(
 
 
 def _new_search(
+    cohort: Cohort,
     pipeline: Pipeline,
     name: str,
     outer: Split,
@@ -114,43 +147,46 @@ def _new_search(
     seed = int(np.random.SeedSequence([options.seed, number]).generate_state(1)[0])
     start = encode(space, head().get_params())
     optimizer = OPTIMIZERS[name](len(space), options.budget, seed, options.population, start)
-    return _Search(pipeline, name, outer, inner, space, optimizer)
+    # A mean over classes rests on about this many patients, the scarce classes deciding.
+    patients = np.array(list(cohort.units_per_class(inner[0].held_out).values())).clip(1)
+    margin = HOPELESS / np.sqrt(len(patients) ** 2 / (1 / patients).sum())
+    return _Search(pipeline, name, outer, inner, space, optimizer, margin)
 
 
-def _record(
-    one: _Search,
-    params: dict[str, Any],
-    outcomes: list[Fitted | Failed],
+def _try(
+    batches: Sequence[tuple[_Search, list[_Trial]]],
+    folds: slice,
     evaluator: Evaluator,
     options: TuneOptions,
-) -> float:
-    """Note a trial, and give its cost: the objective's mean over the inner folds."""
-    fits = [outcome for outcome in outcomes if isinstance(outcome, Fitted)]
-    cost = np.inf
-    if len(fits) == len(outcomes):
-        cohort, objective = evaluator.cohort, find_objective(options.objective or options.metric)
-        positive = positive_class(cohort, options)
-        costs = []
-        for (pipeline, split), fitted in zip(one.fits(params), fits, strict=True):
+) -> None:
+    """Fit the trials on some of their inner folds, and note the objective on each."""
+    work = [
+        (trial, one.fit_of(trial, split))
+        for one, batch in batches
+        for trial in batch
+        for split in one.inner[folds]
+    ]
+    outcomes = evaluator.fit([fit for _, fit in work], searching=True)
+    cohort, objective = evaluator.cohort, find_objective(options.objective or options.metric)
+    positive = positive_class(cohort, options)
+    code = cohort.classes.index(positive) if positive else None
+    for (trial, (pipeline, split)), fitted in zip(work, outcomes, strict=True):
+        cost = np.inf
+        if isinstance(fitted, Fitted):
             head: Any = HEADS[pipeline.head](**pipeline.params)
             width = evaluator.prepared(pipeline, split).transform.width
             size = head.size_share(width, len(cohort.classes)) if hasattr(head, "size_share") else 0
-            code = cohort.classes.index(positive) if positive else None
-            costs.append(objective(Validation(cohort.y[split.held_out], fitted.logits, size, code)))
-        # An inner fold with a single class has no AUC.
-        cost = float(np.nanmean(costs)) if np.isfinite(costs).any() else np.inf
-    if cost < min((earlier for earlier, _ in one.trials), default=np.inf):
-        one.best = Tuned(params, held_out_rows(one.inner), np.concatenate([f.logits for f in fits]))
-    one.trials.append((cost, params))
-    return cost
+            cost = objective(Validation(cohort.y[split.held_out], fitted.logits, size, code))
+        trial.fits.append(fitted)
+        trial.costs.append(cost)
 
 
 def _trials_table(searches: Sequence[_Search]) -> pd.DataFrame:
     return pd.DataFrame(
-        {"optimizer": one.optimizer_name, "fold": one.outer.name, "objective": cost}
-        | params
-        | {"evaluation": number + 1}
+        {"optimizer": one.optimizer_name, "fold": one.outer.name, "objective": trial.cost}
+        | trial.params
+        | {"evaluation": number + 1, "abandoned": len(trial.costs) < len(one.inner)}
         | {step: getattr(one.pipeline, step) for step in ("features", "select", "balance")}
         for one in searches
-        for number, (cost, params) in enumerate(one.trials)
+        for number, trial in enumerate(one.trials)
     )

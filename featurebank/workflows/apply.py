@@ -14,16 +14,19 @@ from featurebank.classify.model import Model, load_model
 from featurebank.classify.results import Results
 from featurebank.classify.second_cohort import class_codes, score_cohort
 from featurebank.data import Inventory, Selection, find_samples
+from featurebank.data.imported import is_table, read_features
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError
 from featurebank.extract.fingerprints import described
 from featurebank.extract.replay import Replayed, replay, search_for
 from featurebank.extract.selection import selection_of
 from featurebank.files import PathLike
-from featurebank.options import EvaluateOptions, PredictOptions, check_names, pick
+from featurebank.options import ColumnOptions, EvaluateOptions, PredictOptions, check_names, pick
 from featurebank.report.files import write_results
+from featurebank.spec import Reading
 from featurebank.tables import write_csv
 from featurebank.workflows.folders import choose_folder, filling
+from featurebank.workflows.importing import imported_rows
 from featurebank.workflows.provenance import provenance
 from featurebank.workflows.thumbnails import thumbnails
 
@@ -43,19 +46,25 @@ def predict(
     if output is not None:
         _check_replaceable(Path(output))
     loaded = model if isinstance(model, Model) else load_model(model)
-    selection = Selection(include=chosen.include, exclude=chosen.exclude, ungrouped=True)
-    replayed, values = _features(loaded, _find(loaded, data, selection, needs_labels=False), chosen)
+    if not loaded.extracted and is_table(Path(data)):
+        samples, values, reasons = _own_rows(loaded, Path(data), chosen)
+    else:
+        # A table may have a row per patient.
+        selection = Selection(
+            include=chosen.include, exclude=chosen.exclude, ungrouped=not chosen.table
+        )
+        replayed, values = _features(loaded, _find(loaded, data, selection, False), chosen)
+        samples, reasons = replayed.samples, replayed.skipped
 
     distances = loaded.transform.distances(values, np.arange(len(values)))
     far = distances > UNUSUAL * loaded.description.usual_distance
     answered = pd.DataFrame(
-        {"id": [sample.id for sample in replayed.samples]}
+        {"id": [sample.id for sample in samples]}
         | answer_columns(loaded.classes, loaded.answer(values))
         | {"note": np.where(far, "unlike the training data", "")}
     )
     skipped = [
-        {"id": id, "predicted": "", "note": f"skipped: {why}"}
-        for id, why in replayed.skipped.items()
+        {"id": id, "predicted": "", "note": f"skipped: {why}"} for id, why in reasons.items()
     ]
     table = pd.concat([answered, pd.DataFrame(skipped)]).sort_values("id", ignore_index=True)
     if output is not None:
@@ -73,6 +82,11 @@ def evaluate(
     check_names(options, EvaluateOptions)
     chosen = pick(EvaluateOptions, options)
     loaded = model if isinstance(model, Model) else load_model(model)
+    if not loaded.extracted:
+        raise FeaturebankError(
+            "This model has only imported features, so it cannot tell whether it was trained on "
+            "these samples. Put both cohorts in one bank, and use `sweep --hold-out`."
+        )
     folder = choose_folder(output, "evaluation", chosen.overwrite)
     if not isinstance(model, Model) and folder.resolve() in (
         Path(model).resolve(),
@@ -96,7 +110,7 @@ def evaluate(
             ["evaluate", "model.fbm", Path(data).resolve().name], options, chosen
         )
         results.folder = folder
-        spec = loaded.parts[0].made.spec
+        spec = next(iter(loaded.extracted.values())).spec
         pictures = thumbnails(replayed.samples, spec) if chosen.thumbnails and spec else None
         write_results(results, draft, with_model=False, pictures=pictures)
     return results
@@ -109,15 +123,34 @@ def _by_folder(sample: Sample, model: Model) -> Sample:
 
 
 def _find(model: Model, data: PathLike, selection: Selection, needs_labels: bool) -> Inventory:
-    reading = search_for({part.name: part.made for part in model.parts})
+    reading = search_for(model.extracted) if model.extracted else Reading()
     return find_samples(Path(data), selection, reading, needs_labels=needs_labels)
 
 
 def _features(
     model: Model, inventory: Inventory, options: PredictOptions
 ) -> tuple[Replayed, np.ndarray]:
-    replayed = replay({part.name: part.made for part in model.parts}, inventory, options)
-    return replayed, np.hstack([replayed.features[p.name][:, p.columns] for p in model.parts])
+    """Tables come first: what is wrong with them should not wait for the networks."""
+    imported, lacking = imported_rows(model, inventory.samples, options)
+    usable = [sample for sample in inventory.samples if sample.id not in lacking]
+    inventory = replace(inventory, samples=usable, skipped=[*inventory.skipped, *lacking.items()])
+    replayed = replay(model.extracted, inventory, options)
+    ids = [sample.id for sample in replayed.samples]
+    features = replayed.features | {
+        name: rows.loc[ids].to_numpy() for name, rows in imported.items()
+    }
+    return replayed, np.hstack([features[part.name][:, part.columns] for part in model.parts])
+
+
+def _own_rows(
+    model: Model, path: Path, options: PredictOptions
+) -> tuple[list[Sample], np.ndarray, dict[str, str]]:
+    """With no features to compute, a table's rows can be the samples."""
+    rows = read_features(path, ColumnOptions(options.table_id)).described.rows
+    samples = [Sample(id, {}) for id in dict.fromkeys(row.id for row in rows)]
+    with_table = replace(options, table=options.table or (str(path),))
+    replayed, values = _features(model, Inventory(samples, [], {}, ""), with_table)
+    return replayed.samples, values, replayed.skipped
 
 
 def _check_replaceable(path: Path) -> None:

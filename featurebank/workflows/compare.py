@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
 from featurebank.classify.candidates import (
@@ -19,18 +21,12 @@ from featurebank.classify.compare import compare
 from featurebank.classify.evaluator import evaluating
 from featurebank.classify.results import Results, comparison_results
 from featurebank.classify.splits import Split, outer_splits
-from featurebank.data import relabel
-from featurebank.data.layout import folders_as_patients
 from featurebank.data.names import split_name
-from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError
-from featurebank.extract.fingerprints import described
-from featurebank.extract.selection import selection_of
 from featurebank.files import PathLike
 from featurebank.options import (
     CompareOptions,
     DataOptions,
-    FileOptions,
     LabelOptions,
     SweepOptions,
     TuneOptions,
@@ -41,6 +37,7 @@ from featurebank.report.files import write_results
 from featurebank.tune.search import optimizer_names, search
 from featurebank.workflows.folders import check_free, choose_folder, filling
 from featurebank.workflows.provenance import provenance
+from featurebank.workflows.samples import relabelled
 from featurebank.workflows.thumbnails import bank_thumbnails
 
 
@@ -58,6 +55,18 @@ def tune_head(bank: PathLike, head: str, output: PathLike | None = None, **optio
     Takes the options of `featurebank tune`, with underscores: `optimizer="tpe", budget=30`.
     """
     return _from_bank("tune", TuneOptions, bank, output, options | {"head": head})
+
+
+def cv_folds(bank: PathLike, **options: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The training and held-out rows of the folds that `sweep` uses, for scikit-learn's `cv`.
+
+    Patients and copies stay together. Test rows and unlabelled ones are in no fold.
+    """
+    check_names(options, CompareOptions)
+    opened, chosen = Bank(bank), pick(CompareOptions, options)
+    features = chosen.features or tuple(opened.sets)
+    cohort = load_cohort(opened, features, with_known_split(chosen, opened.index))
+    return [(split.train, split.held_out) for split in checked_splits(cohort, chosen)]
 
 
 def _from_bank(
@@ -80,7 +89,7 @@ def _from_bank(
         )
     bank = Bank(path)
     if labels != LabelOptions():
-        bank.index = _relabelled(bank.index, labels)
+        bank.index = relabelled(bank.index, labels)
     folder = choose_folder(output, "results", options.overwrite)
     origin = provenance([verb, bank.path.name], given, options, labels, DataOptions(data))
     return compare_into(folder, bank, options, origin, Path(data) if data else None)
@@ -147,26 +156,3 @@ def compare_into(
         pictures = bank_thumbnails(bank, data) if options.thumbnails and data else None
         write_results(results, draft, with_model=True, pictures=pictures)
     return results
-
-
-def _relabelled(index: Index, options: LabelOptions) -> Index:
-    fields = ("label", "group", "split")
-    samples = [
-        Sample(
-            id,
-            {},
-            columns={name: values[row] for name, values in index.columns.items()},
-            **{name: index.samples[name][row] for name in fields},
-        )
-        for row, id in enumerate(index.samples["id"])
-    ]
-    if options.labels or options.label_pattern:
-        samples = folders_as_patients(samples)
-    samples, groups_from = relabel(samples, selection_of(options, FileOptions()))
-    new = described(samples)
-    return replace(
-        index,
-        samples=index.samples | new.samples,
-        columns=new.columns,
-        groups_from=groups_from or ("" if options.ungrouped else index.groups_from),
-    )

@@ -47,6 +47,10 @@ def filling(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
         yield work, draft
+        for name in _results_in(
+            folder
+        ):  # one that is open in Excel must stop us before any is gone
+            (folder / name).open("r+b").close()
         for name in reversed(RESULT_FILES):
             (folder / name).unlink(missing_ok=True)
         for file in sorted(draft.rglob("*.*"), key=lambda file: file.name == "results.json"):

@@ -8,7 +8,7 @@ from typing import Any
 
 from featurebank.options import UNDOABLE, flag
 
-PATHS = ("labels", "weights", "data")
+PATHS = ("labels", "weights", "data", "table")
 OF_THIS_MACHINE = ("cluster", "jobs", "overwrite")
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from featurebank.bank.layout import Index
+from featurebank.bank.reader import Bank
 from featurebank.classify.cohort import make_cohort
 from featurebank.classify.results import Results
 from featurebank.data.phantoms import write_phantoms
-from featurebank.errors import UsageError
+from featurebank.errors import UsageError, look_up
 from featurebank.extract.plan import set_names
 from featurebank.extract.update import update_bank
 from featurebank.files import PathLike
@@ -57,6 +58,7 @@ def run_recipe(
     checked_heads(second)
     folder = choose_folder(output, "results", second.overwrite)
     check_free(folder, second.overwrite)
+    _check_features(second.features, [*set_names(first)], folder / "bank.h5")
 
     def check(index: Index) -> None:
         everything, no_copies = np.ones(len(index), bool), np.full(len(index), -1)
@@ -80,6 +82,15 @@ def demo(output: PathLike | None = None, **options: Any) -> Results:
     shown = {} if options.get("backbone") or options.get("texture") else DEMO_FEATURES
     options = {"thumbnails": True} | options | shown
     return run_recipe(folder / "phantoms", folder, **options)
+
+
+def _check_features(wanted: tuple[str, ...], names: list[str], bank: Path) -> None:
+    """A typo should not wait for the extraction."""
+    names += Bank(bank).sets if bank.exists() else []
+    choices = dict.fromkeys([*names, *(f"{name}:final" for name in names)])
+    for features in wanted:
+        for part in features.split("+"):
+            look_up("feature set", part.strip(), choices)
 
 
 def _overridden(recipe: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@ import hashlib
 import os
 import shutil
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -15,7 +16,10 @@ from PIL import Image
 from featurebank import FeaturebankError, UsageError, extract_features
 from featurebank.extract import weights as weights_module
 from featurebank.extract.backbones import BACKBONES, Backbone
-from featurebank.extract.network import bare_model
+from featurebank.extract.network import bare_model, build_reader
+from featurebank.extract.runtimes import open_runtime
+from featurebank.options import RuntimeOptions
+from featurebank.spec import Network
 from tests.helpers import cli, save
 
 DOWNLOADABLE = ["dinov2_s", "resnet18", "resnet50", "efficientnet_b0", "inception_v4", "vit_b_16"]
@@ -137,6 +141,35 @@ def test_depths_and_logits_match_timms_own_stages(picture, tmp_path):
     moments = [m for s in stages for m in (s[0].mean((1, 2)), s[0].std((1, 2), correction=0))]
     np.testing.assert_allclose(bank.features("resnet18")[0, 512:], torch.cat(moments), atol=1e-3)
     np.testing.assert_allclose(bank.features("resnet18:logits")[0], logits, atol=1e-3)
+
+
+def test_a_row_does_not_depend_on_the_images_that_run_with_it(monkeypatch):
+    network = Network("resnet18", "depths", "", "", *BACKBONES["resnet18"].statistics)
+    images = np.random.default_rng(0).integers(0, 256, (7, 32, 32, 3), np.uint8)
+    arguments = (
+        network,
+        32,
+        weights_module.weights_file("resnet18", None),
+        RuntimeOptions(device="cpu"),
+    )
+    single = open_runtime(*arguments).start(images)()
+    monkeypatch.setitem(BACKBONES, "resnet18", replace(BACKBONES["resnet18"], together=4))
+    runtime = open_runtime(*arguments)
+    first, second = runtime.start(images), runtime.start(images[:4:-1])
+    np.testing.assert_allclose(first(), single, atol=1e-4)
+    np.testing.assert_array_equal(second(), first()[:4:-1])
+
+
+def test_tables_that_timm_computes_itself_may_be_in_the_file(tmp_path):
+    model = timm.create_model("swin_tiny_patch4_window7_224")
+    older = {
+        k: v.contiguous() for k, v in (dict(model.named_buffers()) | model.state_dict()).items()
+    }
+    assert older.keys() > model.state_dict().keys()
+    safetensors.torch.save_file(older, tmp_path / "w")
+    network = Network("timm:swin_tiny_patch4_window7_224", "final", "", "", (0, 0, 0), (1, 1, 1))
+    loaded = build_reader(network, 224, tmp_path / "w").model
+    assert torch.equal(loaded.patch_embed.proj.weight, model.patch_embed.proj.weight)
 
 
 def test_a_training_checkpoint_with_its_own_classifier_loads(picture, tmp_path):

@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from featurebank import FeaturebankError
+from featurebank.devices import choose_devices
 from featurebank.extract.backbones import IMAGENET
 from featurebank.extract.network import build_reader
-from featurebank.extract.runtimes import choose_devices, open_runtime
+from featurebank.extract.runtimes import open_runtime
 from featurebank.extract.runtimes.eager import TorchRuntime
 from featurebank.extract.weights import weights_file
 from featurebank.options import RuntimeOptions

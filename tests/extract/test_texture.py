@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from mahotas.features.texture import cooccurence
 from PIL import Image
 
 from featurebank.data.sample import Frame
@@ -51,6 +52,13 @@ def test_tiny_image_in_the_horizontal_direction():
     assert [found[name] for name in FETAL_HEART_NAMES] == pytest.approx(
         [0.5, 0.663551, 2.418296, 0.75, 4.166667, 1.918296, 4.833333, -0.074074, 8.136574], abs=1e-6
     )
+
+
+@given(arrays(np.uint8, (7, 9), elements=st.integers(1, 32)), st.integers(1, 3))
+def test_pairs_are_counted_as_mahotas_counts_them(levels, distance):
+    for direction, counts in enumerate(_matrices(levels, Texture(distance=distance))):
+        expected = cooccurence(levels, direction, np.zeros((33, 33), np.int32), distance=distance)
+        np.testing.assert_array_equal(counts, expected)
 
 
 def test_ibsi_phantom_to_the_published_three_figures():

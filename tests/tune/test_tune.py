@@ -8,6 +8,7 @@ from featurebank import UsageError, extract_features
 from featurebank.classify import steps, workers
 from featurebank.classify.heads import HEADS
 from featurebank.classify.space import Real, decode, encode
+from featurebank.tune import search
 from featurebank.tune.objectives import Validation, find_objective
 from tests.helpers import blobs, grainy, save
 
@@ -73,12 +74,38 @@ def test_nothing_is_prepared_or_fitted_twice(tune, tmp_path, monkeypatch):
     monkeypatch.setattr(
         workers.LocalWorkers,
         "run",
-        lambda self, calls: done.extend(calls.values()) or run(self, calls),
+        lambda self, calls, *rest: done.extend(calls.values()) or run(self, calls, *rest),
     )
     trials = tune(blobs(tmp_path / "b.h5"), params="C=1,gamma=1", budget=10, folds=4).trials
     assert set(trials["kernel"]) == {"rbf", "linear"} and len(trials) == 100
     assert sum(function is steps.prepare for function, _ in done) == 5 * 3 + 5
-    assert sum(function is steps.fit for function, _ in done) <= 2 * (5 * 3 + 4) + 1
+    assert (
+        sum(len(args[-2]) for function, args in done if function is steps.fit)
+        <= 2 * (5 * 3 + 4) + 1
+    )
+
+
+def test_abandoning_hopeless_candidates_changes_no_choice(tune, tmp_path, monkeypatch):
+    bank = blobs(tmp_path / "b.h5", (200, 200, 200), width=30, gap=4)
+    quick = tune(bank, optimizer="random", budget=20, folds=2)
+    monkeypatch.setattr(search, "HOPELESS", np.inf)
+    plain = tune(bank, optimizer="random", budget=20, folds=2)
+    gone = quick.trials["abandoned"]
+    assert 0.1 < gone.mean() < 0.7 and not plain.trials["abandoned"].any()
+    pd.testing.assert_frame_equal(quick.trials[~gone], plain.trials[~gone])
+    pd.testing.assert_frame_equal(quick.predictions, plain.predictions)
+    assert plain.trials["objective"][gone].min() > plain.trials["objective"].min() + 0.1
+
+
+@pytest.mark.parametrize("params", [{}, {"kernel": "linear", "C": 1}, {"gamma": 3, "C": 0.5}])
+def test_svms_that_share_a_folds_products_answer_like_plain_ones(params):
+    y = np.arange(150) % 5 % 3
+    X = (np.random.default_rng(0).normal(size=(150, 12)) + y[:, None]).astype(np.float32)
+    fold = HEADS["svm"].on_fold(X[:100], X[100:])
+    shared = fold.new_head(**params).fit(fold.train, y[:100]).logits(fold.held_out)
+    assert fold.train.shape == (100, 1)
+    plain = HEADS["svm"](**params).fit(X[:100], y[:100]).logits(X[100:])
+    np.testing.assert_allclose(shared, plain, atol=5e-3)
 
 
 def test_a_failing_candidate_ranks_last(tune, tmp_path, monkeypatch):

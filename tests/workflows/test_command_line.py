@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ import pytest
 from featurebank import load_model, open_bank
 from featurebank.classify.heads import HEADS
 from featurebank.extract.weights import weights_file
-from tests.helpers import cli
+from tests.helpers import blobs, cli
 
 # Python runs this at the start of every process, workers included.
 SPY = """
@@ -106,6 +108,36 @@ def test_light_commands_never_import_torch(cells, watched):
     assert seen == set() and "0 samples to compute" in done.stderr
 
 
+RIVALS = """
+import os, sys
+
+def audit(event, arguments):
+    if event == "import" and arguments[0] in ("torch", "lightgbm"):
+        with open(os.environ["SPY_LOG"], "a") as log:
+            print(os.getpid(), arguments[0], file=log)
+
+sys.addaudithook(audit)
+"""
+
+
+def test_torch_and_lightgbm_never_share_a_process(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(RIVALS)
+    script = (
+        "import torch, featurebank as f; bank = f.open_bank('b.h5'); "
+        "quick = dict(folds=2, jobs=1, no_report=True); "
+        "f.sweep(bank, 'both', heads='lightgbm,mlp', **quick); "
+        "f.sweep(bank, 'out', heads='lightgbm', **quick); "
+        "f.load_model('out').answer(bank.features('made'))"
+    )
+    blobs(tmp_path / "b.h5")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "SPY_LOG": str(tmp_path / "log")}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    imports = pd.read_csv(tmp_path / "log", sep=" ", names=["process", "library"])
+    assert sorted(imports.groupby("process")["library"].agg(lambda own: "+".join(set(own)))) == [
+        *("lightgbm", "torch", "torch")
+    ]
+
+
 def test_list_gives_a_line_per_name():
     assert [line.split()[0] for line in cli("list", "heads").stdout.splitlines()] == list(HEADS)
     assert 'head = "dssae"' in cli("list", "recipes", "osteosarcoma").stdout
@@ -118,6 +150,8 @@ def test_exit_status_tells_failure_from_wrong_usage(tmp_path):
         in cli("extract", ".", "--preprocess=bbe", cwd=tmp_path, status=2).stderr
     )
     assert "--backbone" in cli("extract", "--backbon=x", cwd=tmp_path, status=2).stderr
+    typo = cli("run", ".", "--features=dinov2s:final", cwd=tmp_path, status=2)
+    assert "Did you mean 'dinov2_s:final'" in typo.stderr
     assert list(tmp_path.iterdir()) == []
 
 

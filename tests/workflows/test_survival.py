@@ -1,4 +1,3 @@
-import resource
 import shutil
 import signal
 import subprocess
@@ -23,6 +22,7 @@ def test_kills_at_any_moment_leave_a_whole_bank(tmp_path):
 
 
 def test_a_full_disk_leaves_the_old_bank_and_the_finished_work(tmp_path):
+    resource = pytest.importorskip("resource")
     data = class_folders(tmp_path / "data", count=40)
     before = extract_features(data, tmp_path / "bank.h5", texture="glcm").path.read_bytes()
     class_folders(data, count=2, kinds=["medium"], seed=1)

@@ -1,7 +1,8 @@
 """The contract that every head keeps."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from collections.abc import Callable
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from featurebank.classify.space import Space
 
 State = dict[str, np.ndarray]
+
+
+class Fold(NamedTuple):
+    """How to make heads for one fold, and the rows to give them."""
+
+    new_head: Callable[..., "Head"]
+    train: np.ndarray
+    held_out: np.ndarray
 
 
 class Head(ClassifierMixin, BaseEstimator, ABC):
@@ -29,6 +38,9 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     name: ClassVar[str]
     summary: ClassVar[str]
     space: ClassVar[Space]
+    tuned_together: ClassVar[bool] = False  # whether `on_fold` saves work
+    # These bring rival OpenMP runtimes, which crash on macOS if they meet in one process.
+    openmp: ClassVar[Literal["", "torch", "booster"]] = ""
 
     class_weight: str | None
     random_state: int | None
@@ -40,6 +52,11 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     @abstractmethod
     def _logits(self, X: np.ndarray) -> np.ndarray:
         """A finite score per row and class, whose softmax is the head's probability."""
+
+    @classmethod
+    def on_fold(cls, train: np.ndarray, held_out: np.ndarray) -> Fold:
+        """Do once what a search's candidates have in common. Such heads only give logits."""
+        return Fold(cls, train, held_out)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = validate_data(self, X, y, dtype=np.float32)

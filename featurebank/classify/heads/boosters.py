@@ -42,6 +42,7 @@ class BoostedHead(ClassicalHead):
 class XGBoost(BoostedHead):
     name = "xgboost"
     summary = "XGBoost's boosted trees"
+    openmp = "booster"
     lift = 1.0
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
@@ -74,6 +75,7 @@ class XGBoost(BoostedHead):
 class LightGBM(BoostedHead):
     name = "lightgbm"
     summary = "LightGBM's boosted trees"
+    openmp = "booster"
     lift = 1.0
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:

@@ -1,16 +1,18 @@
-"""The CPU path: a network converted for OpenVINO, one image per core at a time."""
+"""The CPU path: a network converted for OpenVINO, with a stream of images per core."""
 
 import hashlib
 import logging
 import sys
 import tempfile
 import warnings
+import weakref
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
+from featurebank.extract.backbones import BACKBONES
 from featurebank.extract.runtimes import Pending
 from featurebank.files import cache_folder
 from featurebank.spec import Network
@@ -30,12 +32,14 @@ def converted(network: Network, size: int, weights: Path) -> ov.Model:
     """The network in OpenVINO's form. Once cached, it runs without importing torch."""
     reader_code = (Path(__file__).parents[1] / "network.py").read_text(encoding="utf-8")
     versions = [version(name) for name in ("openvino", "timm", "torch", "torchvision")]
-    key = hashlib.sha256(repr((network, size, versions, reader_code)).encode()).hexdigest()
+    together = BACKBONES[network.backbone].together if network.backbone in BACKBONES else 1
+    shape = (together, size, size, 3)
+    key = hashlib.sha256(repr((network, shape, versions, reader_code)).encode()).hexdigest()
     cached = cache_folder() / "compiled" / key[:24]
     with suppress(RuntimeError):
         return ov.Core().read_model(cached / "model.xml")
 
-    model = _convert(network, size, weights)
+    model = _convert(network, shape, weights)
     # The cache only saves time: a full or read-only home folder is no reason to stop.
     with suppress(OSError, RuntimeError):
         cached.parent.mkdir(parents=True, exist_ok=True)
@@ -47,14 +51,14 @@ def converted(network: Network, size: int, weights: Path) -> ov.Model:
     return model
 
 
-def _convert(network: Network, size: int, weights: Path) -> ov.Model:
+def _convert(network: Network, shape: tuple[int, ...], weights: Path) -> ov.Model:
     log.info("Compiling %s for the CPU, once", network.backbone)
     import torch
 
     from featurebank.extract.network import build_reader
 
-    reader = build_reader(network, size, weights)
-    example = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+    reader = build_reader(network, shape[1], weights)
+    example = torch.zeros(shape, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         try:
             traced = torch.jit.trace(reader, example, check_trace=False)
@@ -63,12 +67,13 @@ def _convert(network: Network, size: int, weights: Path) -> ov.Model:
             raise ConversionError from error
 
 
+def has_bf16() -> bool:
+    return "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
 class CompiledRuntime:
     def __init__(self, model: ov.Model, precision: str, threads: int) -> None:
-        core = ov.Core()
-        if precision == "bf16" and "BF16" not in core.get_property(
-            "CPU", "OPTIMIZATION_CAPABILITIES"
-        ):
+        if precision == "bf16" and not has_bf16():
             log.warning("This CPU has no bf16 instructions, so it runs in fp32.")
             precision = "fp32"
         settings = {
@@ -79,21 +84,36 @@ class CompiledRuntime:
             # Left alone, OpenVINO picks bf16 wherever the CPU has it.
             "INFERENCE_PRECISION_HINT": "f32" if precision == "fp32" else precision,
         }
-        compiled = core.compile_model(model, "CPU", settings)
+        compiled = ov.Core().compile_model(model, "CPU", settings)
         self.description = f"cpu, OpenVINO {version('openvino')}, {precision}"
         self.batch_size = 16 * threads
         self.widths = [output.shape[1] for output in compiled.outputs]
+        self._shape = tuple(compiled.inputs[0].shape)
         self._queue = ov.AsyncInferQueue(compiled, 2 * threads)
         self._queue.set_callback(_store)
+        # After an error or Ctrl-C, a callback must not arrive in a dying interpreter.
+        weakref.finalize(self, self._queue.wait_all)
 
     def start(self, images: np.ndarray) -> Pending:
-        # Single images are as quick as batches here, and a row cannot depend on its neighbours.
+        """Returns with the last images still running, so that no core waits between batches."""
         features = np.empty((len(images), sum(self.widths)), np.float32)
-        for image, row in zip(images, features, strict=True):
-            self._queue.start_async(image[None], row)
-        self._queue.wait_all()
-        return lambda: features
+        together = self._shape[0]
+        unfinished = set(range(0, len(images), together))
+        for first in sorted(unfinished):
+            part = slice(first, first + together)
+            # Always the same shape, so that a row cannot depend on how many came with it.
+            filled = np.resize(images[part], self._shape)
+            self._queue.start_async(filled, (features[part], unfinished, first))
+
+        def finish() -> np.ndarray:
+            if unfinished:
+                self._queue.wait_all()
+            return features
+
+        return finish
 
 
-def _store(request: ov.InferRequest, row: np.ndarray) -> None:
-    np.concatenate([tensor.data[0] for tensor in request.output_tensors], out=row)
+def _store(request: ov.InferRequest, job: tuple[np.ndarray, set[int], int]) -> None:
+    rows, unfinished, first = job
+    np.concatenate([tensor.data[: len(rows)] for tensor in request.output_tensors], 1, out=rows)
+    unfinished.remove(first)

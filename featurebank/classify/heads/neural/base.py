@@ -25,6 +25,8 @@ class NeuralHead(Head):
     for the training rows, with a value per supervised epoch.
     """
 
+    openmp = "torch"
+
     @abstractmethod
     def _train(self, trainer: "Trainer") -> list["Layer"]:
         """The fitted layers, first to last."""

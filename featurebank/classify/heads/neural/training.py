@@ -10,6 +10,8 @@ from sklearn.utils import check_random_state
 from torch import Tensor
 from torch.nn import functional as F
 
+from featurebank.devices import choose_devices
+
 MIN_BATCHES = 8
 
 
@@ -25,7 +27,9 @@ class Trainer:
     def __init__(
         self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, random_state: int | None
     ) -> None:
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = torch.device(
+            choose_devices("auto")[0] if torch.cuda.is_available() else "cpu"
+        )
         seed = int(check_random_state(random_state).randint(2**31 - 1))
         self.generator = torch.Generator(self.device).manual_seed(seed)
         self.rows = torch.tensor(np.ascontiguousarray(X), device=self.device)

@@ -1,6 +1,6 @@
-"""What a competent user writes instead of `extract`: timm, eager fp32, a DataLoader, batch 32.
+"""timm in eager fp32, with a DataLoader and batches of 32.
 
-    python benchmarks/plain_extract.py DATA TIMM_NAME OUT.npy [WEIGHTS]
+    python -m benchmarks.baselines.extract DATA TIMM_NAME OUT.npy [WEIGHTS]
 
 On a GPU it uses autocast, batch 256 and pinned memory.
 """

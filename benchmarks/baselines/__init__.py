@@ -1,0 +1,1 @@
+"""What a competent user would write instead. None of these imports featurebank."""

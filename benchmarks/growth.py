@@ -1,0 +1,63 @@
+"""Time and peak memory as the rows grow, at the 3,456 columns of the default backbone."""
+
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from benchmarks.common import measured, overlapping_classes, repeated, show
+
+ROWS, WIDTH = (1_500, 15_000, 150_000), 3456
+
+
+class GeneratedFeatures:
+    """In place of a network, which would take hours and whose own memory does not grow."""
+
+    description, batch_size, widths = "generated, fp32", 32, (WIDTH,)
+
+    def __init__(self, *arguments):
+        self.rng = np.random.default_rng(0)
+
+    def start(self, images):
+        return lambda: self.rng.random((len(images), WIDTH), np.float32)
+
+
+def table(folder):
+    (picture := folder / "class" / "one.png").parent.mkdir()
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (8, 8), np.uint8)).save(picture)
+    rows = []
+    for count in ROWS:
+        data, bank = repeated([picture], folder / "data", count), folder / "bank.h5"
+        _, extracting = measured("-m", "benchmarks.growth", "extract", data, "-o", bank)
+        shutil.rmtree(data)
+        overlapping_classes(bank, count, WIDTH)
+        out, matrix = folder / f"out-{count}", 4 * count * WIDTH
+        seconds, sweeping = measured("-m", "featurebank", "sweep", bank, "-o", out)
+        bank.unlink()
+        sizes = [
+            f"{size / 1e9:.2f} GB" for size in (matrix, extracting, sweeping, 4 * matrix + 1e9)
+        ]
+        note = pd.read_csv(out / "leaderboard.csv").set_index("head")["note"].fillna("exact")["svm"]
+        rows.append(
+            [f"{count:,}", *sizes, f"{seconds:.0f} s", f"{1000 * seconds / count:.1f} s", note]
+        )
+        print(rows[-1], file=sys.stderr)
+    headers = [
+        "Rows",
+        "Matrix",
+        "`extract`'s peak",
+        "`sweep`'s peak",
+        "Its limit",
+        "`sweep`'s time",
+    ]
+    show(rows, [*headers, "Per 1,000 rows", "The SVM"])
+
+
+if __name__ == "__main__":
+    from featurebank.commands import main
+    from featurebank.extract import extractor
+
+    extractor.open_runtime = GeneratedFeatures
+    main()

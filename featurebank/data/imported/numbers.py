@@ -1,0 +1,70 @@
+"""Numbers as people and spreadsheets write them, with a decimal point or a decimal comma."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from featurebank.data.table import EMPTY_CELLS
+from featurebank.errors import FeaturebankError
+
+_NUMBER = re.compile(
+    r"(?P<whole>[+-]?(?:[1-9]\d{0,2}(?P<by>[.,'\s])\d{3}(?:(?P=by)\d{3})*|\d*))"
+    r"(?:[.,](?P<rest>\d*))?(?P<power>[eE][+-]?\d+)?"
+)
+_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 may be a little over one, or over a thousand
+_NO_VALUE = {"", "-", ".", "none", "inf", "-inf", "#div/0!", "#num!", *EMPTY_CELLS}
+
+
+def decimal_mark(columns: Iterable[Sequence[str]]) -> str:
+    """The mark that the table's own numbers show; empty if they show none, or both."""
+    found = set()
+    for text in map("\n".join, columns):
+        for mark, other in (".,", ",."):
+            decimal = rf"(?m)^(?!{_EITHER_WAY}$)[+-]?[\d{other}]*[{mark}]\d+([eE][+-]?\d+)?$"
+            if mark not in found and mark in text and re.search(decimal, text):
+                found.add(mark)
+    return found.pop() if len(found) == 1 else ""
+
+
+def as_numbers(heading: str, cells: Sequence[str], mark: str) -> np.ndarray | None:
+    """NaN where a cell is empty. None for a column of text."""
+    text = "\n".join(cells)
+    if "_" not in text and (mark != "," or "." not in text):
+        with suppress(ValueError):
+            return np.array([c.replace(",", ".") for c in cells] if mark == "," else cells, float)
+    values = {cell: _number(heading, cell, mark) for cell in dict.fromkeys(cells)}
+    words = [cell for cell, value in values.items() if value is None]
+    if not words:
+        return np.array([values[cell] for cell in cells])
+    # Stages 1, 2, 2a and 3 are categories; one "<0.5" among measurements is not.
+    if len(values) > max(10, 2 * len(words)):
+        raise FeaturebankError(
+            f"The column '{heading}' holds numbers, but also '{words[0]}'. Write a number or "
+            f"nothing there, or leave the column out with --drop '{heading}'."
+        )
+    return None
+
+
+def is_empty(cell: str) -> bool:
+    return cell.casefold() in _NO_VALUE - {"none"}  # which may be a category, as of a treatment
+
+
+def _number(heading: str, cell: str, mark: str) -> float | None:
+    if cell.casefold() in _NO_VALUE:
+        return np.nan
+    cell = cell.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    if re.fullmatch(_EITHER_WAY, cell):
+        if "," in cell and not mark:
+            raise FeaturebankError(
+                f"In the column '{heading}', the comma of {cell} could mark decimals or "
+                "thousands. Save the table with decimal points and no separators of thousands."
+            )
+        if (mark or ".") in cell:
+            return float(cell.replace(",", "."))
+    parts = _NUMBER.fullmatch(cell)
+    if not parts or not re.search(r"\d", parts["whole"] + (parts["rest"] or "")):
+        return None
+    whole = re.sub(r"[^\d+-]", "", parts["whole"])
+    return float(f"{whole}.{parts['rest'] or 0}{parts['power'] or ''}")

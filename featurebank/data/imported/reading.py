@@ -1,0 +1,186 @@
+"""A table, an array or a DataFrame of features, with the id of each row."""
+
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from featurebank.data.columns import Roles, Sheet, find_roles, heads_labels
+from featurebank.data.imported.numbers import as_numbers, decimal_mark
+from featurebank.data.sheets import WORKBOOKS
+from featurebank.data.table import ROW_NAMES, Table, read_sheet, table_of
+from featurebank.errors import FeaturebankError, optional_module, some
+from featurebank.files import PathLike
+from featurebank.options import ColumnOptions
+
+Given = PathLike | pd.DataFrame | np.ndarray
+
+EXPORTED = ["id", "label", "group", "split"]
+MOST_TEXT_BYTES = 500 * 10**6
+
+
+@dataclass(frozen=True)
+class FeatureTable:
+    file: str
+    described: Table  # each row's id, and any label, patient and split
+    # All other columns, by heading: floats, or text. A column is read only if it is wanted.
+    columns: dict[str, Callable[[], np.ndarray]]
+    set_aside: tuple[str, ...]  # the headings of the label, patient and split
+
+
+def is_table(path: Path) -> bool:
+    """An .npz file is taken for MedMNIST's, and so for images."""
+    return path.suffix.lower() in {".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS}
+
+
+def read_features(
+    given: Given, options: ColumnOptions, ids: PathLike | Sequence[str] | None = None
+) -> FeatureTable:
+    if isinstance(given, np.ndarray):
+        return _from_frame("The array", _array_frame({"values": given}, ids), options)
+    if isinstance(given, pd.DataFrame):
+        return _from_frame("The table", given, options)
+    path = Path(given)
+    if not path.is_file():
+        raise FeaturebankError(f"There is no table or array at {path}.")
+    try:
+        if path.suffix.lower() == ".parquet":
+            optional_module("pyarrow", "parquet")
+            return _from_frame(path.name, pd.read_parquet(path), options)
+        if path.suffix.lower() in (".npy", ".npz"):
+            loaded = np.load(path, allow_pickle=False)
+            arrays = {"values": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+            return _from_frame(path.name, _array_frame(arrays, ids), options)
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise FeaturebankError(
+            f"Cannot read {path.name} ({error}). Save it again, with plain numbers and text."
+        ) from error
+    return _from_text(path, options)
+
+
+def _from_text(path: Path, options: ColumnOptions) -> FeatureTable:
+    if path.stat().st_size > MOST_TEXT_BYTES:
+        raise FeaturebankError(
+            f"{path.name} is over the limit of {MOST_TEXT_BYTES // 10**6} MB for a text table or "
+            "workbook. Save it as Parquet or NPZ."
+        )
+    sheet = read_sheet(path, [name for name in vars(options).values() if name], row_names=True)
+    sheet, roles = _with_roles(sheet, options)
+    sheet = replace(sheet, rows=[row for row in sheet.rows if row[roles.id]])
+    cells = dict(zip(sheet.headings, zip(*sheet.rows, strict=True), strict=True))
+    mark = decimal_mark(own for name, own in cells.items() if name != sheet.headings[roles.id])
+    columns = {name: partial(_typed, name, own, mark) for name, own in cells.items()}
+    return _table(sheet, roles, columns)
+
+
+def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> FeatureTable:
+    labelled = frame.index.name or not pd.api.types.is_integer_dtype(frame.index)
+    if labelled and frame.index.name not in frame:
+        frame = frame.rename_axis(frame.index.name or ROW_NAMES).reset_index()
+    frame = frame.rename(columns=str)
+    _check_headings(file, list(frame))
+    if frame.empty:
+        raise FeaturebankError(f"{file} has no rows.")
+    columns: dict[str, Callable[[], np.ndarray]] = {}
+    texts = {}
+    for name, own in frame.items():
+        if np.ndim(own.iloc[0]):  # an embedding in each cell
+            for number, values in enumerate(_stacked(name, own).T):
+                columns[f"{name}_{number}"] = partial(np.asarray, values, float)
+            continue
+        if not pd.api.types.is_float_dtype(own) or name in vars(options).values():
+            texts[name] = own.astype(object).where(own.notna(), "").astype(str).str.strip().tolist()
+        if pd.api.types.is_numeric_dtype(own):
+            columns[name] = partial(own.to_numpy, float, na_value=np.nan)
+        else:
+            columns[name] = partial(_typed, name, texts[name], decimal_mark([texts[name]]))
+    if not texts:
+        raise FeaturebankError(f"{file} has no column of ids. Add one called 'id'.")
+    sheet = Sheet(file, list(texts), list(map(list, zip(*texts.values(), strict=True))), True)
+    sheet, roles = _with_roles(sheet, options)
+    if "" in sheet.column(roles.id):
+        raise FeaturebankError(f"{file} has rows without an id. Fill them in, or remove them.")
+    return _table(sheet, roles, columns)
+
+
+def _array_frame(
+    arrays: dict[str, np.ndarray], ids: PathLike | Sequence[str] | None
+) -> pd.DataFrame:
+    matrices = [
+        array for array in arrays.values() if array.ndim == 2 and array.dtype.kind in "fiub"
+    ]
+    if len(matrices) != 1:
+        raise FeaturebankError("Features must be one array of numbers, with a row per sample.")
+    [values] = matrices
+    if isinstance(ids, str | Path):
+        ids = Path(ids).read_text(encoding="utf-8-sig", errors="replace").strip().splitlines()
+    named = arrays.get("id", arrays.get("ids")) if ids is None else ids
+    if named is None:
+        raise FeaturebankError(
+            "An array does not say whose rows it holds. List them in --ids FILE."
+        )
+    if len(named) != len(values):
+        raise FeaturebankError(
+            f"There are {len(values)} rows but {len(named)} ids. Give one id per row, in the same "
+            "order and with no heading."
+        )
+    names = arrays.get("names", [f"x{number}" for number in range(values.shape[1])])
+    described = {"id": named} | {name: arrays[name] for name in EXPORTED[1:] if name in arrays}
+    texts = pd.DataFrame({name: np.asarray(own).astype(str) for name, own in described.items()})
+    features = pd.DataFrame(values.astype(np.float32, copy=False), columns=names, copy=False)
+    return pd.concat([texts, features], axis=1)
+
+
+def _with_roles(sheet: Sheet, options: ColumnOptions) -> tuple[Sheet, Roles]:
+    _check_headings(sheet.file, sheet.headings)
+    group = options.group_column or ("group" if sheet.headings[:4] == EXPORTED else None)
+    find = partial(find_roles, sheet, label=options.label_column, group=group)
+    try:
+        roles = find(options.id_column, split=options.split_column)
+    except FeaturebankError:
+        if options.id_column or not (ROW_NAMES in sheet.headings or len(sheet.headings) == 1):
+            raise
+        roles = find(sheet.headings[0], split=options.split_column)
+    # A table of labels with two columns needs no heading to say so, but here one may be a feature.
+    if roles.label is not None and not options.label_column:
+        roles = roles if heads_labels(sheet.headings[roles.label]) else replace(roles, label=None)
+    return sheet, roles
+
+
+def _table(
+    sheet: Sheet, roles: Roles, columns: dict[str, Callable[[], np.ndarray]]
+) -> FeatureTable:
+    places = sorted({at for at in vars(roles).values() if at is not None})
+    taken = [sheet.headings[at] for at in places]
+    narrow = replace(sheet, headings=taken, rows=[[row[at] for at in places] for row in sheet.rows])
+    moved = {role: None if at is None else places.index(at) for role, at in vars(roles).items()}
+    return FeatureTable(
+        sheet.file,
+        table_of([(narrow, Roles(**moved))]),  # type: ignore[arg-type]
+        {name: read for name, read in columns.items() if name not in taken},
+        tuple(name for name in taken if name != sheet.headings[roles.id]),
+    )
+
+
+def _typed(heading: str, cells: Sequence[str], mark: str) -> np.ndarray:
+    numbers = as_numbers(heading, cells, mark)
+    return np.array(cells, object) if numbers is None else numbers
+
+
+def _stacked(heading: str, cells: pd.Series) -> np.ndarray:
+    try:
+        return np.array(cells.tolist(), np.float32).reshape(len(cells), -1)
+    except (TypeError, ValueError):
+        raise FeaturebankError(
+            f"The cells of '{heading}' must be lists of numbers, all of one length."
+        ) from None
+
+
+def _check_headings(file: str, headings: list[str]) -> None:
+    if repeated := [name for name, count in Counter(headings).items() if count > 1]:
+        raise FeaturebankError(f"{file} has several columns called {some(repeated)}. Rename them.")
