@@ -70,7 +70,7 @@ def timed(*arguments, **settings):
 
 
 def measured(*arguments):
-    """Wall seconds, and the peak of the bytes that its processes hold, shared pages counted once."""
+    """Wall seconds, and the peak bytes of all its processes, with shared pages counted once."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     while process.poll() is None:

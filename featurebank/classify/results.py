@@ -34,10 +34,14 @@ class Results:
     leaderboard: pd.DataFrame = field(default_factory=pd.DataFrame)
     trials: pd.DataFrame = field(default_factory=pd.DataFrame)
     folder: Path = Path()
+    text: str = ""  # what the command prints
 
     @property
     def estimate(self) -> Estimate:
         return Estimate(*(self.summary["estimate"][k] for k in ("metric", "value", "low", "high")))
+
+    def __str__(self) -> str:
+        return self.text or repr(self)
 
     def __repr__(self) -> str:
         return f"<Results in {self.folder}: {self.summary['chosen']['name']}, {self.estimate}>"

@@ -46,9 +46,7 @@ def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:
 
 
 def show_results(results: "Results") -> None:
-    from featurebank.report.terminal import results_text
-
-    click.echo(results_text(results))
+    click.echo(results)
     report, model = results.folder / "report.html", results.folder / "model.fbm"
     click.echo(f"\nResults: {report if report.exists() else results.folder}")
     if model.exists():
