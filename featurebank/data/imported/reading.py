@@ -1,11 +1,13 @@
 """A table, an array or a DataFrame of features, with the id of each row."""
 
+import os
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,7 @@ from featurebank.errors import FeaturebankError, optional_module, some
 from featurebank.files import PathLike
 from featurebank.options import ColumnOptions
 
-Given = PathLike | pd.DataFrame | np.ndarray
+Given: TypeAlias = PathLike | pd.DataFrame | np.ndarray
 
 EXPORTED = ["id", "label", "group", "split"]
 MOST_TEXT_BYTES = 500 * 10**6
@@ -117,7 +119,7 @@ def _array_frame(
     if len(matrices) != 1:
         raise FeaturebankError("Features must be one array of numbers, with a row per sample.")
     [values] = matrices
-    if isinstance(ids, str | Path):
+    if isinstance(ids, str | os.PathLike):
         ids = Path(ids).read_text(encoding="utf-8-sig", errors="replace").strip().splitlines()
     named = arrays.get("id", arrays.get("ids")) if ids is None else ids
     if named is None:
@@ -153,7 +155,7 @@ def _with_roles(sheet: Sheet, options: ColumnOptions) -> tuple[Sheet, Roles]:
 
 
 def _table(
-    sheet: Sheet, roles: Roles, columns: dict[str, Callable[[], np.ndarray]]
+    sheet: Sheet, roles: Roles, columns: Mapping[str, Callable[[], np.ndarray]]
 ) -> FeatureTable:
     places = sorted({at for at in vars(roles).values() if at is not None})
     taken = [sheet.headings[at] for at in places]
