@@ -44,9 +44,11 @@ def race(name, data, folder, runs, *options):
     # As for a user, the first run compiles the network and the later ones find it cached.
     shutil.rmtree(folder / "cache", ignore_errors=True)
     environment = os.environ | {"FEATUREBANK_CACHE": str(folder / "cache")}
+    if "--device=cpu" in options:
+        environment["CUDA_VISIBLE_DEVICES"] = "-1"
     times = alternating(
         runs,
-        lambda: timed(*plain, *weights),
+        lambda: timed(*plain, *weights, env=environment),
         lambda: fresh_extraction(data, bank, *options, env=environment),
         lambda: timed("-m", "featurebank", "extract", data, "-o", bank, *options),
     )

@@ -33,7 +33,7 @@ def _workbook(path: Path) -> dict[str, Cells]:
                 sheet = book.get_sheet_by_name(
                     name, load_merged_cells=path.suffix.lower() != ".ods"
                 )
-                rows = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+                rows = [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
                 # A cell merged down several rows, such as a patient's id, holds for each of them.
                 for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
                     for row in rows[top + 1 : bottom + 1]:
@@ -49,7 +49,9 @@ def _workbook(path: Path) -> dict[str, Cells]:
 def _delimited(path: Path) -> Cells:
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best()
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1)
+    # Nearly any bytes can be read as cp1252, so it comes last.
+    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     text = "\0" if decoded is None else str(decoded)
     if "\0" in text:
         raise FeaturebankError(f"{path.name} is not a text table. Save it as CSV UTF-8 or .xlsx.")
@@ -57,7 +59,7 @@ def _delimited(path: Path) -> Cells:
     delimiter = max("\t;,|", key=lambda mark: _regularity(lines[:200], mark))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
-        rows = [list(map(_text, row)) for row in reader]
+        rows = [list(map(cell_text, row)) for row in reader]
     except csv.Error as error:
         raise FeaturebankError(f"{path.name}, line {reader.line_num}: {error}.") from error
     if text.count('"') % 2 and len(rows) < len(lines):
@@ -71,7 +73,7 @@ def _regularity(lines: list[str], delimiter: str) -> tuple[int, int]:
     return max(((n, marks) for marks, n in counts.items() if marks), default=(0, 0))
 
 
-def _text(cell: object) -> str:
+def cell_text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     text = str(cell).replace("\ufeff", "").replace("\u200b", "").strip()

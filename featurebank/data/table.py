@@ -98,6 +98,8 @@ def read_sheet(path: Path, asked: list[str], row_names: bool = False) -> Sheet:
     if len(sheets) > 1:
         log.warning("%s has %d sheets; only '%s' is read.", path.name, len(sheets), name)
     top, *rest = filter(any, sheets[name])
+    if row_names and rest and {len(row) for row in rest} == {len(top) + 1} and rest[0][-1]:
+        top.insert(0, "")  # R's write.table leaves out the separator too
     if row_names and rest and rest[0][0] and not top[0] and all(top[1:]):
         top[0], asked = ROW_NAMES, [*asked, ROW_NAMES]
     return to_sheet(path.name, sheets[name], asked)

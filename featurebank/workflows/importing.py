@@ -102,7 +102,7 @@ def imported_rows(
         values[name] = pd.DataFrame(encode(table, made.names)[rows], ids, list(made.names))
         gaps = values[name].isna()
         for id, column in gaps.idxmax(axis=1)[gaps.any(axis=1)].items():
-            lacking[id] = f"it has no value for {column}, as all training samples had"
+            lacking[id] = f"its {column.partition('=')[0]} is empty or of a kind new to the model"
         lacking |= {ids[n]: f"it has no row in {table.file}" for n in np.flatnonzero(rows < 0)}
     return values, lacking
 
@@ -180,4 +180,6 @@ def _new_index(table: FeatureTable) -> tuple[Index, np.ndarray]:
         index.samples[name] = texts(one_spelling([getattr(rows[row], name) for row in order]))
     if any(index.samples["group"]):
         index = replace(index, groups_from=f"column {table.described.group_column}")
+    else:
+        log.warning("Each row counts as another patient. If that is wrong, give --group-column.")
     return index, np.array(order)

@@ -59,6 +59,7 @@ WRITERS = {
     "t.csv": lambda t, f: t.to_csv(f, index=False),
     "with-row-numbers.csv": lambda t, f: t.to_csv(f),
     "ids-as-index.csv": lambda t, f: t.set_index("Image").rename_axis(None).to_csv(f),
+    "write-table.tsv": lambda t, f: t.set_index("Image").to_csv(f, sep="\t", index_label=False),
     "german.csv": lambda t, f: t.to_csv(f, index=False, sep=";", decimal=",", encoding="utf-16"),
     "titled.xlsx": lambda t, f: t.to_excel(f, index=False, startrow=2),
     "t.parquet": lambda t, f: t.to_parquet(f),
@@ -94,10 +95,10 @@ def test_arrays_and_embeddings_join_by_id(bank):
 
 @pytest.mark.parametrize("file", ["out.csv", "out.parquet", "out.npz"])
 def test_an_export_comes_back_as_it_left(file, bank):
-    export_bank(bank, file)
+    export_bank(bank := import_features(clinical(bank), name="c"), file)
     new = import_features(file, "new.h5")
-    assert new.names("out") == bank.names("glcm")
-    np.testing.assert_array_equal(new.features("out"), bank.features("glcm"))
+    assert new.names("out") == bank.names("glcm+c")
+    np.testing.assert_array_equal(new.features("out"), bank.features("glcm+c"))
     for column in ("ids", "labels", "groups"):
         assert getattr(new, column).tolist() == getattr(bank, column).tolist()
 
@@ -110,13 +111,51 @@ def test_nothing_that_tells_the_label_becomes_a_feature(bank):
         code=np.where(fine, 174, 217),
         subtype=np.where(fine, "a", "b") + np.tile(["1", "2"], 20).astype(object),
         grade=np.where(fine, table["noise"], np.nan),
-        counter=np.arange(40),
+        mistyped=np.where(fine ^ (np.arange(40) == 3), 174, 217),
+        X=np.delete(np.arange(41), 7),
         hospital_id=np.where(fine, 9000, 1000) + 3 * np.arange(40),
         diagnostics_Mask_VoxelNum=table["noise"],
         scan_date=20200101 + 3 * np.arange(40),
         remark=[f"seen by {n}" for n in range(40)],
     )
     assert import_features(table, name="t").names("t") == ["volume", "noise"]
+    real = table[["Image", "mistyped"]].assign(original_glcm_Id=table["noise"])
+    bank = import_features(real, name="real", columns="mistyped,original_*")
+    assert bank.names("real") == ["mistyped", "original_glcm_Id"]
+
+
+def test_a_new_bank_finds_its_patients_however_they_are_stored(tmp_path):
+    patients, X = np.arange(12) // 3, np.random.default_rng(0).normal(size=(12, 2))
+    ids, labels = [f"s{n:02}" for n in range(12)], patients % 2
+    np.savez(tmp_path / "t.npz", ids=ids, labels=labels, groups=patients, X=X)
+    frame = pd.DataFrame(
+        {"id": ids, "patient_id": 1.0 * patients, "label": 1.0 * labels, "x": X[:, 0]}
+    )
+    frame.rename(columns={"patient_id": "group"}).to_csv(tmp_path / "t.csv")
+    sources = [tmp_path / "t.npz", tmp_path / "t.csv", frame, frame.set_index(["patient_id", "id"])]
+    for number, source in enumerate(sources):
+        bank = import_features(source, tmp_path / f"{number}.h5", name="t")
+        assert (bank.groups == patients.astype(str)).all() and (
+            bank.labels == labels.astype(str)
+        ).all()
+
+
+def test_a_category_is_read_alike_in_any_company_and_a_new_one_is_not_guessed(bank):
+    table = radiomics(bank).assign(smoking_history=np.resize(["none", "01", "pipe"], 40))
+    table.to_csv(
+        "t.csv", index=False, encoding="utf-8", float_format=lambda x: str(x).replace("-", "\u2212")
+    )
+    bank = import_features("t.csv")
+    np.testing.assert_array_equal(bank.features("t")[:, :2], expected(table))
+    model = sweep(bank, features="t", **QUICK).model
+    stored = model.answer(bank.features("t"))[1]
+    for row in range(2):
+        table[row : row + 1].to_csv("one.csv", index=False)
+        np.testing.assert_allclose(
+            predict(model, "one.csv").filter(like="p_"), stored[[table.index[row]]], atol=1e-6
+        )
+    table[:3].assign(smoking_history=["pipe", "", "cigar"]).to_csv("new.csv", index=False)
+    assert predict(model, "new.csv")["note"].str.contains("smoking_history is empty or").sum() == 2
 
 
 def test_a_column_that_becomes_the_label_is_refused(bank):
@@ -203,6 +242,8 @@ def test_copies_keep_their_own_rows_and_stay_in_one_fold(bank):
         (lambda t: t.assign(Image=t["Image"] + "x"), {}, "No id in column 'Image'"),
         (lambda t: t.assign(noise=["<0.5", *t["noise"][1:]]), {}, "but also '<0.5'"),
         (lambda t: t.assign(noise="1,234", volume=2), {}, "decimals or thousands"),
+        (lambda t: t.assign(noise=["12.500", "900"] * 20, volume=2), {}, "decimals or thousands"),
+        (lambda t: t.assign(noise=["1", "<0.5"] * 20), {}, "but also '<0.5'"),
         (lambda t: t, {"drop": "noize"}, "Did you mean 'noise'"),
         (lambda t: t, {"drop": "*"}, "No column"),
         (lambda t: t, {"name": "glcm", "overwrite": True}, "already has a set 'glcm'"),

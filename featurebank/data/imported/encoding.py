@@ -3,25 +3,26 @@
 import fnmatch
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from featurebank.data.columns import heads_description
 from featurebank.data.imported.numbers import is_empty
-from featurebank.data.imported.reading import FeatureTable
+from featurebank.data.imported.reading import Column, FeatureTable
 from featurebank.data.names import words
 from featurebank.data.table import IDENTIFYING, ROW_NAMES, is_category
 from featurebank.errors import FeaturebankError, some, unknown
-from featurebank.giveaways import gives_away
+from featurebank.giveaways import gives_away, nearly_gives_away
 from featurebank.spec import MISSING
 from featurebank.spelling import one_spelling, spelling_key
 
 log = logging.getLogger(__name__)
 
+# In pyradiomics, glcm_Id is the inverse difference.
 _BOOKKEEPING = re.compile(
-    rf"^(diagnostics|unnamed)\b|\bu?id$|^(mask|group|fold|index|{ROW_NAMES})$"
+    rf"^(diagnostics|unnamed)\b|(?<!glcm )\bu?id$|^(mask|group|fold|index|{ROW_NAMES})$"
 )
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -44,11 +45,13 @@ def choose_names(
         if (descriptive or IDENTIFYING.search(title)) and heading not in wanted:
             left_out["ids, labels, dates or bookkeeping"].append(heading)
             continue
-        values = _cells(table, heading)[rows]
-        if why := _unusable(heading, values, labels, named=heading in wanted):
+        numbers = _numbers(table.columns[heading])
+        values = (_categories(table.columns[heading]) if numbers is None else numbers)[rows]
+        if why := _unusable(values, labels, named=heading in wanted):
             left_out[why].append(heading)
         elif values.dtype == object:
             names += [f"{heading}={value}" for value in sorted(set(values) - {""})]
+            names += [heading + MISSING] * ("" in values)
         else:
             names += [heading] + [heading + MISSING] * bool(np.isnan(values).any())
     if table.set_aside:
@@ -57,15 +60,20 @@ def choose_names(
         log.info("Left out %s (%d): %s.", why, len(own), some(own))
     if not names:
         raise FeaturebankError(f"No column of {table.file} can be a feature.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise FeaturebankError(
+            f"Two columns would give {some(repeated)}. Rename one, or --drop it."
+        )
     return names
 
 
 def encode(table: FeatureTable, names: Sequence[str]) -> np.ndarray:
-    """A row per row of the table. NaN is left only in a column that has no flag for its gaps."""
+    """A row per row of the table. NaN marks a gap or a category that has no name here."""
     by_heading = defaultdict(list)
     spelt = {spelling_key(heading): heading for heading in table.columns}
     for place, name in enumerate(names):
-        sources = [name.removesuffix(MISSING), *(name[: m.start()] for m in re.finditer("=", name))]
+        stems = (name[: sign.start()] for sign in re.finditer("=", name))
+        sources = [name, name.removesuffix(MISSING), *stems]
         known = [s for s in sources if s in table.columns or spelling_key(s) in spelt]
         if not known:
             raise FeaturebankError(f"{table.file} lacks the model's column '{sources[-1]}'.")
@@ -74,48 +82,57 @@ def encode(table: FeatureTable, names: Sequence[str]) -> np.ndarray:
 
     encoded = np.empty((len(table.described.rows), len(names)), np.float32, order="F")
     for heading, made in by_heading.items():
-        values = _cells(table, heading)
-        flagged = any(ending == MISSING for _, ending in made)
-        if any(ending.startswith("=") for _, ending in made):
-            # New rows may by chance show only categories that are numbers, such as stage 1 and 2.
-            values = np.array([spelling_key(v if isinstance(v, str) else f"{v:g}") for v in values])
-        elif values.dtype == object:
-            raise FeaturebankError(
-                f"The model needs numbers in the column '{heading}', which holds '{max(values)}'."
-            )
-        for place, ending in made:
-            if ending == MISSING:
-                encoded[:, place] = np.isnan(values)
-            elif ending:
-                encoded[:, place] = values == spelling_key(ending[1:])
-            else:
-                encoded[:, place] = np.nan_to_num(values) if flagged else values
+        places, endings = zip(*made, strict=True)
+        encoded[:, places] = _encoded(table.columns[heading], endings)
     return encoded
 
 
-def _cells(table: FeatureTable, heading: str) -> np.ndarray:
-    values = table.columns[heading]()
-    if values.dtype == object:
-        return np.array(one_spelling(["" if is_empty(cell) else cell for cell in values]), object)
-    return np.where(np.abs(values) <= _LARGEST, values, np.nan)
+def _encoded(column: Column, endings: Sequence[str]) -> np.ndarray:
+    if any(ending.startswith("=") for ending in endings):
+        keys = ["" if ending == MISSING else spelling_key(ending[1:]) for ending in endings]
+        found = np.array([spelling_key(value) for value in _categories(column)])[:, None] == keys
+        return np.where(found.any(axis=1, keepdims=True), found, np.nan)
+    values = _numbers(column)
+    if values is None:
+        raise FeaturebankError(
+            f"The model needs numbers in the column '{column.heading}', which holds "
+            f"'{max(column.texts())}'."
+        )
+    filled = np.nan_to_num(values) if MISSING in endings else values
+    return np.column_stack([np.isnan(values) if ending else filled for ending in endings])
 
 
-def _unusable(heading: str, values: np.ndarray, labels: np.ndarray, named: bool) -> str:
+def _numbers(column: Column) -> np.ndarray | None:
+    values = column.numbers()
+    return None if values is None else np.where(np.abs(values) <= _LARGEST, values, np.nan)
+
+
+def _categories(column: Column) -> np.ndarray:
+    return np.array(one_spelling(["" if is_empty(c) else c for c in column.texts()]), object)
+
+
+def _unusable(values: np.ndarray, labels: np.ndarray, named: bool) -> str:
     filled = values != "" if values.dtype == object else ~np.isnan(values)
     if not filled.any():
         return "empty columns"
     known = labels != ""
-    # A tumour's grade is filled in only where there is a tumour.
-    if any(gives_away(c[at], labels[at]) for c, at in ((values, known & filled), (filled, known))):
+    # The second: a tumour's grade is filled in only where there is a tumour.
+    clues = [(c[at], labels[at]) for c, at in ((values, known & filled), (filled, known))]
+    if any(gives_away(*clue) for clue in clues):
         return "columns that give the label away"
+    if not named and any(nearly_gives_away(*clue) for clue in clues):
+        return "columns that all but give the label away, unless --columns names them"
     if values.dtype == object:
-        is_few = is_category("" if named else heading, values.tolist(), len(values))
-        return "" if is_few else "free text"
-    # Tables are often sorted by class, and then a row's number tells its class.
-    counting = np.ptp(values) < len(values) and (np.diff(np.unique(values)) == 1).all()
-    if counting and len(np.unique(values)) == len(values) > 5 and not named:
-        return "row numbers"
-    return ""
+        return "" if is_category("", values.tolist(), len(values)) else "free text"
+    return "row numbers" if not named and _counts_rows(values) else ""
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    """Tables are often sorted by class, and then a row's number tells its class."""
+    if len(values) < 8 or (values != np.round(values)).any():
+        return False
+    steps = np.diff(values)
+    return bool((steps > 0).all() or (steps < 0).all() or (np.diff(np.sort(values)) == 1).all())
 
 
 def _matching(table: FeatureTable, patterns: Sequence[str]) -> set[str]:

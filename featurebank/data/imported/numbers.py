@@ -31,6 +31,13 @@ def decimal_mark(columns: Iterable[Sequence[str]]) -> str:
 def as_numbers(heading: str, cells: Sequence[str], mark: str) -> np.ndarray | None:
     """NaN where a cell is empty. None for a column of text."""
     text = "\n".join(cells)
+    # 12.500 beside 900: a program that writes three decimals writes them for every number.
+    if (
+        not mark
+        and re.search(r"(?m)^\d+$", text)
+        and (odd := re.search(r"(?m)^[1-9]\d{0,2}\.\d\d0$", text))
+    ):
+        raise _either_way(heading, odd[0])
     if "_" not in text and (mark != "," or "." not in text):
         with suppress(ValueError):
             return np.array([c.replace(",", ".") for c in cells] if mark == "," else cells, float)
@@ -39,7 +46,9 @@ def as_numbers(heading: str, cells: Sequence[str], mark: str) -> np.ndarray | No
     if not words:
         return np.array([values[cell] for cell in cells])
     # Stages 1, 2, 2a and 3 are categories; one "<0.5" among measurements is not.
-    if len(values) > max(10, 2 * len(words)):
+    bounds = [word for word in words if re.match(r"[<>≤≥]=?\s*\d", word)]
+    measured = any(value is not None and not np.isnan(value) for value in values.values())
+    if len(values) > max(10, 2 * len(words)) or (bounds and measured):
         raise FeaturebankError(
             f"The column '{heading}' holds numbers, but also '{words[0]}'. Write a number or "
             f"nothing there, or leave the column out with --drop '{heading}'."
@@ -57,10 +66,7 @@ def _number(heading: str, cell: str, mark: str) -> float | None:
     cell = cell.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     if re.fullmatch(_EITHER_WAY, cell):
         if "," in cell and not mark:
-            raise FeaturebankError(
-                f"In the column '{heading}', the comma of {cell} could mark decimals or "
-                "thousands. Save the table with decimal points and no separators of thousands."
-            )
+            raise _either_way(heading, cell)
         if (mark or ".") in cell:
             return float(cell.replace(",", "."))
     parts = _NUMBER.fullmatch(cell)
@@ -68,3 +74,10 @@ def _number(heading: str, cell: str, mark: str) -> float | None:
         return None
     whole = re.sub(r"[^\d+-]", "", parts["whole"])
     return float(f"{whole}.{parts['rest'] or 0}{parts['power'] or ''}")
+
+
+def _either_way(heading: str, cell: str) -> FeaturebankError:
+    return FeaturebankError(
+        f"In the column '{heading}', the mark in {cell} could be for decimals or thousands. Save "
+        "the table with no separators of thousands, or as .xlsx."
+    )

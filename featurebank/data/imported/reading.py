@@ -3,7 +3,7 @@
 import os
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,13 +12,14 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from featurebank.data.columns import Roles, Sheet, find_roles, heads_labels
+from featurebank.data.columns import Roles, Sheet, find_roles, heads_description, heads_labels
 from featurebank.data.imported.numbers import as_numbers, decimal_mark
-from featurebank.data.sheets import WORKBOOKS
+from featurebank.data.sheets import WORKBOOKS, cell_text
 from featurebank.data.table import ROW_NAMES, Table, read_sheet, table_of
 from featurebank.errors import FeaturebankError, optional_module, some
 from featurebank.files import PathLike
 from featurebank.options import ColumnOptions
+from featurebank.spelling import spelling_key
 
 Given: TypeAlias = PathLike | pd.DataFrame | np.ndarray
 
@@ -27,11 +28,34 @@ MOST_TEXT_BYTES = 500 * 10**6
 
 
 @dataclass(frozen=True)
+class Column:
+    """Its cells are looked at only if it is wanted."""
+
+    heading: str
+    cells: Sequence[str] | pd.Series
+    mark: str = ""  # of decimals
+
+    def texts(self) -> Sequence[str]:
+        if not isinstance(self.cells, pd.Series):
+            return self.cells
+        gaps = self.cells.isna()
+        return ["" if gap else cell_text(c) for c, gap in zip(self.cells, gaps, strict=True)]
+
+    def numbers(self) -> np.ndarray | None:
+        """NaN in the gaps. None for a column of text."""
+        if not isinstance(self.cells, pd.Series):
+            return as_numbers(self.heading, self.cells, self.mark)
+        if pd.api.types.is_numeric_dtype(self.cells):
+            return self.cells.to_numpy(float, na_value=np.nan)
+        texts = self.texts()
+        return as_numbers(self.heading, texts, decimal_mark([texts]))
+
+
+@dataclass(frozen=True)
 class FeatureTable:
     file: str
     described: Table  # each row's id, and any label, patient and split
-    # All other columns, by heading: floats, or text. A column is read only if it is wanted.
-    columns: dict[str, Callable[[], np.ndarray]]
+    columns: dict[str, Column]  # all the others, by heading
     set_aside: tuple[str, ...]  # the headings of the label, patient and split
 
 
@@ -76,11 +100,13 @@ def _from_text(path: Path, options: ColumnOptions) -> FeatureTable:
     sheet = replace(sheet, rows=[row for row in sheet.rows if row[roles.id]])
     cells = dict(zip(sheet.headings, zip(*sheet.rows, strict=True), strict=True))
     mark = decimal_mark(own for name, own in cells.items() if name != sheet.headings[roles.id])
-    columns = {name: partial(_typed, name, own, mark) for name, own in cells.items()}
+    columns = {name: Column(name, own, mark) for name, own in cells.items()}
     return _table(sheet, roles, columns)
 
 
 def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> FeatureTable:
+    if frame.index.nlevels > 1:
+        frame = frame.reset_index()
     labelled = frame.index.name or not pd.api.types.is_integer_dtype(frame.index)
     if labelled and frame.index.name not in frame:
         frame = frame.rename_axis(frame.index.name or ROW_NAMES).reset_index()
@@ -88,19 +114,17 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
     _check_headings(file, list(frame))
     if frame.empty:
         raise FeaturebankError(f"{file} has no rows.")
-    columns: dict[str, Callable[[], np.ndarray]] = {}
-    texts = {}
+    columns, texts = {}, {}
+    asked = {spelling_key(name) for name in (*vars(options).values(), *EXPORTED) if name}
     for name, own in frame.items():
         if np.ndim(own.iloc[0]):  # an embedding in each cell
-            for number, values in enumerate(_stacked(name, own).T):
-                columns[f"{name}_{number}"] = partial(np.asarray, values, float)
+            parts = pd.DataFrame(_stacked(name, own)).add_prefix(f"{name}_")
+            columns |= {part: Column(part, values) for part, values in parts.items()}
             continue
-        if not pd.api.types.is_float_dtype(own) or name in vars(options).values():
-            texts[name] = own.astype(object).where(own.notna(), "").astype(str).str.strip().tolist()
-        if pd.api.types.is_numeric_dtype(own):
-            columns[name] = partial(own.to_numpy, float, na_value=np.nan)
-        else:
-            columns[name] = partial(_typed, name, texts[name], decimal_mark([texts[name]]))
+        columns[name] = Column(name, own)
+        describes = spelling_key(name) in asked or heads_description(name)
+        if describes or not pd.api.types.is_numeric_dtype(own):
+            texts[name] = columns[name].texts()
     if not texts:
         raise FeaturebankError(f"{file} has no column of ids. Add one called 'id'.")
     sheet = Sheet(file, list(texts), list(map(list, zip(*texts.values(), strict=True))), True)
@@ -121,7 +145,8 @@ def _array_frame(
     [values] = matrices
     if isinstance(ids, str | os.PathLike):
         ids = Path(ids).read_text(encoding="utf-8-sig", errors="replace").strip().splitlines()
-    named = arrays.get("id", arrays.get("ids")) if ids is None else ids
+    arrays = {name.lower().removesuffix("s"): array for name, array in arrays.items()}
+    named = arrays.get("id") if ids is None else ids
     if named is None:
         raise FeaturebankError(
             "An array does not say whose rows it holds. List them in --ids FILE."
@@ -131,8 +156,13 @@ def _array_frame(
             f"There are {len(values)} rows but {len(named)} ids. Give one id per row, in the same "
             "order and with no heading."
         )
-    names = arrays.get("names", [f"x{number}" for number in range(values.shape[1])])
-    described = {"id": named} | {name: arrays[name] for name in EXPORTED[1:] if name in arrays}
+    names = arrays.get("name", [f"x{number}" for number in range(values.shape[1])])
+    described = {"id": named} | {
+        name: own
+        for name, own in arrays.items()
+        if name not in ("id", "name") and own.shape == (len(values),)
+        if name in EXPORTED or heads_description(name)
+    }
     texts = pd.DataFrame({name: np.asarray(own).astype(str) for name, own in described.items()})
     features = pd.DataFrame(values.astype(np.float32, copy=False), columns=names, copy=False)
     return pd.concat([texts, features], axis=1)
@@ -140,7 +170,7 @@ def _array_frame(
 
 def _with_roles(sheet: Sheet, options: ColumnOptions) -> tuple[Sheet, Roles]:
     _check_headings(sheet.file, sheet.headings)
-    group = options.group_column or ("group" if sheet.headings[:4] == EXPORTED else None)
+    group = options.group_column or ("group" if {"label", "group"} <= set(sheet.headings) else None)
     find = partial(find_roles, sheet, label=options.label_column, group=group)
     try:
         roles = find(options.id_column, split=options.split_column)
@@ -154,9 +184,7 @@ def _with_roles(sheet: Sheet, options: ColumnOptions) -> tuple[Sheet, Roles]:
     return sheet, roles
 
 
-def _table(
-    sheet: Sheet, roles: Roles, columns: Mapping[str, Callable[[], np.ndarray]]
-) -> FeatureTable:
+def _table(sheet: Sheet, roles: Roles, columns: Mapping[str, Column]) -> FeatureTable:
     places = sorted({at for at in vars(roles).values() if at is not None})
     taken = [sheet.headings[at] for at in places]
     narrow = replace(sheet, headings=taken, rows=[[row[at] for at in places] for row in sheet.rows])
@@ -164,14 +192,9 @@ def _table(
     return FeatureTable(
         sheet.file,
         table_of([(narrow, Roles(**moved))]),  # type: ignore[arg-type]
-        {name: read for name, read in columns.items() if name not in taken},
+        {name: column for name, column in columns.items() if name not in taken},
         tuple(name for name in taken if name != sheet.headings[roles.id]),
     )
-
-
-def _typed(heading: str, cells: Sequence[str], mark: str) -> np.ndarray:
-    numbers = as_numbers(heading, cells, mark)
-    return np.array(cells, object) if numbers is None else numbers
 
 
 def _stacked(heading: str, cells: pd.Series) -> np.ndarray:
