@@ -31,7 +31,9 @@ class Bank:
     """A bank as it was when opened. Features are read on request, and no file is held open."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+        self.path = (
+            Path(path) / "bank.h5" if Path(path).is_dir() else Path(path)
+        )  # as `run` left it
         self._identity: tuple[int, ...] | None = None
         with self._open() as file:
             _check_format(file, self.path)

@@ -39,6 +39,8 @@ class Workspace:
 
 @contextmanager
 def writing(bank: Path) -> Iterator[Workspace]:
+    if bank.is_dir():
+        raise FeaturebankError(f"{bank} is a folder. Give -o a file, such as {bank / 'bank.h5'}.")
     with sole_writer(bank.with_name(f".{bank.name}.lock"), bank):
         workspace = Workspace(bank)
         for draft in workspace.folder.glob(".*.draft"):

@@ -105,7 +105,7 @@ def test_svms_that_share_a_folds_products_answer_like_plain_ones(params):
     shared = fold.new_head(**params).fit(fold.train, y[:100]).logits(fold.held_out)
     assert fold.train.shape == (100, 1)
     plain = HEADS["svm"](**params).fit(X[:100], y[:100]).logits(X[100:])
-    np.testing.assert_allclose(shared, plain, atol=5e-3)
+    np.testing.assert_allclose(shared, plain, atol=0.05)
 
 
 def test_a_failing_candidate_ranks_last(tune, tmp_path, monkeypatch):

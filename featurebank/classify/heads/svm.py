@@ -30,6 +30,7 @@ class SVM(ClassicalHead):
     summary = "Support vector machine with an RBF or linear kernel"
     lift = 0.2
     tuned_together = True
+    tolerance: ClassVar[float] = 1e-3
     space: ClassVar[Space] = {
         "kernel": Choice(KERNELS),
         "C": Real(0.01, 1000, log=True),
@@ -68,7 +69,8 @@ class SVM(ClassicalHead):
             kernel[rows, : rows.stop] = self._kernel(X[rows], X[: rows.stop], scale)
             kernel[: rows.start, rows] = kernel[rows, : rows.start].T
         with config_context(assume_finite=True):
-            machine = SVC(kernel="precomputed", C=self.C).fit(kernel, codes, sample_weight=weights)
+            machine = SVC(kernel="precomputed", C=self.C, tol=self.tolerance)
+            machine.fit(kernel, codes, sample_weight=weights)
 
         owner = codes[machine.support_]
         pairs = list(combinations(range(len(self.classes_)), 2))
@@ -170,6 +172,8 @@ class _Products:
 
 class _NumberedSVM(SVM):
     """The same machine, whose only column is a row's number in products that are already known."""
+
+    tolerance = 0.02  # of a margin of 1: enough to compare candidates, in two thirds of the steps
 
     def reading(self, shared: _Products) -> Self:
         self._shared = shared
