@@ -53,10 +53,12 @@ def main(task="", *arguments):
         sys.exit("featurebank needs Python 3.11 or later.")
     venv = ROOT / (".venv-lowest" if task == "lowest" else ".venv")
     set_up(venv, task == "lowest")
-    # The tests already run a process per core.
-    threads = {"OMP_NUM_THREADS": "1"} if TEST in TASKS[task] else {}
+    # pip compiled nothing, so each of the many processes would compile what it imports again.
+    environment = {"PYTHONDONTWRITEBYTECODE": ""}
+    if TEST in TASKS[task]:
+        environment["OMP_NUM_THREADS"] = "1"  # the tests already run a process per core
     for program, *options in TASKS[task]:
-        run(venv / PROGRAMS / program, *options, *arguments, **threads)
+        run(venv / PROGRAMS / program, *options, *arguments, **environment)
 
 
 if __name__ == "__main__":

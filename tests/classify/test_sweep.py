@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import featurebank
 from benchmarks.common import made_bank
 from featurebank import FeaturebankError, UsageError, load_model, open_bank
-from featurebank.classify import workers
+from featurebank.classify import steps, workers
 from featurebank.classify.candidates import Candidate, pipeline
 from featurebank.classify.cohort import load_cohort
 from featurebank.classify.compare import _score
@@ -267,9 +267,13 @@ def test_results_are_replaced_only_on_request(sweep, tmp_path, monkeypatch):
 @pytest.fixture
 def fits_done(monkeypatch):
     done, run = [], workers.LocalWorkers.run
-    monkeypatch.setattr(
-        workers.LocalWorkers, "run", lambda self, calls: done.extend(calls) or run(self, calls)
-    )
+
+    def counting(self, calls, *rest):
+        for key, (function, arguments) in calls.items():
+            done.extend(arguments[-2] if function is steps.fit else [key])
+        return run(self, calls, *rest)
+
+    monkeypatch.setattr(workers.LocalWorkers, "run", counting)
     return done
 
 

@@ -144,7 +144,7 @@ def test_a_pattern_must_be_valid_and_capture(pattern):
 
 def test_relabelling_drops_old_labels_and_keeps_patients_and_splits(tree):
     ids = ["a.mp4#0", "a.mp4#1", "b.mp4#0"]
-    old = [Sample(id_, {}, label="old", group=id_[0], split="train") for id_ in ids]
+    old = [Sample(id_, {}, int(id_[-1]), label="old", group=id_[0], split="train") for id_ in ids]
     new, groups_from = relabel(old, Selection(tree.table("file,label\na,new\n")))
     assert [s.label for s in new] == ["new", "new", ""]
     assert [(s.group, s.split) for s in new] == [(s.group, s.split) for s in old]

@@ -70,7 +70,7 @@ def pretrain(trainer: Trainer, channels: int, noise: float, epochs: int) -> list
     windows = trainer.rows.unfold(1, min(WINDOW, trainer.n_features), 1)
     for _ in range(epochs):
         for batch in trainer.batches(PRETRAIN_BATCH):
-            starts = torch.randint_like(batch, windows.shape[1], generator=trainer.generator)
+            starts = torch.empty_like(batch).random_(windows.shape[1], generator=trainer.generator)
             clean = as_signal(windows[batch, starts])
             noisy = clean + noise * trainer.normal(*clean.shape)
             descend(F.mse_loss(decode(decoder, encode(encoder, noisy)), clean) / 2)

@@ -21,7 +21,7 @@ class RBM:
     def learn(self, v0: Tensor, rate: float, generator: torch.Generator) -> None:
         """One step of contrastive divergence (CD-1) on a batch of rows."""
         h0 = self.hidden(v0)
-        v1 = self.visible(torch.rand_like(h0, generator=generator).lt_(h0))
+        v1 = self.visible(torch.empty_like(h0).uniform_(generator=generator).lt_(h0))
         h1 = self.hidden(v1)
         # W += rate * (v0'h0 - v1'h1) / batch, in one pass over W.
         self.W.addmm_(torch.cat([v0, v1]).T, torch.cat([h0, -h1]), alpha=rate / len(v0))
