@@ -25,6 +25,8 @@ ONE_THREAD = {
     "VECLIB_MAXIMUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
 }
+# glibc would hand each image's memory back to the system, and fault it in again for the next.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
 IDLE_SECONDS = 300
 
 _kept: dict[tuple[int, bool], ProcessPoolExecutor] = {}
@@ -32,7 +34,11 @@ _kept: dict[tuple[int, bool], ProcessPoolExecutor] = {}
 
 def new_pool(jobs: int, idle_seconds: float | None = None) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(
-        jobs, timeout=idle_seconds, initializer=_serve, initargs=(os.getpid(),), env=ONE_THREAD
+        jobs,
+        timeout=idle_seconds,
+        initializer=_serve,
+        initargs=(os.getpid(),),
+        env=ONE_THREAD | KEEP_MEMORY,
     )
 
 

@@ -5,7 +5,9 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 
 import numpy as np
 from PIL import Image
@@ -26,6 +28,15 @@ class Exam:
     samples: tuple[Sample, ...]
     seeds: tuple[int, ...]  # for augmentation
     specs: Mapping[str, FeatureSpec]  # by set name; they share one reading and one list of views
+
+    @cached_property
+    def size(self) -> int:
+        """In bytes on disk."""
+        total = 0
+        for source in self.samples[0].views.values():
+            with suppress(OSError):  # the decoder reports a file that has gone
+                total += sum(file.stat().st_size for file in source.files)
+        return total
 
 
 @dataclass(frozen=True)
@@ -131,5 +142,6 @@ def _row(
     )
 
 
+@cache
 def _without_weights(spec: FeatureSpec) -> FeatureSpec:
     return replace(spec, network=None)

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
 from itertools import islice
 
 from featurebank.cluster import connected, tasks_in_flight
@@ -96,17 +95,9 @@ def _one_by_one(work: Work, suspects: list[Exam]) -> Iterator[Row | Failure]:
             pool.shutdown(kill_workers=True)
 
 
-def _bytes(exam: Exam) -> int:
-    total = 0
-    for source in exam.samples[0].views.values():
-        with suppress(OSError):  # the decoder reports a file that has gone
-            total += sum(file.stat().st_size for file in source.files)
-    return total
-
-
 def _patience(chunk: list[Exam]) -> float:
     passes = sum(1 + spec.augment for spec in chunk[0].specs.values())
-    return max(1, passes) * (PATIENCE_SECONDS + sum(map(_bytes, chunk)) / 1e6)
+    return max(1, passes) * (PATIENCE_SECONDS + sum(exam.size for exam in chunk) / 1e6)
 
 
 def _chunks(exams: Iterable[Exam]) -> Iterator[list[Exam]]:
@@ -117,7 +108,7 @@ def _chunks(exams: Iterable[Exam]) -> Iterator[list[Exam]]:
         source = next(iter(exam.samples[0].views.values()))
         if not source.part:
             single = len(source.files) == 1 and kind_of(source.files[0]) in ("picture", "dicom")
-            size += _bytes(exam) if single else CHUNK_BYTES
+            size += exam.size if single else CHUNK_BYTES
         chunk.append(exam)
         if len(chunk) == CHUNK_EXAMS or size >= CHUNK_BYTES:
             yield chunk

@@ -125,9 +125,8 @@ class _Batch:
                 pooled = []
                 for view in row.inputs.pop(name, []):
                     frames, copies = view.shape[:2]
-                    pooled.append(
-                        pool(features[at : at + frames * copies].reshape(frames, copies, -1), 0)
-                    )
+                    own = features[at : at + frames * copies]
+                    pooled.append(own if frames == 1 else pool(own.reshape(frames, copies, -1), 0))
                     at += frames * copies
                 if pooled:
                     row.features[name] = np.concatenate(pooled, axis=1)

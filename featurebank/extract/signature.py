@@ -1,6 +1,7 @@
 """The thumbnail that the bank keeps of each sample, from which stage two finds copies."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from PIL import Image
@@ -28,5 +29,12 @@ def signature(frames: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _shrink(frame: np.ndarray) -> np.ndarray:
-    grey = Image.fromarray(frame).convert("F")
-    return np.asarray(grey.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))
+    grey = frame if frame.ndim == 2 else np.asarray(Image.fromarray(frame).convert("F"))
+    return _shrinking(len(grey)).T @ grey.astype(np.float32) @ _shrinking(grey.shape[1])
+
+
+@lru_cache(maxsize=8)
+def _shrinking(length: int) -> np.ndarray:
+    """Pillow's bicubic filter as a matrix, which BLAS applies far sooner."""
+    identity = Image.fromarray(np.eye(length, dtype=np.float32))
+    return np.asarray(identity.resize((_SIDE, length), Image.Resampling.BICUBIC))

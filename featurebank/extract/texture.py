@@ -1,6 +1,7 @@
 """Statistics of the grey-level co-occurrence matrix (Haralick, 1973), as IBSI defines them."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 
@@ -67,8 +68,13 @@ def _quantised(grey: np.ndarray, levels: int) -> np.ndarray:
     """Equal bins from black to white, numbered from 1 so that 0 can mean "outside the mask"."""
     import cv2
 
+    return cv2.LUT(np.ascontiguousarray(grey), _bins(levels))
+
+
+@cache
+def _bins(levels: int) -> np.ndarray:
     bins = np.minimum(np.arange(256) * levels // 255, levels - 1) + 1
-    return cv2.LUT(np.ascontiguousarray(grey), bins.astype(np.min_scalar_type(levels)))
+    return bins.astype(np.min_scalar_type(levels))
 
 
 def _matrices(levels: np.ndarray, settings: Texture) -> list[np.ndarray]:
@@ -99,8 +105,15 @@ def _statistics(matrices: list[np.ndarray]) -> np.ndarray:
 
     # mahotas's default difference variance is not IBSI's.
     haralick = haralick_features(matrices, use_x_minus_y_variance=True)
-    p = np.array([counts.ravel() / counts.sum() for counts in matrices])
-    i, j = np.indices(matrices[0].shape).reshape(2, -1)
-    offset = i + j - haralick[:, [NAMES.index("sum_average")]]
+    counts = np.reshape(matrices, (len(matrices), -1))
+    p = counts / counts.sum(axis=1, keepdims=True)
+    sums, products = _level_pairs(len(matrices[0]))
+    offset = sums - haralick[:, NAMES.index("sum_average"), None]
     cubes = p * offset * offset * offset
-    return np.column_stack([haralick, p @ (i * j), cubes.sum(1), (cubes * offset).sum(1)])
+    return np.column_stack([haralick, p @ products, cubes.sum(1), (cubes * offset).sum(1)])
+
+
+@cache
+def _level_pairs(size: int) -> tuple[np.ndarray, np.ndarray]:
+    i, j = np.indices((size, size), float).reshape(2, -1)
+    return i + j, i * j
