@@ -125,7 +125,8 @@ def test_a_pages_examples_run(page, files, tmp_path, monkeypatch, capsys, reques
 
 def test_links_lead_to_pages_and_headings():
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        prose = re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
             if anchor:
