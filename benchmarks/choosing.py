@@ -10,30 +10,32 @@ BACKBONES = ("efficientnet_b0", "resnet18", "resnet50", "dinov2_s", "inception_v
 TASKS = {"blood-cells": "Blood cells", "breast-ultrasound": "Breast", "chest-xray": "Chest"}
 
 
-def leaderboard(task, folder, backbones, **options):
-    bank = real_bank(task, backbone=backbones)
-    return featurebank.sweep(
-        bank, folder / task, no_report=True, overwrite=True, **options
-    ).leaderboard
+def leaderboard(bank, folder, **options):
+    return featurebank.sweep(bank, folder, no_report=True, overwrite=True, **options).leaderboard
 
 
-def images_per_second(name, folder):
-    """From files to the bank, less what a single image costs: loading and starting the workers."""
-    data, bank = SETS["chest-xray"][0] / "png", folder / "timed.h5"
-    first, seconds = min(data.iterdir()), []
-    for files in (first, first, data):  # the first may have to compile the network
-        bank.unlink(missing_ok=True)
+def images_per_second(name, bank):
+    """Of adding the X-rays to a bank, less what one image costs: loading and starting workers."""
+    data, labelling = SETS["chest-xray"]
+
+    def seconds(*arguments, **options):
         start = time.perf_counter()
-        count = len(featurebank.extract_features(files, bank, backbone=name).ids)
-        seconds.append(time.perf_counter() - start)
-    return (count - 1) / (seconds[2] - seconds[1])
+        featurebank.extract_features(*arguments, backbone=name, **options)
+        return time.perf_counter() - start
+
+    # The first may have to compile the network.
+    _, single = (seconds(min(data.glob("*/*.png")), bank.with_stem(f"{name}-{n}")) for n in (1, 2))
+    whole = seconds(data, bank, **labelling)
+    return (len(featurebank.open_bank(bank).ids) - 1) / (whole - single)
 
 
 def backbones(folder):
+    rates = {name: images_per_second(name, folder / "chest.h5") for name in BACKBONES}
+    banks = [real_bank(task, backbone=BACKBONES) for task in ("blood-cells", "breast-ultrasound")]
     features = [name + readout for name in BACKBONES for readout in (":final", "")]
     boards = [
-        leaderboard(task, folder, BACKBONES, features=features, heads="ridge").set_index("features")
-        for task in TASKS
+        leaderboard(bank, folder / "out", features=features, heads="ridge").set_index("features")
+        for bank in (*banks, folder / "chest.h5")
     ]
     rows = []
     for name in BACKBONES:
@@ -41,7 +43,7 @@ def backbones(folder):
         rows.append(
             [
                 f"`{name}`",
-                f"{images_per_second(name, folder):.1f}",
+                f"{rates[name]:.1f}",
                 "{:,} / {:,}".format(*pairs[0]["n_features"]),
                 *("{:.1f} / {:.1f}".format(*100 * pair["balanced_accuracy"]) for pair in pairs),
             ]
@@ -51,7 +53,7 @@ def backbones(folder):
 
 def heads(folder):
     options = {"features": "dinov2_s", "heads": "all", "folds": 3}
-    boards = [leaderboard(task, folder, "dinov2_s", **options).set_index("head") for task in TASKS]
+    boards = [leaderboard(real_bank(task), folder, **options).set_index("head") for task in TASKS]
 
     def cell(row):
         seconds = row["fit_seconds"] + row["predict_seconds"]
