@@ -2,14 +2,21 @@
 
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
 from featurebank.errors import Notice
 from featurebank.folds import Split, stratified_splits
 from featurebank.select.base import ColumnSelector
 from featurebank.select.elasticnet_path import L1_RATIO, Regressions
+from featurebank.threads import allowed_threads
+
+T = TypeVar("T")
 
 FOLDS = 5
 PENALTIES = np.geomspace(1, 0.01, 30)  # as shares of the smallest that zeroes every weight
@@ -38,14 +45,23 @@ class ElasticNetSelector(ColumnSelector):
         splits = stratified_splits(codes, groups, FOLDS, self.random_state)
         chosen = _best_penalties(X, targets, whole, alphas, splits)
         self.alphas_ = alphas[np.arange(len(targets)), chosen]
-        self.coef_ = np.array(
-            [
-                deque(whole.path(target, alphas[target, : step + 1], FINE), maxlen=1)[0]
-                for target, step in enumerate(chosen)
-            ]
-        )
+
+        def weights(target: int) -> np.ndarray:
+            return deque(whole.path(target, alphas[target, : chosen[target] + 1], FINE), 1)[0]
+
+        self.coef_ = np.array(_side_by_side(weights, range(len(targets))))
         pulls = np.array([whole.pull(target, row) for target, row in enumerate(self.coef_)])
         return _kept_columns(self.coef_, pulls, keep)
+
+
+def _side_by_side(function: Callable[[T], np.ndarray], items: Iterable[T]) -> list[np.ndarray]:
+    """A thread per core: coordinate descent lets go of the interpreter's lock."""
+    with (
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ThreadPoolExecutor(allowed_threads()) as threads,
+        threadpool_limits(1, "blas"),
+    ):
+        return list(threads.map(function, items))
 
 
 def _standardised(X: np.ndarray) -> np.ndarray:
@@ -65,12 +81,19 @@ def _best_penalties(
         held_X = X[held]
         part = whole.without(held, held_X)
         held_X += held_X.sum(axis=0) / len(train)  # centred as the training rows are
-        for target, y in enumerate(targets):
-            # A fold says nothing about a class that it cannot learn.
-            if 0 < y[train].sum() < len(train):
-                validated[target] |= y[held].any()
-                path = part.path(target, alphas[target, np.isfinite(errors[target])], ROUGH)
-                errors[target] += _held_out_errors(path, held_X, y[held] - y[train].mean())
+        # A fold says nothing about a class that it cannot learn.
+        learnt = np.flatnonzero(np.ptp(targets[:, train], axis=1))
+        validated[learnt] |= targets[learnt][:, held].any(axis=1)
+        tasks = [
+            (
+                part.path(target, alphas[target, np.isfinite(errors[target])], ROUGH),
+                held_X,
+                targets[target, held] - targets[target, train].mean(),
+            )
+            for target in learnt
+        ]
+        found = _side_by_side(lambda task: _held_out_errors(*task), tasks)
+        errors[learnt] += np.reshape(found, (-1, len(PENALTIES)))
     if not validated.all():
         message = (
             "ElasticNet used a middling penalty for a class with too few patients or images "

@@ -4,7 +4,6 @@ Coordinate descent costs in proportion to the width, yet few columns ever get a 
 penalty is solved on the few that are likely to, and the rest are only checked afterwards.
 """
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +11,6 @@ from typing import Self
 import numpy as np
 from scipy.linalg.blas import saxpy
 from sklearn import config_context
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
 L1_RATIO = 0.5
@@ -73,10 +71,7 @@ class Regressions:
     ) -> np.ndarray:
         columns = np.flatnonzero(chosen)
         y = self.targets[target]
-        with (
-            config_context(skip_parameter_validation=True),
-            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        ):
+        with config_context(skip_parameter_validation=True):
             _, weights, _ = enet_path(
                 np.broadcast_to(np.float32(0), (len(y), len(columns))),  # only its shape is read
                 y,

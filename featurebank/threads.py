@@ -1,4 +1,4 @@
-"""How many threads a head may use."""
+"""How many threads a head or a selector may use."""
 
 from threadpoolctl import threadpool_info
 
