@@ -90,7 +90,7 @@ def _best_penalties(
                 held_X,
                 targets[target, held] - targets[target, train].mean(),
             )
-            for target in learnt
+            for target in learnt.tolist()
         ]
         found = _side_by_side(lambda task: _held_out_errors(*task), tasks)
         errors[learnt] += np.reshape(found, (-1, len(PENALTIES)))

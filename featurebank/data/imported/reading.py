@@ -114,7 +114,8 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
     _check_headings(file, list(frame))
     if frame.empty:
         raise FeaturebankError(f"{file} has no rows.")
-    columns, texts = {}, {}
+    columns: dict[str, Column] = {}
+    texts = {}
     asked = {spelling_key(name) for name in (*vars(options).values(), *EXPORTED) if name}
     for name, own in frame.items():
         if np.ndim(own.iloc[0]):  # an embedding in each cell
