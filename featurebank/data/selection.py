@@ -47,7 +47,7 @@ def relabel(samples: Sequence[Sample], selection: Selection) -> tuple[list[Sampl
     if selection.label_pattern is not None:
         labels = _captures(selection.label_pattern, "--label-pattern", samples, exams)
         samples = _with("label", samples, labels)
-        _warn(
+        warn_of(
             "Ids that --label-pattern misses stay unlabelled",
             (s.id for s in samples if not s.label),
         )
@@ -105,13 +105,13 @@ def _row_per_sample(table: Table, samples: list[Sample], exams: list[str]) -> li
         "Column '%s' matches %d of %d samples, by %s.",
         *(table.id_column, len(match.rows), len(samples), match.by),
     )
-    _warn("Rows without a file", (row.id for n, row in enumerate(table.rows) if n not in used))
-    _warn("Files without a row", (exam for n, exam in enumerate(exams) if n not in match.rows))
+    warn_of("Rows without a file", (row.id for n, row in enumerate(table.rows) if n not in used))
+    warn_of("Files without a row", (exam for n, exam in enumerate(exams) if n not in match.rows))
     if table.label_column:
         bare = [(rows[n].id, numbers) for n, numbers in match.rows.items() if not rows[n].label]
         clash = {id_: any(table.rows[row].label for row in numbers) for id_, numbers in bare}
-        _warn("Rows with an empty label", (id_ for id_ in clash if not clash[id_]))
-        _warn("Ids with conflicting labels stay unlabelled", (id_ for id_ in clash if clash[id_]))
+        warn_of("Rows with an empty label", (id_ for id_ in clash if not clash[id_]))
+        warn_of("Ids with conflicting labels stay unlabelled", (id_ for id_ in clash if clash[id_]))
     return rows
 
 
@@ -150,7 +150,7 @@ def _apply_rows(
         log.warning("The table has no obvious column of labels, so it changes none. %s", advice)
     pairs = list(zip(samples, rows, strict=True))
     moved = (s.id for s, row in pairs if s.split and row.split and s.split != row.split)
-    _warn("The table moves samples to another split", moved)
+    warn_of("The table moves samples to another split", moved)
     return [
         replace(
             sample,
@@ -174,7 +174,7 @@ def _group_by_rows(
             groups = _join_groups(fill_groups(known, groups), groups)
         samples = _with("group", samples, groups)
         # A sample with no patient could be anyone's, so training on it could leak.
-        _warn(
+        warn_of(
             f"Samples with no patient in column '{table.group_column}' stay unlabelled; "
             "fill it in, or use --ungrouped",
             (sample.id for sample in samples if sample.label and not sample.group),
@@ -219,6 +219,6 @@ def _with(name: str, samples: list[Sample], values: Sequence[str]) -> list[Sampl
     ]
 
 
-def _warn(what: str, ids: Iterable[str]) -> None:
+def warn_of(what: str, ids: Iterable[str]) -> None:
     if named := list(dict.fromkeys(ids)):
         log.warning("%s (%d): %s.", what, len(named), some(named))

@@ -47,9 +47,8 @@ def filling(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
         yield work, draft
-        for name in _results_in(
-            folder
-        ):  # one that is open in Excel must stop us before any is gone
+        # A file that is open in Excel must stop us before any is gone.
+        for name in _results_in(folder):
             (folder / name).open("r+b").close()
         for name in reversed(RESULT_FILES):
             (folder / name).unlink(missing_ok=True)

@@ -20,6 +20,7 @@ from featurebank.bank.writer import write_bank
 from featurebank.data.imported import FeatureTable, Given, choose_names, encode, read_features
 from featurebank.data.matching import match_rows
 from featurebank.data.sample import Sample
+from featurebank.data.selection import warn_of
 from featurebank.errors import FeaturebankError, UsageError, some
 from featurebank.extract.fingerprints import described
 from featurebank.files import PathLike
@@ -121,10 +122,8 @@ def _rows_for(table: FeatureTable, samples: Sequence[Sample]) -> np.ndarray:
         *(table.described.id_column, len(match.rows), len(samples), match.by),
     )
     used = {rows[0] for rows in match.rows.values()}
-    if unused := [id for row, id in enumerate(ids) if row not in used]:
-        log.warning("Rows without a sample (%d): %s.", len(unused), some(unused))
-    if bare := [sample.id for number, sample in enumerate(samples) if number not in match.rows]:
-        log.warning("Samples without a row (%d): %s.", len(bare), some(bare))
+    warn_of("Rows without a sample", (id for row, id in enumerate(ids) if row not in used))
+    warn_of("Samples without a row", (s.id for n, s in enumerate(samples) if n not in match.rows))
     return np.array([match.rows.get(number, [-1])[0] for number in range(len(samples))])
 
 

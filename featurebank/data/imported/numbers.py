@@ -14,7 +14,8 @@ _NUMBER = re.compile(
     r"(?:[.,](?P<rest>\d*))?(?P<power>[eE][+-]?\d+)?"
 )
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 may be a little over one, or over a thousand
-_NO_VALUE = {"", "-", ".", "none", "inf", "-inf", "#div/0!", "#num!", *EMPTY_CELLS}
+_EMPTY = {"", "-", ".", "inf", "-inf", "#div/0!", "#num!", *EMPTY_CELLS}
+_NO_NUMBER = _EMPTY | {"none"}  # among text it may be a category, as of a treatment
 
 
 def decimal_mark(columns: Iterable[Sequence[str]]) -> str:
@@ -57,11 +58,11 @@ def as_numbers(heading: str, cells: Sequence[str], mark: str) -> np.ndarray | No
 
 
 def is_empty(cell: str) -> bool:
-    return cell.casefold() in _NO_VALUE - {"none"}  # which may be a category, as of a treatment
+    return cell.casefold() in _EMPTY
 
 
 def _number(heading: str, cell: str, mark: str) -> float | None:
-    if cell.casefold() in _NO_VALUE:
+    if cell.casefold() in _NO_NUMBER:
         return np.nan
     cell = cell.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     if re.fullmatch(_EITHER_WAY, cell):
