@@ -50,8 +50,7 @@ class ElasticNetSelector(ColumnSelector):
             return deque(whole.path(target, alphas[target, : chosen[target] + 1], FINE), 1)[0]
 
         self.coef_ = np.array(_side_by_side(weights, range(len(targets))))
-        pulls = np.array([whole.pull(target, row) for target, row in enumerate(self.coef_)])
-        return _kept_columns(self.coef_, pulls, keep)
+        return _kept_columns(self.coef_, whole.pulls(self.coef_), keep)
 
 
 def _side_by_side(function: Callable[[T], np.ndarray], items: Iterable[T]) -> list[np.ndarray]:

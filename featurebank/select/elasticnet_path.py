@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg.blas import saxpy
 from sklearn import config_context
 from sklearn.linear_model import enet_path
 
@@ -44,8 +43,9 @@ class Regressions:
 
     def path(self, target: int, alphas: np.ndarray, tolerance: float) -> Iterator[np.ndarray]:
         """The weights at each of the falling penalties in turn."""
+        y, products = self.targets[target], self.products[target]
         weights = earlier = np.zeros(len(self.gram), dtype=np.float32)
-        pull = self.pull(target, weights)
+        pull, order = np.abs(products) / len(y), np.random.RandomState(0)
         for alpha in alphas.tolist():
             likely = (weights != 0) | (pull > alpha * L1_RATIO)
             # Paths are nearly straight, so carrying on in the same direction is a good start.
@@ -53,34 +53,41 @@ class Regressions:
             earlier, weights = weights, np.where(guess * weights > 0, guess, 0)
             missed = likely
             while missed.any():
-                weights[likely] = self._solve(target, alpha, likely, weights[likely], tolerance)
-                pull = self.pull(target, weights)
+                rows = self.gram.compress(likely, axis=0)
+                problem = rows.compress(likely, axis=1), products[likely], y
+                weights[likely] = _solve(*problem, alpha, weights[likely], tolerance, order)
+                pull = np.abs(products - weights[likely] @ rows) / len(y)
                 missed = ~likely & (pull > alpha * L1_RATIO)
                 likely |= missed
             yield weights
 
-    def pull(self, target: int, weights: np.ndarray) -> np.ndarray:
-        """Each column's covariance with the residual, in size. Past the L1 penalty, it enters."""
-        left = self.products[target].copy()
-        for column in np.flatnonzero(weights).tolist():  # quicker than copying those rows out
-            left = saxpy(self.gram[column], left, a=-weights[column])
-        return np.abs(left) / self.targets.shape[1]
+    def pulls(self, weights: np.ndarray) -> np.ndarray:
+        """Each column's covariance with each residual, in size. Past the L1 penalty, it enters."""
+        return np.abs(self.products - weights @ self.gram) / self.targets.shape[1]
 
-    def _solve(
-        self, target: int, alpha: float, chosen: np.ndarray, start: np.ndarray, tolerance: float
-    ) -> np.ndarray:
-        columns = np.flatnonzero(chosen)
-        y = self.targets[target]
-        with config_context(skip_parameter_validation=True):
-            _, weights, _ = enet_path(
-                np.broadcast_to(np.float32(0), (len(y), len(columns))),  # only its shape is read
-                y,
-                l1_ratio=L1_RATIO,
-                alphas=[alpha],
-                precompute=self.gram.take(columns[:, None] * len(chosen) + columns),
-                Xy=self.products[target, columns],
-                coef_init=start,
-                tol=tolerance,
-                check_input=False,
-            )
-        return weights[:, 0]
+
+def _solve(
+    gram: np.ndarray,
+    products: np.ndarray,
+    y: np.ndarray,
+    alpha: float,
+    start: np.ndarray,
+    tolerance: float,
+    order: np.random.RandomState,
+) -> np.ndarray:
+    with config_context(skip_parameter_validation=True):
+        _, weights, _ = enet_path(
+            np.broadcast_to(np.float32(0), (len(y), len(gram))),  # only its shape is read
+            y,
+            l1_ratio=L1_RATIO,
+            alphas=[alpha],
+            precompute=gram,
+            Xy=products,
+            coef_init=start,
+            tol=tolerance,
+            check_input=False,
+            do_screening=False,  # these columns have been screened
+            selection="random",  # on correlated columns, far fewer sweeps than a fixed order
+            random_state=order,
+        )
+    return weights[:, 0]
