@@ -10,6 +10,7 @@ from featurebank.data.sample import Frame
 from featurebank.extract import texture
 from featurebank.extract.augment import augmented
 from featurebank.extract.filters import apply_filters
+from featurebank.extract.resize import bicubic
 from featurebank.spec import FeatureSpec, Texture
 
 
@@ -17,13 +18,13 @@ def resized(frame: Frame, size: int, crop: bool) -> Frame:
     """The whole frame, or the part around its mask: a centre crop would cut off lesions."""
     if crop and frame.mask is not None:
         frame = replace(crop_to_mask(frame), mask=None)
-    pixels = Image.fromarray(frame.pixels).resize((size, size), Image.Resampling.BICUBIC)
+    pixels = bicubic(frame.pixels, size)
     if frame.mask is None:
-        return Frame(np.asarray(pixels))
+        return Frame(pixels)
     outline = Image.fromarray(frame.mask.astype(np.float32))
     cover = np.asarray(outline.resize((size, size), Image.Resampling.BOX))
     # A region smaller than a new pixel must not vanish.
-    return Frame(np.asarray(pixels), cover >= cover.max() / 2)
+    return Frame(pixels, cover >= cover.max() / 2)
 
 
 def network_image(frame: Frame) -> np.ndarray:
