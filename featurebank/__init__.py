@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from featurebank.workflows.apply import evaluate as evaluate
     from featurebank.workflows.apply import predict as predict
     from featurebank.workflows.compare import cv_folds as cv_folds
-    from featurebank.workflows.compare import sweep as sweep
-    from featurebank.workflows.compare import tune_head as tune_head
+    from featurebank.workflows.from_bank import sweep as sweep
+    from featurebank.workflows.from_bank import tune_head as tune_head
     from featurebank.workflows.importing import import_features as import_features
     from featurebank.workflows.preview import preview as preview
     from featurebank.workflows.run import demo as demo
@@ -37,8 +37,8 @@ _MODULES = {
     "predict": "workflows.apply",
     "preview": "workflows.preview",
     "run_recipe": "workflows.run",
-    "sweep": "workflows.compare",
-    "tune_head": "workflows.compare",
+    "sweep": "workflows.from_bank",
+    "tune_head": "workflows.from_bank",
 }
 
 __all__ = ["FeaturebankError", "UsageError"]

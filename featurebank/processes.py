@@ -1,13 +1,16 @@
 """Local worker processes, from joblib's loky: they need no `__main__` guard and never fork."""
 
+import atexit
+import gc
+import importlib
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import psutil
@@ -52,17 +55,35 @@ def kept_pool(jobs: int, with_torch: bool = False) -> ProcessPoolExecutor:
     return _kept[jobs, with_torch]
 
 
+def warm_up(jobs: int, module: str) -> None:
+    """Have the kept workers import a module, while this process goes on."""
+    with suppress(BrokenExecutor):  # the first real call replaces the pool
+        for _ in range(jobs):
+            kept_pool(jobs).submit(_import, module)
+
+
+def _import(module: str) -> None:
+    importlib.import_module(module)
+
+
 def drop_pool(jobs: int, with_torch: bool = False) -> None:
     if pool := _kept.pop((jobs, with_torch), None):
         pool.shutdown(kill_workers=True)
 
 
-def in_worker(function: Callable[..., T], *args: object) -> T:
-    """Call in a process that never loads torch, as this one may."""
+def start_in_worker(function: Callable[..., T], *args: object) -> Callable[[], T]:
+    """Begin in a process that never loads torch, as this one may. Calling the result waits."""
     # Any such pool will do, and one that has just fitted the head is ready at once.
     jobs = next((jobs for jobs, with_torch in _kept if not with_torch), 1)
+    with _explaining_a_crash(jobs):
+        future = kept_pool(jobs).submit(function, *args)
+    return _explaining_a_crash(jobs)(future.result)
+
+
+@contextmanager
+def _explaining_a_crash(jobs: int) -> Iterator[None]:
     try:
-        return kept_pool(jobs).submit(function, *args).result()
+        yield
     except BrokenExecutor:
         drop_pool(jobs)
         raise FeaturebankError("A worker process died, perhaps for lack of memory.") from None
@@ -71,6 +92,7 @@ def in_worker(function: Callable[..., T], *args: object) -> T:
 def _serve(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    atexit.register(gc.freeze)  # a last search for garbage would take half a second
     # loky restarts a worker that has grown by 300 MB, which importing torch does by itself.
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, fields
@@ -19,7 +19,7 @@ from featurebank.classify.journal import Journal
 from featurebank.classify.matrix import load_matrix
 from featurebank.classify.splits import Split
 from featurebank.classify.steps import Failed, Fitted, Matrix, Prepared
-from featurebank.classify.workers import Call, ClusterWorkers, LocalWorkers, Workers, default_jobs
+from featurebank.classify.workers import Call, ClusterWorkers, LocalWorkers, Workers
 from featurebank.cluster import connected
 from featurebank.options import CompareOptions
 from featurebank.progress import progress_bar
@@ -102,6 +102,7 @@ class Evaluator:
         done: dict[str, Fitted | Failed] = {}
         settings: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)  # by call, then by key
         calls: dict[bool, dict[str, Call]] = defaultdict(dict)  # by whether they need torch
+        rows: Counter[str] = Counter()  # that each call trains on, over all its settings
         for pipeline, split in fits:
             preparation, head = self._preparation_key(pipeline, split), HEADS[pipeline.head]
             prepared, shared = self._prepared[preparation]
@@ -114,12 +115,15 @@ class Evaluator:
                 continue
             call = fold if together else key
             settings[call][key] = dict(pipeline.params)
+            rows[call] += len(split.train)
             data = (self._load(pipeline.features)[1], shared, split.train, split.held_out)
-            arguments = (*data, *choices, settings[call], together)
+            arguments = (*data, *choices, settings[call], fold if together else None)
             calls[head.openmp == "torch"][call] = steps.fit, arguments
         with progress_bar(title, len(settings), "fits") as bar:
             for with_torch, alike in calls.items():
-                for call, outcomes in self._workers.run(alike, with_torch):
+                # The longest first, so that the workers finish together.
+                order = sorted(alike, key=lambda call: -rows[call])
+                for call, outcomes in self._workers.run({c: alike[c] for c in order}, with_torch):
                     for key in settings[call]:
                         outcome = outcomes if isinstance(outcomes, Failed) else outcomes[key]
                         done[key] = self._remember(key, outcome)
@@ -160,7 +164,7 @@ class Evaluator:
 
 @contextmanager
 def evaluating(
-    bank: Bank, cohort: Cohort, options: CompareOptions, work: Path
+    bank: Bank, cohort: Cohort, options: CompareOptions, work: Path, jobs: int
 ) -> Iterator[Evaluator]:
     """An evaluator whose journal lies in `work`."""
     scratch = work / "shared"
@@ -172,7 +176,7 @@ def evaluating(
         if options.cluster:
             workers = ClusterWorkers(stack.enter_context(connected(options.cluster)))
         else:
-            workers = LocalWorkers(options.jobs or default_jobs(bank, options), scratch)
+            workers = LocalWorkers(jobs, scratch)
         yield stack.enter_context(closing(Evaluator(bank, cohort, options, workers, journal)))
 
 

@@ -16,7 +16,7 @@ from featurebank.classify.rule import Rule
 from featurebank.classify.transform import Transform
 from featurebank.errors import FeaturebankError
 from featurebank.files import PathLike, replacing
-from featurebank.processes import in_worker
+from featurebank.processes import start_in_worker
 from featurebank.spec import FeatureSpec
 
 FORMAT = "featurebank-model"
@@ -121,7 +121,7 @@ class _Header:
 
 
 def _logits(head: Head, rows: np.ndarray) -> np.ndarray:
-    return in_worker(head.logits, rows) if head.openmp == "booster" else head.logits(rows)
+    return start_in_worker(head.logits, rows)() if head.openmp == "booster" else head.logits(rows)
 
 
 def _under(folder: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

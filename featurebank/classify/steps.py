@@ -1,20 +1,24 @@
 """The two things that workers do. Both learn from a split's training rows and nothing else."""
 
+import threading
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from featurebank.classify.heads import HEADS
 from featurebank.classify.heads.base import Fold
 from featurebank.classify.transform import Transform
 from featurebank.errors import Notice
 from featurebank.select import SELECTORS, smote
+
+KEPT_BYTES = 128 * 10**6  # of folds, which a search comes back to in every round
 
 
 @dataclass(frozen=True)
@@ -93,15 +97,21 @@ def fit(
     oversample: bool,
     head_name: str,
     settings: Mapping[str, Mapping[str, Any]],
-    together: bool,
+    shared_as: str | None,
 ) -> dict[str, Fitted | Failed]:
-    """One head under each of the settings, by their keys."""
-    extra = slice(None if oversample else 0)
-    rows, y = _training_rows(
-        matrix, train, prepared.transform, prepared.synthetic[extra], prepared.synthetic_y[extra]
-    )
-    inputs = rows, prepared.transform.apply(matrix.values, held_out)
-    fold = HEADS[head_name].on_fold(*inputs) if together else Fold(HEADS[head_name], *inputs)
+    """One head under each of the settings, by their keys.
+
+    Calls with the same `shared_as` differ only in the settings, and share what work they can.
+    """
+    head, transform, extra = HEADS[head_name], prepared.transform, slice(None if oversample else 0)
+
+    def make_fold() -> tuple[Fold, np.ndarray]:
+        synthetic = prepared.synthetic[extra], prepared.synthetic_y[extra]
+        rows, y = _training_rows(matrix, train, transform, *synthetic)
+        inputs = rows, transform.apply(matrix.values, held_out)
+        return head.on_fold(*inputs) if shared_as else Fold(head, *inputs), y
+
+    fold, y = _kept_fold(shared_as, make_fold) if shared_as else make_fold()
     earlier_notes = (*prepared.select_notes, *prepared.smote_notes[extra])
     _warm_up(head_name)
     outcomes: dict[str, Fitted | Failed] = {}
@@ -111,6 +121,11 @@ def fit(
         except Exception as error:  # one candidate's failure must not cost the others theirs
             outcomes[key] = Failed.because(error)
     return outcomes
+
+
+@cached(LRUCache(KEPT_BYTES, lambda made: made[0].nbytes), lambda key, _: key, threading.Lock())
+def _kept_fold(key: str, make: Callable[[], tuple[Fold, np.ndarray]]) -> tuple[Fold, np.ndarray]:
+    return make()
 
 
 def _fit_one(

@@ -8,18 +8,14 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import joblib
-import psutil
 from threadpoolctl import threadpool_limits
 
-from featurebank.bank.reader import Bank
 from featurebank.classify.steps import Failed
-from featurebank.options import CompareOptions, SweepOptions
 from featurebank.processes import drop_pool, kept_pool
 
 T = TypeVar("T")
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
 
-WORKER_BYTES = 400 * 10**6  # its libraries, and a head's working memory
 CRASHED = Failed("its process died, perhaps for lack of memory")
 
 
@@ -49,19 +45,6 @@ def _attempt(function: Callable[..., Any], *args: Any) -> Any:
         return function(*values)
     except Exception as error:  # one head's failure is a row of the leaderboard, not the end
         return Failed.because(error)
-
-
-def default_jobs(bank: Bank, options: CompareOptions) -> int:
-    """Every worker holds a fold, so a large bank does not get all the cores of a large machine."""
-    widths = [
-        sum(len(columns) * (1 + bank.sets[name].copies) for name, columns in bank.locate(features))
-        for features in options.features or bank.sets
-    ]
-    matrix = 4 * len(bank.index) * max(widths)
-    room = psutil.virtual_memory().available // 2
-    if isinstance(options, SweepOptions) and not options.heads and options.select == ("none",):
-        room = min(room, 3 * matrix + 10**9)  # the default heads are quick, and gain little
-    return min(joblib.cpu_count(), max(2, room // (matrix + WORKER_BYTES)))
 
 
 class LocalWorkers:

@@ -1,6 +1,8 @@
 """The command line. Each command parses, calls one Python function and prints."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import sys
@@ -64,6 +66,7 @@ def _show_notices_only(message: Warning | str, category: type, *_: Any, **__: An
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # a last search for garbage would take half a second
     log = logging.getLogger("featurebank")
     log.handlers = [_AboveProgressBar()]
     log.setLevel(logging.INFO)

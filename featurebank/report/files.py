@@ -11,7 +11,7 @@ from featurebank.tables import write_csv
 
 Pictures = Callable[[str], bytes | None]  # a sample's id to a small JPEG
 
-# Those of page.FIGURES, which would cost every command the import of matplotlib.
+# Those of page.py, which would cost every command the import of matplotlib.
 FIGURE_NAMES = (
     *("leaderboard", "grid", "time", "confusion", "roc", "precision-recall", "calibration"),
     *("map", "selection", "convergence", "loss"),

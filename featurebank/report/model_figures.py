@@ -5,8 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.decomposition import PCA
-from sklearn.manifold import TSNE
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from featurebank.classify.metrics import CALIBRATION_BINS
@@ -89,15 +87,10 @@ def calibration(results: Results) -> Figure:
     return figure
 
 
-def feature_map(results: Results) -> Figure | None:
-    rows, y = results.sample
-    distinct = len(np.unique(rows, axis=0))
-    if distinct < 10 or rows.shape[1] < 2:
+def feature_map(results: Results, points: np.ndarray) -> Figure | None:
+    if not len(points):
         return None
-    reduced = PCA(min(30, distinct - 1, rows.shape[1]), random_state=0).fit_transform(rows)
-    points = TSNE(perplexity=min(30, len(rows) / 4), max_iter=400, random_state=0).fit_transform(
-        reduced
-    )
+    y = results.sample[1]
     classes = results.model.classes
     shares_a_row = bool((results.summary.get("selection") or {}).get("folds_keeping"))
     figure, axes = style.canvas(style.HALF if shares_a_row else style.FULL, 3.7)

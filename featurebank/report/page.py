@@ -10,7 +10,9 @@ import matplotlib
 import pandas as pd
 
 from featurebank.classify.results import Results
+from featurebank.processes import start_in_worker
 from featurebank.report import comparison_figures, model_figures, style, wording
+from featurebank.report.embedding import map_points
 from featurebank.report.files import Pictures
 from featurebank.report.methods import methods_text
 
@@ -24,7 +26,6 @@ FIGURES = {
     "roc": model_figures.roc,
     "precision-recall": model_figures.precision_recall,
     "calibration": model_figures.calibration,
-    "map": model_figures.feature_map,
     "loss": model_figures.loss,
 }
 MISTAKES = 12
@@ -67,9 +68,11 @@ def write_report(results: Results, folder: Path, pictures: Pictures | None) -> N
 def _draw(results: Results, folder: Path) -> dict[str, str]:
     folder.mkdir()
     urls = {}
+    points = start_in_worker(map_points, results.sample[0])  # as long as the other figures take
+    figures = FIGURES | {"map": lambda results: model_figures.feature_map(results, points())}
     # The warnings are about glyphs that the PNG's font lacks, or crowded labels.
     with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings(action="ignore"):
-        for name, draw in FIGURES.items():
+        for name, draw in figures.items():
             if figure := draw(results):
                 figure.savefig(folder / f"{name}.png", dpi=200)
                 figure.set_layout_engine("none")  # it is laid out, and need not be again

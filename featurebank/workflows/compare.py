@@ -1,4 +1,4 @@
-"""`sweep` and `tune`: from a bank to a folder of results."""
+"""What `sweep`, `tune` and `run` share: from an open bank to a folder of results."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -26,8 +26,6 @@ from featurebank.errors import FeaturebankError, UsageError
 from featurebank.files import PathLike
 from featurebank.options import (
     CompareOptions,
-    DataOptions,
-    LabelOptions,
     SweepOptions,
     TuneOptions,
     check_names,
@@ -35,26 +33,8 @@ from featurebank.options import (
 )
 from featurebank.report.files import write_results
 from featurebank.tune.search import optimizer_names, search
-from featurebank.workflows.folders import check_free, choose_folder, filling
-from featurebank.workflows.provenance import provenance
-from featurebank.workflows.samples import relabelled
+from featurebank.workflows.folders import check_free, filling
 from featurebank.workflows.thumbnails import bank_thumbnails
-
-
-def sweep(bank: PathLike, output: PathLike | None = None, **options: Any) -> Results:
-    """Compare every combination of features, selection, balancing and head on the same folds.
-
-    Takes the options of `featurebank sweep`, with underscores: `heads=["svm", "xgboost"]`.
-    """
-    return _from_bank("sweep", SweepOptions, bank, output, options)
-
-
-def tune_head(bank: PathLike, head: str, output: PathLike | None = None, **options: Any) -> Results:
-    """Search a head's settings on inner folds, and score the search on outer ones.
-
-    Takes the options of `featurebank tune`, with underscores: `optimizer="tpe", budget=30`.
-    """
-    return _from_bank("tune", TuneOptions, bank, output, options | {"head": head})
 
 
 def cv_folds(bank: PathLike, **options: Any) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -67,32 +47,6 @@ def cv_folds(bank: PathLike, **options: Any) -> list[tuple[np.ndarray, np.ndarra
     features = chosen.features or tuple(opened.sets)
     cohort = load_cohort(opened, features, with_known_split(chosen, opened.index))
     return [(split.train, split.held_out) for split in checked_splits(cohort, chosen)]
-
-
-def _from_bank(
-    verb: str,
-    kind: type[CompareOptions],
-    path: PathLike,
-    output: PathLike | None,
-    given: dict[str, Any],
-) -> Results:
-    check_names(given, kind, LabelOptions, DataOptions)
-    options, labels, data = (
-        pick(kind, given),
-        pick(LabelOptions, given),
-        pick(DataOptions, given).data,
-    )
-    checked_heads(options)
-    if options.thumbnails and not (data and Path(data).exists()):
-        raise UsageError(
-            "A bank holds no pictures. For --thumbnails, name their folder with --data."
-        )
-    bank = Bank(path)
-    if labels != LabelOptions():
-        bank.index = relabelled(bank.index, labels)
-    folder = choose_folder(output, "results", options.overwrite)
-    origin = provenance([verb, bank.path.name], given, options, labels, DataOptions(data))
-    return compare_into(folder, bank, options, origin, Path(data) if data else None)
 
 
 def checked_heads(options: CompareOptions) -> tuple[str, ...]:
@@ -129,6 +83,7 @@ def compare_into(
     options: CompareOptions,
     origin: dict[str, Any],
     data: Path | None,
+    jobs: int,
     beside_logistic: bool = False,
 ) -> Results:
     features = options.features or tuple(bank.sets)
@@ -139,7 +94,7 @@ def compare_into(
     splits = checked_splits(cohort, options)
     compared = pipelines(features, checked_heads(options), options)
     with filling(folder, options.overwrite) as (work, draft):
-        with evaluating(bank, cohort, options, work) as evaluator:
+        with evaluating(bank, cohort, options, work, jobs) as evaluator:
             candidates, trials = [Candidate(each) for each in compared], None
             if isinstance(options, TuneOptions):
                 candidates, trials = search(evaluator, compared, splits, options)

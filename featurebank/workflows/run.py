@@ -9,6 +9,7 @@ import numpy as np
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
 from featurebank.classify.cohort import make_cohort
+from featurebank.classify.jobs import start_workers
 from featurebank.classify.results import Results
 from featurebank.data.phantoms import write_phantoms
 from featurebank.errors import UsageError, look_up
@@ -70,7 +71,10 @@ def run_recipe(
     words = ["run", Path(data).resolve().name] + (["--recipe", Path(recipe).name] if recipe else [])
     origin = provenance(words, options, first, second)
     extracted = replace(second, features=second.features or tuple(set_names(first)))
-    return compare_into(folder, bank, extracted, origin, Path(data), beside_logistic=bool(recipe))
+    jobs = start_workers(bank, extracted)
+    return compare_into(
+        folder, bank, extracted, origin, Path(data), jobs, beside_logistic=bool(recipe)
+    )
 
 
 def demo(output: PathLike | None = None, **options: Any) -> Results:

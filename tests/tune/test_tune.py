@@ -98,7 +98,7 @@ def test_abandoning_hopeless_candidates_changes_no_choice(tune, tmp_path, monkey
 
 
 @pytest.mark.parametrize("params", [{}, {"kernel": "linear", "C": 1}, {"gamma": 3, "C": 0.5}])
-def test_svms_that_share_a_folds_products_answer_like_plain_ones(params):
+def test_svms_that_share_a_folds_distances_answer_like_plain_ones(params):
     y = np.arange(150) % 5 % 3
     X = (np.random.default_rng(0).normal(size=(150, 12)) + y[:, None]).astype(np.float32)
     fold = HEADS["svm"].on_fold(X[:100], X[100:])
@@ -106,6 +106,17 @@ def test_svms_that_share_a_folds_products_answer_like_plain_ones(params):
     assert fold.train.shape == (100, 1)
     plain = HEADS["svm"](**params).fit(X[:100], y[:100]).logits(X[100:])
     np.testing.assert_allclose(shared, plain, atol=0.05)
+
+
+def test_a_worker_never_takes_one_fold_for_another(tune, tmp_path, monkeypatch):
+    """The workers live on between calls, and keep their folds' distances."""
+    banks = [blobs(tmp_path / f"{gap}.h5", (30, 45, 60), width=8, gap=gap) for gap in (1, 2)]
+    options = {"optimizer": "random", "budget": 6, "folds": 2, "balance": "none,smote", "jobs": 1}
+    shared = [tune(bank, **options).trials["objective"] for bank in banks]
+    monkeypatch.setattr(HEADS["svm"], "tuned_together", False)
+    plain = [tune(bank, **options).trials["objective"] for bank in banks]
+    np.testing.assert_allclose(shared, plain, atol=0.04)
+    assert np.abs(np.subtract(shared, plain)).mean() < 0.003 < np.abs(plain[0] - plain[1]).mean()
 
 
 def test_a_failing_candidate_ranks_last(tune, tmp_path, monkeypatch):

@@ -63,7 +63,7 @@ def test_figures_are_written_twice_with_names_as_typed(folder):
         == {f.stem for f in figures.glob("*.png")}
         == set(FIGURE_NAMES) - {"grid"}
     )
-    assert set(FIGURES) == set(FIGURE_NAMES)
+    assert {*FIGURES, "map"} == set(FIGURE_NAMES)
     assert set(CLASSES) <= set(ElementTree.parse(figures / "confusion.svg").getroot().itertext())
 
 

@@ -23,6 +23,11 @@ class Fold(NamedTuple):
     new_head: Callable[..., "Head"]
     train: np.ndarray
     held_out: np.ndarray
+    shared_bytes: int = 0  # of what else the heads hold in common
+
+    @property
+    def nbytes(self) -> int:
+        return self.train.nbytes + self.held_out.nbytes + self.shared_bytes
 
 
 class Head(ClassifierMixin, BaseEstimator, ABC):
@@ -61,6 +66,9 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = validate_data(self, X, y, dtype=np.float32)
         check_classification_targets(labels)
+        return self._fit_checked(rows, labels)
+
+    def _fit_checked(self, rows: np.ndarray, labels: np.ndarray) -> Self:
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("The training rows hold only one class.")

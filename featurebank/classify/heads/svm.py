@@ -1,10 +1,10 @@
 """A support vector machine whose kernel is computed by BLAS, which is far quicker than libsvm."""
 
-from dataclasses import dataclass
 from itertools import combinations
 from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from sklearn import config_context
 from sklearn.svm import SVC
@@ -52,11 +52,7 @@ class SVM(ClassicalHead):
         self.random_state = random_state
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
-        if self.kernel not in KERNELS:
-            raise unknown("kernel", self.kernel, KERNELS)
-        # The total variance is the number of columns if they are standardised, but not after PCA.
-        variance = self._total_variance(X)
-        scale = 1 / variance if variance > 0 else 1.0
+        scale = _scale(X)
         solve = self._exact if len(X) <= EXACT_ROWS else self._approximate
         return solve(X, codes, weights, scale) | {
             "scale": np.array([scale]),
@@ -68,22 +64,25 @@ class SVM(ClassicalHead):
         for rows in gen_batches(len(X), BATCH_ROWS // 4):  # half of the work: it is symmetric
             kernel[rows, : rows.stop] = self._kernel(X[rows], X[: rows.stop], scale)
             kernel[: rows.start, rows] = kernel[rows, : rows.start].T
+        dual, intercept = self._solve(kernel, codes, weights)
+        support = dual.any(axis=1)
+        return {"vectors": X[support], "dual": dual[support], "intercept": intercept}
+
+    def _solve(
+        self, kernel: np.ndarray, codes: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's weight in each pair's machine, and the machines' intercepts."""
         with config_context(assume_finite=True):
             machine = SVC(kernel="precomputed", C=self.C, tol=self.tolerance)
             machine.fit(kernel, codes, sample_weight=weights)
-
-        owner = codes[machine.support_]
-        pairs = list(combinations(range(len(self.classes_)), 2))
-        dual = np.zeros((len(owner), len(pairs)), dtype=np.float32)
-        for column, (first, second) in enumerate(pairs):
-            dual[owner == first, column] = machine.dual_coef_[second - 1, owner == first]
-            dual[owner == second, column] = machine.dual_coef_[first, owner == second]
-        sign = -1 if len(pairs) == 1 else 1  # scikit-learn flips the sign for two classes
-        return {
-            "vectors": X[machine.support_],
-            "dual": sign * dual,
-            "intercept": sign * machine.intercept_,
-        }
+        # libsvm gives each row a weight against each of the other classes.
+        against = np.zeros((len(self.classes_) - 1, len(codes)), np.float32)
+        against[:, machine.support_] = machine.dual_coef_
+        first, second = np.triu_indices(len(self.classes_), 1)
+        dual = against[second - 1].T * (codes[:, None] == first)
+        dual += against[first].T * (codes[:, None] == second)
+        sign = -1 if len(first) == 1 else 1  # scikit-learn flips the sign for two classes
+        return sign * dual, sign * machine.intercept_
 
     def _approximate(
         self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, scale: float
@@ -107,35 +106,31 @@ class SVM(ClassicalHead):
             "intercept": intercept[first] - intercept[second],
         }
 
+    def _is_linear(self) -> bool:
+        if self.kernel not in KERNELS:
+            raise unknown("kernel", self.kernel, KERNELS)
+        return self.kernel == "linear"
+
     def _kernel(self, left: np.ndarray, right: np.ndarray, scale: float) -> np.ndarray:
-        kernel = self._products(left, right)
-        if self.kernel == "linear":
-            return np.multiply(kernel, scale, out=kernel)
-        kernel *= 2
-        kernel -= self._squared_norms(left)[:, None]
-        kernel -= self._squared_norms(right)
-        kernel *= self.gamma * scale
-        return np.exp(kernel.clip(LEAST_EXPONENT, 0, out=kernel), out=kernel)
-
-    def _products(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return left @ right.T
-
-    def _squared_norms(self, X: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ij->i", X, X)
-
-    def _total_variance(self, X: np.ndarray) -> float:
-        return float(self._squared_norms(X).mean() - np.square(X.mean(axis=0)).sum())
+        products = left @ right.T
+        if self._is_linear():
+            return np.multiply(products, scale, out=products)
+        return _bell(_to_distances(products, left, right, -self.gamma * scale))
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
-        logits = np.zeros((len(X), len(self.classes_)))
+        logits = np.empty((len(X), len(self.classes_)))
         for rows in gen_batches(len(X), BATCH_ROWS):
             kernel = self._kernel(X[rows], state["vectors"], state["scale"].item())
-            margins = kernel @ state["dual"] + state["intercept"]
-            pairs = combinations(range(len(self.classes_)), 2)
-            for margin, (first, second) in zip(margins.T, pairs, strict=True):
-                logits[rows, first] = np.minimum(logits[rows, first], margin)
-                logits[rows, second] = np.minimum(logits[rows, second], -margin)
+            logits[rows] = self._worst_defeats(kernel @ state["dual"] + state["intercept"])
         return logits
+
+    def _worst_defeats(self, margins: np.ndarray) -> np.ndarray:
+        logits = np.zeros((len(self.classes_), len(margins)))
+        pairs = combinations(logits, 2)
+        for margin, (first, second) in zip(margins.T, pairs, strict=True):
+            np.minimum(first, margin, out=first)
+            np.minimum(second, -margin, out=second)
+        return logits.T
 
     @property
     def note(self) -> str:
@@ -147,43 +142,67 @@ class SVM(ClassicalHead):
     def on_fold(cls, train: np.ndarray, held_out: np.ndarray) -> Fold:
         if len(train) > EXACT_ROWS:
             return super().on_fold(train, held_out)
-        plain = SVM()
-        shared = _Products(
-            np.vstack([train @ train.T, held_out @ train.T]),
-            np.concatenate([plain._squared_norms(train), plain._squared_norms(held_out)]),
-            plain._total_variance(train),
+        distances = np.vstack(
+            [_to_distances(X @ train.T, X, train, _scale(train)) for X in (train, held_out)]
         )
-        numbers = np.arange(len(shared.products), dtype=np.float32)[:, None]
+        numbers = np.arange(len(distances), dtype=np.float32)[:, None]
         return Fold(
-            lambda **params: _NumberedSVM(**params).reading(shared),
+            lambda **params: _NumberedSVM(**params).reading(distances),
             numbers[: len(train)],
             numbers[len(train) :],
+            distances.nbytes,
         )
-
-
-@dataclass(frozen=True)
-class _Products:
-    """All that any kernel needs of a fold. The held-out rows follow the training rows."""
-
-    products: np.ndarray  # of every row with every training row
-    squared_norms: np.ndarray
-    total_variance: float
 
 
 class _NumberedSVM(SVM):
-    """The same machine, whose only column is a row's number in products that are already known."""
+    """The same machine, whose only column is a row's number among distances that are known."""
 
     tolerance = 0.02  # of a margin of 1: enough to compare candidates, in two thirds of the steps
+    note = ""
 
-    def reading(self, shared: _Products) -> Self:
-        self._shared = shared
+    def reading(self, distances: np.ndarray) -> Self:
+        """Squared and scaled, from each row to the training rows, which come first."""
+        self._distances = distances
         return self
 
-    def _products(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return self._shared.products[left[:, 0].astype(int)].take(right[:, 0].astype(int), axis=1)
+    # Row numbers need none of scikit-learn's checks, which would take a tenth of the time.
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        return self._fit_checked(np.asarray(X), np.asarray(y))
 
-    def _squared_norms(self, X: np.ndarray) -> np.ndarray:
-        return self._shared.squared_norms[X[:, 0].astype(int)]
+    def logits(self, X: ArrayLike) -> np.ndarray:
+        return self._logits(np.asarray(X))
 
-    def _total_variance(self, X: np.ndarray) -> float:
-        return self._shared.total_variance
+    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        # A product is minus half of a squared distance, but for terms that the intercept absorbs.
+        linear = self._is_linear()
+        kernel = self._distances / -2 if linear else _bell(self._distances * -self.gamma)
+        dual, intercept = self._solve(kernel[: len(X)], codes, weights)
+        return {"logits": self._worst_defeats(kernel @ dual + intercept)}
+
+    def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
+        return state["logits"][X[:, 0].astype(int)]
+
+
+def _scale(X: np.ndarray) -> float:
+    """One over the total variance, which is the width of standardised rows, but not after PCA."""
+    variance = float(_squared_norms(X).mean() - np.square(X.mean(axis=0)).sum())
+    return 1 / variance if variance > 0 else 1.0
+
+
+def _to_distances(
+    products: np.ndarray, left: np.ndarray, right: np.ndarray, factor: float
+) -> np.ndarray:
+    """In place, from two sets of rows' products to a multiple of their squared distances."""
+    products *= -2
+    products += _squared_norms(left)[:, None]
+    products += _squared_norms(right)
+    products *= factor
+    return products
+
+
+def _squared_norms(X: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", X, X)
+
+
+def _bell(exponents: np.ndarray) -> np.ndarray:
+    return np.exp(exponents.clip(LEAST_EXPONENT, 0, out=exponents), out=exponents)
