@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh
+from scipy.spatial.distance import squareform
 from sklearn import config_context
 from sklearn.svm import SVC
 from sklearn.utils import gen_batches
@@ -75,14 +76,14 @@ class SVM(ClassicalHead):
         with config_context(assume_finite=True):
             machine = SVC(kernel="precomputed", C=self.C, tol=self.tolerance)
             machine.fit(kernel, codes, sample_weight=weights)
-        # libsvm gives each row a weight against each of the other classes.
-        against = np.zeros((len(self.classes_) - 1, len(codes)), np.float32)
-        against[:, machine.support_] = machine.dual_coef_
-        first, second = np.triu_indices(len(self.classes_), 1)
-        dual = against[second - 1].T * (codes[:, None] == first)
-        dual += against[first].T * (codes[:, None] == second)
-        sign = -1 if len(first) == 1 else 1  # scikit-learn flips the sign for two classes
-        return sign * dual, sign * machine.intercept_
+        count, support = len(self.classes_), machine.support_
+        sign = -1 if count == 2 else 1  # scikit-learn flips the sign for two classes
+        # libsvm gives each row a weight against each of the other classes in turn.
+        pairs = squareform(np.arange(len(machine.intercept_)))[~np.eye(count, dtype=bool)]
+        own_pairs = pairs.reshape(count, -1)[codes[support]]
+        dual = np.zeros((len(codes), len(machine.intercept_)), np.float32)
+        dual[support[:, None], own_pairs] = sign * machine.dual_coef_.T
+        return dual, sign * machine.intercept_
 
     def _approximate(
         self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, scale: float
@@ -177,7 +178,8 @@ class _NumberedSVM(SVM):
         linear = self._is_linear()
         kernel = self._distances / -2 if linear else _bell(self._distances * -self.gamma)
         dual, intercept = self._solve(kernel[: len(X)], codes, weights)
-        return {"logits": self._worst_defeats(kernel @ dual + intercept)}
+        margins = (kernel[rows] @ dual + intercept for rows in gen_batches(len(kernel), BATCH_ROWS))
+        return {"logits": np.vstack(list(map(self._worst_defeats, margins)))}
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         return state["logits"][X[:, 0].astype(int)]
