@@ -143,8 +143,9 @@ class SVM(ClassicalHead):
     def on_fold(cls, train: np.ndarray, held_out: np.ndarray) -> Fold:
         if len(train) > EXACT_ROWS:
             return super().on_fold(train, held_out)
+        scale = _scale(train)
         distances = np.vstack(
-            [_to_distances(X @ train.T, X, train, _scale(train)) for X in (train, held_out)]
+            [_to_distances(X @ train.T, X, train, scale) for X in (train, held_out)]
         )
         numbers = np.arange(len(distances), dtype=np.float32)[:, None]
         return Fold(
