@@ -13,7 +13,7 @@ from featurebank.data.masks import MASK_WORD, find_masks
 from featurebank.data.names import EXTENSION, PLANES, split_name
 from featurebank.data.planes import join_planes
 from featurebank.data.sample import Sample, Source
-from featurebank.data.selection import Selection, relabel
+from featurebank.data.selection import Selection, relabel, warn_of
 from featurebank.data.walk import Listing, glob, walk
 from featurebank.errors import FeaturebankError, UnreadableError, optional_module, some
 from featurebank.spec import Reading
@@ -69,10 +69,9 @@ def find_samples(
     groups_from = regrouped or ("" if selection.ungrouped else groups_from)
     if groups_from == "folder names":
         log.info("Patients are the folders %s.", some(sorted({s.group for s in samples} - {""}), 3))
-    if groups_from and (alone := [s.id for s in samples if s.label and not s.group]):
-        log.warning(
-            "Samples with no known patient count as one each (%d): %s.", len(alone), some(alone)
-        )
+    if groups_from:
+        alone = (s.id for s in samples if s.label and not s.group)
+        warn_of("Samples with no known patient count as one each", alone)
     return Inventory(samples, sorted(listing.skipped), left_out, groups_from)
 
 

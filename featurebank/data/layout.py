@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from featurebank.data.names import PLANES, is_packaging, split_in, split_name
 from featurebank.data.sample import Sample
-from featurebank.data.selection import fill_groups
+from featurebank.data.selection import fill_groups, warn_of
 from featurebank.errors import some
 from featurebank.spelling import one_spelling
 
@@ -194,10 +194,8 @@ def _patients(folders: Folders, samples: list[Sample]) -> list[str]:
 def _check_classes(labels: list[str], samples: list[Sample]) -> None:
     classes = sorted(set(labels) - {""})
     strays = [s.id for s, label in zip(samples, labels, strict=True) if not (label or s.label)]
-    if classes and strays:
-        log.warning(
-            "Samples in no class folder stay unlabelled (%d): %s.", len(strays), some(strays)
-        )
+    if classes:
+        warn_of("Samples in no class folder stay unlabelled", strays)
     if len(classes) > _MANY_CLASSES:
         log.warning(
             "%d folders are taken as classes: %s. If they are patients, give --labels.",
