@@ -14,6 +14,18 @@ SAMPLE_TEXTS = ("id", "label", "group", "split", "content", "mask", "stamp")
 # What decoding finds out about a sample. Each set has its own: they depend on window and frames.
 PICTURE_FACTS = ("pixel_hash", "shape", "signature")
 
+# What a group of samples can be, with its plural. Only the first lets a score speak of patients.
+UNITS = {
+    "patient": "patients",
+    "lesion": "lesions",
+    "slide": "slides",
+    "study": "studies",
+    "folder": "folders",
+    "original": "originals",  # of augmented copies
+    "group": "groups",
+    "exam": "exams",  # whose frames are the samples
+}
+
 IMPORTED = "imported"  # in place of a runtime
 
 # How far a probe's features may move, as a share of their length.
@@ -29,6 +41,8 @@ class Index:
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # id to reason
     groups_from: str = ""
+    unit: str = "patient"  # what a group is, as one of UNITS
+    warnings: tuple[str, ...] = ()  # from reading the labels and extracting, for the results
     selection: str = ""  # how samples and labels were found, as JSON, for the next extraction
     shard: str = ""  # "I/N" for one part of a larger job
 
