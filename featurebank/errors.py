@@ -2,11 +2,16 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable, Mapping
+import logging
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 from typing import TypeVar
 
 T = TypeVar("T")
+
+log = logging.getLogger("featurebank")
 
 
 class FeaturebankError(Exception):
@@ -52,6 +57,35 @@ def some(names: Iterable[str], limit: int = 5) -> str:
     listed = list(names)
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + rest
+
+
+def offer(choices: Iterable[tuple[str, Sequence[str]]]) -> str:
+    """A line for each meaning, ending in the options that choose it, ready to paste."""
+    return "".join(f"\n  {meaning}:  {shlex.join(options)}" for meaning, options in choices)
+
+
+def warn_of(what: str, ids: Iterable[str], limit: int = 5) -> None:
+    if named := list(dict.fromkeys(ids)):
+        brief = f"{what} ({len(named)})"
+        log.warning("%s: %s.", brief, some(named, limit), extra={"brief": f"{brief}."})
+
+
+@contextmanager
+def keeping_warnings() -> Iterator[list[str]]:
+    """The warnings that are logged meanwhile, without their lists of ids: reports get passed on."""
+    kept: list[str] = []
+
+    class Keeper(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            kept.append(getattr(record, "brief", None) or record.getMessage())
+            if log.handlers == [self] and not logging.root.handlers and logging.lastResort:
+                logging.lastResort.handle(record)  # as if there were no handler
+
+    log.addHandler(keeper := Keeper(logging.WARNING))
+    try:
+        yield kept
+    finally:
+        log.removeHandler(keeper)
 
 
 def optional_module(name: str, extra: str) -> ModuleType:

@@ -1,9 +1,28 @@
-"""Columns of a user's table that are the answer in disguise, such as a diagnosis code."""
+"""Columns of a user's table that give too much away: the answer, or who someone is."""
+
+import re
 
 import numpy as np
 
 MOST_VALUES = 200
 ROWS_PER_VALUE = 4  # with fewer, any column could follow the labels by chance
+
+_IDENTIFYING = re.compile(
+    r"\b(born|dob|date|address|street|post ?code|zip|(tele)?phone|mobile|e? ?mail|initials)\b"
+    r"|\b(mrn|ssn|nhs|accession|passport|social security|medical record)\b"
+    r"|birth ?(date|day)|of birth"
+    r"|\b(hospital|insurance|record|chart|file|folder|card|policy|national) (no|nr|num|number|id)\b"
+    r"|\b(sur|fore|first|last|full|given|family|vor|nach|patient)name\b|\b(pre)?nom(bre|e)?\b"
+    r"|\b(doctor|physician|consultant|surgeon|operator|\w+logist|\w+grapher|kin|\w+ed by)$"
+)
+_THING = re.compile(r"site|cent(re|er)|hospital|institution|scanner|device|model|vendor|class|drug")
+
+
+def identifies(heading: str) -> bool:
+    """Whether a column with this heading holds people's names, numbers, addresses or dates."""
+    title = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
+    named = re.search(r"\bnames?\b", title) and not _THING.search(title)
+    return bool(named or _IDENTIFYING.search(title))
 
 
 def gives_away(column: np.ndarray, labels: np.ndarray) -> bool:

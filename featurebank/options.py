@@ -36,11 +36,20 @@ class ColumnOptions:
 
 
 @dataclass(frozen=True)
-class LabelOptions(ColumnOptions):
-    labels: Names = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
-    label_pattern: str | None = option(None, "Its first capture group is the class.", "REGEX")
-    group_pattern: str | None = option(None, "Its first capture group is the patient.", "REGEX")
+class RowOptions(ColumnOptions):
+    group_pattern: str | None = option(
+        None, "Its first capture group, in the id or --group-column, is the patient.", "REGEX"
+    )
     ungrouped: bool = option(False, "Treat every sample as another patient's.")
+    exact_labels: bool = option(False, "Keep labels apart that differ only in case, as Aa and aa.")
+
+
+@dataclass(frozen=True)
+class LabelOptions(RowOptions):
+    labels: Names = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
+    label_pattern: str | None = option(
+        None, "Its first capture group, in the id or --label-column, is the class.", "REGEX"
+    )
 
 
 @dataclass(frozen=True)
@@ -104,7 +113,7 @@ class ShardOptions:
 
 
 @dataclass(frozen=True)
-class ImportOptions(ColumnOptions):
+class ImportOptions(RowOptions):
     name: str | None = option(None, "The feature set's name. [default: the file's]", "NAME")
     columns: Names = option((), "Take only these columns; * stands for anything.", "NAMES")
     drop: Names = option((), "Leave out these columns.", "NAMES")

@@ -1,7 +1,8 @@
 """When two names, of classes or of patients, are the same name."""
 
+import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 
@@ -19,3 +20,15 @@ def one_spelling(names: Sequence[str]) -> list[str]:
         key = spelling_key(name)
         spelling[name] = chosen.setdefault(key, tidy) if key else ""
     return [spelling[name] for name in names]
+
+
+def case_matters(labels: Sequence[str]) -> list[str]:
+    """Spellings that may be classes: genotypes such as Aa and aa, or short ones with no rival."""
+    spellings = defaultdict(set)
+    for label in filter(None, set(labels)):
+        spellings[spelling_key(label)].add(label.strip(". "))
+    for key, own in sorted(spellings.items()):
+        genotype = re.search(r"^(?:([a-z])\1)+$|(?:^| )([a-z])/?\2$", key)
+        if len(own) > 1 and (genotype or (len(spellings) == 1 and len(key) < 4)):
+            return sorted(own)
+    return []

@@ -63,3 +63,11 @@ def assert_same_bank(first, second):
             np.testing.assert_array_equal(*copies)
         for fact in ("signature", "pixel_hash", "shape"):
             np.testing.assert_array_equal(first.facts(name, fact), second.facts(name, fact))
+
+
+def partition(groups):
+    """The sets of ids that share a group. An empty one is shared with nobody."""
+    members = {}
+    for id, group in groups.items():
+        members.setdefault(id if group == "" else (group,), set()).add(id)
+    return sorted(map(sorted, members.values()))

@@ -10,7 +10,7 @@ from featurebank.spec import FeatureSpec
 FORMAT = "featurebank"
 FORMAT_VERSION = 1
 
-SAMPLE_TEXTS = ("id", "label", "group", "split", "content", "mask", "stamp")
+SAMPLE_TEXTS = ("id", "label", "group", "split", "header_id", "content", "mask", "stamp")
 # What decoding finds out about a sample. Each set has its own: they depend on window and frames.
 PICTURE_FACTS = ("pixel_hash", "shape", "signature")
 
@@ -25,6 +25,8 @@ UNITS = {
     "group": "groups",
     "exam": "exams",  # whose frames are the samples
 }
+
+EXTRACTING = "While extracting: "  # starts the warnings that hold whatever the labels are
 
 IMPORTED = "imported"  # in place of a runtime
 

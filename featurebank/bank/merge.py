@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from featurebank.bank.assemble import assemble, has_rows
-from featurebank.bank.layout import SAMPLE_TEXTS, FeatureSet, Index, texts
+from featurebank.bank.layout import SAMPLE_TEXTS, UNITS, FeatureSet, Index, texts
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import writing
 from featurebank.errors import FeaturebankError, UsageError, some
@@ -84,7 +84,8 @@ def _prefixed(index: Index, site: str) -> Index:
 
     return replace(
         index,
-        samples=index.samples | {name: at_site(index.samples[name]) for name in ("id", "group")},
+        samples=index.samples
+        | {name: at_site(index.samples[name]) for name in ("id", "group", "header_id")},
         columns=index.columns | {"site": texts([site] * len(index))},
         skipped=dict(zip(at_site(list(index.skipped)), index.skipped.values(), strict=True)),
         selection="",
@@ -103,9 +104,13 @@ def _joined(parts: Sequence[Bank]) -> Index:
         },
         skipped=dict(sorted(item for index in indexes for item in index.skipped.items())),
         groups_from=" and ".join(dict.fromkeys(i.groups_from for i in indexes if i.groups_from)),
+        unit=max((i.unit for i in indexes), key=list(UNITS).index),
+        warnings=tuple(dict.fromkeys(text for index in indexes for text in index.warnings)),
         selection=selections.pop() if len(selections) == 1 else "",
     )
-    whole.samples["label"] = texts(one_spelling(whole.samples["label"].tolist()))
+    classes = [set(index.samples["label"]) for index in indexes]
+    if all(len(set(one_spelling(list(own)))) == len(own) for own in classes):  # no --exact-labels
+        whole.samples["label"] = texts(one_spelling(whole.samples["label"].tolist()))
     facts = [whole.samples[name] for name in ("id", "content", "label", "group", "split")]
     rows = {sample: row for row, sample in enumerate(zip(*facts, strict=True))}
     if clashes := [id for id, count in Counter(sample[0] for sample in rows).items() if count > 1]:

@@ -128,6 +128,7 @@ class Bank:
             "unlabelled": int((self.labels == "").sum()),
             "groups": len(count(self.groups)),
             "groups_from": self.index.groups_from,
+            "unit": self.index.unit,
             "splits": count(self.splits),
             "columns": list(self.index.columns),
             "feature_sets": {name: len(held.names) for name, held in self.sets.items()},
@@ -206,12 +207,14 @@ def _read_index(file: h5py.File) -> Index:
     def read(name: str, default: Any) -> np.ndarray:
         return _read_texts(file[name]) if name in file else texts(default)
 
-    blank = [""] * len(file["samples/id"])
+    blank, groups_from = [""] * len(file["samples/id"]), _attribute(file, "groups_from")
     return Index(
         samples={name: read(f"samples/{name}", blank) for name in SAMPLE_TEXTS},
         columns=dict(zip(read("columns/names", []), read("columns/values", []), strict=True)),
         skipped=dict(zip(read("skipped/id", []), read("skipped/reason", []), strict=True)),
-        groups_from=_attribute(file, "groups_from"),
+        groups_from=groups_from,
+        unit=_attribute(file, "unit") or ("exam" if groups_from == "exam" else "patient"),
+        warnings=tuple(read("warnings", [])),
         selection=file["selection"][()].tobytes().decode() if "selection" in file else "",
         shard=_attribute(file, "shard"),
     )

@@ -49,6 +49,7 @@ def write_bank(
     with replacing(path, scratch) as draft, _creating(draft) as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
         file.attrs.update(groups_from=_fixed(index.groups_from), shard=_fixed(index.shard))
+        file.attrs.update(unit=_fixed(index.unit))
         file.create_group("features", track_order=True)
         for name, column in index.samples.items():
             _write_texts(file, f"samples/{name}", column)
@@ -56,6 +57,7 @@ def write_bank(
         _write_texts(file, "columns/values", list(index.columns.values()))
         _write_texts(file, "skipped/id", list(index.skipped))
         _write_texts(file, "skipped/reason", list(index.skipped.values()))
+        _write_texts(file, "warnings", index.warnings)
         _write(file, "selection", np.frombuffer(index.selection.encode(), np.uint8))
         for name, held in sets.items():
             group = file.create_group(f"features/{name}")

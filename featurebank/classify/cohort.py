@@ -1,5 +1,6 @@
 """The rows of a bank that a comparison uses, and which of them must stay together."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -16,6 +17,7 @@ from featurebank.folds import assign_folds
 from featurebank.options import CompareOptions
 
 MOST_CLASSES = 200
+_SET_ASIDE = re.compile(r"extern|exclu|ignor|unused|discard|drop|reject|remov", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,8 @@ def make_cohort(
     labels = index.samples["label"]
     labelled = labels != ""
     if not labelled.any():
-        raise FeaturebankError(
-            "No sample has a label. Put the images in a folder per class, or give --labels FILE "
-            "or --label-pattern REGEX."
-        )
+        advice = "Put the images in a folder per class, or give --labels FILE or --label-pattern."
+        raise FeaturebankError("\n".join([f"No sample has a label. {advice}", *index.warnings]))
     used = labelled & complete
     if not used.any():
         raise FeaturebankError(
@@ -81,7 +81,9 @@ def make_cohort(
     # A test split stays unseen even when something else is held out.
     reserved = used & ~in_test & (index.samples["split"] == "test")
     overlapping = used & ~in_test & ~reserved & np.isin(units, units[in_test | reserved])
-    used &= ~reserved
+    aside = used & ~in_test & _never_trained_on(index.samples["split"])
+    overlapping &= ~aside
+    used &= ~reserved & ~aside
     train, test = np.flatnonzero(used & ~in_test & ~overlapping), np.flatnonzero(in_test)
     classes = tuple(sorted(set(labels[used])))
     if untaught := sorted(set(classes) - set(labels[train])):
@@ -95,6 +97,7 @@ def make_cohort(
         "have no label": ~labelled,
         "lack some of these features": labelled & ~complete,
         "belong to the test split, which --hold-out leaves unused": reserved,
+        f"belong to {some(sorted(set(index.samples['split'][aside])))}, not to train or val": aside,
         "share a patient or a copy with the test split": overlapping,
     }
     return Cohort(
@@ -159,6 +162,13 @@ def column_values(index: Index, column: str) -> np.ndarray:
 
 def file_types(ids: np.ndarray) -> np.ndarray:
     return np.array([PurePosixPath(id.partition("#")[0]).suffix.lower()[:5] for id in ids])
+
+
+def _never_trained_on(splits: np.ndarray) -> np.ndarray:
+    """Beside 'train', any other name sets rows aside. Without it, most names are those of sites."""
+    others = set(splits) - {"", "train", "val", "test"}
+    aside = others if "train" in splits else set(filter(_SET_ASIDE.match, others))
+    return np.array([name in aside for name in splits], bool)
 
 
 def _check_classes(labels: np.ndarray) -> None:

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 
 def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:
+    from featurebank.bank.layout import UNITS  # with NumPy, which --help does without
+
     info = bank.info()
+    groups = f"{info['groups']}, from {info['groups_from'] or 'the bank'}"
 
     def counts(named: dict[str, int]) -> str:
         return some((f"{name} ({count})" for name, count in named.items()), 20) or "none"
@@ -25,12 +28,7 @@ def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:
             f"{info['samples']}" + f", {info['unlabelled']} unlabelled" * bool(info["unlabelled"]),
         ),
         ("Classes", counts(info["classes"])),
-        (
-            "Patients",
-            f"{info['groups']}, from {info['groups_from'] or 'the bank'}"
-            if info["groups"]
-            else "unknown",
-        ),
+        (UNITS[info["unit"]].capitalize(), groups if info["groups"] else "unknown"),
         ("Splits", counts(info["splits"])),
     ]
     for name, width in info["feature_sets"].items():

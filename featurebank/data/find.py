@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from featurebank.data import pixels
-from featurebank.data.layout import read_layout
-from featurebank.data.masks import MASK_WORD, find_masks
-from featurebank.data.names import EXTENSION, PLANES, split_name
+from featurebank.data.labels import Selection, read_labels
+from featurebank.data.labels.words import split_name
+from featurebank.data.masks import MASK_WORD, find_drawn, find_masks
+from featurebank.data.names import EXTENSION, PLANES
 from featurebank.data.planes import join_planes
 from featurebank.data.sample import Sample, Source
-from featurebank.data.selection import Selection, relabel, warn_of
 from featurebank.data.walk import Listing, glob, walk
 from featurebank.errors import FeaturebankError, UnreadableError, optional_module, some
 from featurebank.spec import Reading
@@ -21,6 +21,7 @@ from featurebank.spec import Reading
 log = logging.getLogger(__name__)
 
 Masks = dict[str, tuple[Path, ...]]  # by the id of the file or DICOM folder that they outline
+_PICKLES = (".pck", ".pkl", ".pickle")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Inventory:
     skipped: list[tuple[str, str]]  # id and reason, for would-be samples that cannot be used
     left_out: dict[str, list[str]]  # ids by kind, for what was never a sample
     groups_from: str  # a short phrase; empty if there are no groups
+    unit: str = "patient"  # what a group is
 
 
 def find_samples(
@@ -45,10 +47,6 @@ def find_samples(
     samples = list(_samples(kinds, masks, listing, root.resolve().name))
     if not _planes_are_classes(samples, selection.label_pattern):
         samples = join_planes(samples, reading.plane, listing)
-
-    table = selection.table
-    labels_given = selection.label_pattern is not None or bool(table and table.label_column)
-    samples, groups_from = read_layout(samples, find_labels=needs_labels and not labels_given)
     if reading.per_frame:
         samples = [frame for sample in samples for frame in _frames(sample, reading, listing)]
 
@@ -61,18 +59,13 @@ def find_samples(
             some(ids, 3),
         )
     if not samples:
-        reasons = [f"{id_}: {reason}" for id_, reason in listing.skipped]
+        first = {reason: id_ for id_, reason in reversed(listing.skipped)}
+        reasons = [f"{id_}: {reason}" for reason, id_ in first.items()]
         reasons += [f"{len(ids)} {kind} left out" for kind, ids in left_out.items()]
         why = f" ({some(reasons, 4)})" if reasons else ""
         raise FeaturebankError(f"Found no images, volumes or clips in {root}{why}.")
-    samples, regrouped = relabel(sorted(samples, key=lambda sample: sample.id), selection)
-    groups_from = regrouped or ("" if selection.ungrouped else groups_from)
-    if groups_from == "folder names":
-        log.info("Patients are the folders %s.", some(sorted({s.group for s in samples} - {""}), 3))
-    if groups_from:
-        alone = (s.id for s in samples if s.label and not s.group)
-        warn_of("Samples with no known patient count as one each", alone)
-    return Inventory(samples, sorted(listing.skipped), left_out, groups_from)
+    read = read_labels(sorted(samples, key=lambda sample: sample.id), selection, needs_labels)
+    return Inventory(read.samples, sorted(listing.skipped), left_out, read.groups_from, read.unit)
 
 
 def _planes_are_classes(samples: list[Sample], pattern: str | None) -> bool:
@@ -93,6 +86,8 @@ def _kinds(listing: Listing) -> dict[str, str]:
         try:
             if kind := pixels.kind_of(path):
                 kinds[id_] = kind
+            elif path.suffix.lower() in _PICKLES:
+                listing.skipped.append((id_, "it is a pickle, which can run code; save it as .npy"))
             else:
                 listing.left_out["other files"].append(id_)
         except UnreadableError as error:
@@ -112,6 +107,8 @@ def _set_aside(kinds: dict[str, str], listing: Listing, selection: Selection) ->
     # An excluded image still shows that its mask is one.
     evidence = [id_ for id_ in kinds if not (exclude.match(id_) and MASK_WORD.search(id_))]
     outlined = find_masks(evidence, sorted(series - {""}))
+    pictures = {id_: listing.files[id_] for id_ in evidence if kinds[id_] == "picture"}
+    outlined |= find_drawn({id_: path for id_, path in pictures.items() if id_ not in outlined})
     masks: Masks = defaultdict(tuple)
     for id_ in list(kinds):
         if exclude.match(id_):
@@ -154,7 +151,7 @@ def _samples(kinds: dict[str, str], masks: Masks, listing: Listing, root: str) -
                 )
                 outlines = masks.get(folder, ())
             source = Source(tuple(series.files), masks=outlines)
-            yield Sample(id_, {"": source}, group=series.patient_id)
+            yield Sample(id_, {"": source}, header_id=series.patient_id)
 
 
 def _archive(id_: str, path: Path, listing: Listing) -> Iterator[Sample]:

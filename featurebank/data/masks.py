@@ -1,13 +1,19 @@
-"""Which files are masks, and of which images. Only names are looked at."""
+"""Which files are masks, and of which images. Names decide, or else a look at a few files."""
 
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
 
 from featurebank.data.names import is_packaging, stem, words
-from featurebank.errors import some
+from featurebank.data.pixels import read_frames
+from featurebank.data.sample import Source
+from featurebank.errors import UnreadableError, some
+from featurebank.spec import Reading
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +22,9 @@ MASK_WORD = re.compile(rf"(?<![a-zA-Z])(?i:{_WORD})(?![a-z])")
 _SUFFIX = re.compile(rf"(?:^|[_. -]|(?<=\d))(?:(?:{_WORD})(?:[_ -]?\d+)?|(?<=.)mask[_. (-].*)$")
 _PREFIX = re.compile(r"^(?:mask|seg|segmentation)[_ -]")
 _IMAGE_WORD = re.compile(r"[_. -](?:image|img|0000)$|^(?:image|img|volume)[_ -]")
+
+_LOOKS = 3  # files that are opened for each ending
+_FLAT_LEVELS = 8
 
 Place = tuple[str, ...]
 
@@ -64,6 +73,32 @@ def find_masks(ids: Iterable[str], series: Iterable[str]) -> dict[str, list[str]
             *(len(doubtful), some(doubtful, 3)),
         )
     return {mask: images[mask] for mask in suspects if suspects[mask] in proven}
+
+
+def find_drawn(pictures: Mapping[str, Path]) -> dict[str, list[str]]:
+    """Masks under any other ending, such as 17_lesion.png beside 17.png: they have few levels."""
+    by_name = defaultdict(list)
+    by_ending: dict[str, dict[str, str]] = defaultdict(dict)  # each file's image
+    for id_ in pictures:
+        by_name[_locate(id_)[1]].append(id_)
+    for name, ids in by_name.items():
+        for gap in re.finditer(r"[_. -][a-z]", name):
+            if len(images := by_name.get(name[: gap.start()], [])) == 1:
+                by_ending[re.sub(r"\d", "", name[gap.start() :])] |= dict.fromkeys(ids, images[0])
+
+    def is_flat(id_: str) -> bool:
+        try:
+            frame = next(read_frames(Source((pictures[id_],)), Reading()))
+        except UnreadableError:
+            return False
+        return len(np.unique(frame.grey)) <= _FLAT_LEVELS
+
+    found: dict[str, list[str]] = {}
+    for pairs in sorted(by_ending.values(), key=len)[-10:]:
+        tried = list(pairs.items())[:_LOOKS]
+        if all(is_flat(mask) and not is_flat(image) for mask, image in tried):
+            found |= {mask: [image] for mask, image in pairs.items()}
+    return found
 
 
 def _suspects(ids: list[str]) -> dict[str, str]:

@@ -11,17 +11,12 @@ EXTENSION = re.compile(
     r"|nii(?:\.gz)?|np[yz]|mp4|m4v|avi|mov|mpe?g|mkv|webm|wmv|ogv)(?=#|$)",
     re.IGNORECASE | re.MULTILINE,
 )
-_SPLITS = {
-    **dict.fromkeys(["train", "training", "trainset"], "train"),
-    **dict.fromkeys(["val", "valid", "validate", "validation", "valset", "dev"], "val"),
-    **dict.fromkeys(["test", "testing", "testset", "holdout"], "test"),
-}
 _PACKAGING = re.compile(
     r"images?|imgs?|pictures?|photos?|scans?|files?|data|dataset|set|frames|slices"
     r"|volumes|videos|clips|tiles|patches|png|jpe?g|tiff?|bmp|dicoms?|dcm|nifti|nii|npy"
     r"|part|batch|fold"
 )
-_NUMBERED_PACKAGING = {"images", "part", "batch", "fold"}
+_NUMBERED_PACKAGING = {"images", "part", "batch", "fold", "set"}
 
 
 def words(name: str) -> list[str]:
@@ -35,27 +30,11 @@ def stem(name: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def split_in(name: str) -> tuple[str, str]:
-    """The split that a name mentions, and the rest: 'Training_benign' gives train and benign."""
-    parts = words(name)
-    found = [word for word in parts if word in _SPLITS]
-    if len(found) != 1:
-        return "", name
-    # Signs belong to the rest: HER2+ is not HER2-.
-    word = rf"[_ .-]?(?:(?<![a-zA-Z])|(?<=[a-z])(?=[A-Z]))(?i:{found[0]})(?![a-z])[_ .-]?"
-    return _SPLITS[found[0]], re.sub(word, " ", name, count=1).strip()
-
-
-def split_name(name: str) -> str:
-    """'train', 'val' or 'test' for any spelling of them. Other names stay as they are."""
-    split, rest = split_in(name)
-    return split if split and (not rest or rest.isdigit() or is_packaging(rest)) else name
-
-
-@lru_cache(maxsize=4096)
 def is_packaging(folder: str) -> bool:
     """Whether a folder's name, like 'png' or 'images_002', says nothing about what it shows."""
     parts = words(folder)
+    if parts[-2:-1] in (["part"], ["batch"]) and parts[-1].isdigit():
+        return True
     lettered = [word for word in parts if not word.isdigit()]
     if lettered != parts and not _NUMBERED_PACKAGING.intersection(lettered):
         return False  # scan_07 may hold one patient's slices

@@ -27,6 +27,7 @@ class Sample:
     label: str = ""
     group: str = ""
     split: str = ""
+    header_id: str = ""  # the patient, as a DICOM header has it
     columns: Mapping[str, str] = field(default_factory=dict)  # site, scanner, sex and the like
 
     @property

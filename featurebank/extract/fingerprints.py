@@ -52,8 +52,9 @@ def index_samples(samples: Sequence[Sample], known: Iterable[Index]) -> Index:
 def described(samples: Sequence[Sample]) -> Index:
     """The part of a bank's table that needs no look at the files."""
     columns = dict.fromkeys(name for sample in samples for name in sample.columns)
+    names = ("id", "label", "group", "split", "header_id")
     return Index(
-        {n: texts([getattr(s, n) for s in samples]) for n in ("id", "label", "group", "split")},
+        {name: texts([getattr(s, name) for s in samples]) for name in names},
         {name: texts([s.columns.get(name, "") for s in samples]) for name in columns},
     )
 

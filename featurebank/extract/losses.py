@@ -1,15 +1,20 @@
-"""What an extraction would take out of a bank. Nothing goes silently."""
+"""What an extraction would take out of a bank, or change in it. Nothing goes silently."""
 
 import logging
-from collections.abc import Container
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from featurebank.bank.layout import Index, texts
+from featurebank.bank.layout import UNITS, Index, texts
 from featurebank.bank.reader import Bank
-from featurebank.errors import FeaturebankError, some
+from featurebank.data.pixels import frame_numbers
+from featurebank.data.sample import Sample
+from featurebank.errors import FeaturebankError, UnreadableError, offer, some
+from featurebank.extract.decode import view_source
 from featurebank.options import ExtractOptions
+from featurebank.spec import FeatureSpec
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +43,51 @@ def check_losses(old: Bank, new: Index, extracted: Container[str], options: Extr
         if not options.prune and not (kept.any() and held.spec):
             raise FeaturebankError(f"{loss} Is this the right folder? If so, add --prune.")
         log.warning("%s Extract it again to fill them in.", loss)
-    if any(old.groups) and not any(new.samples["group"]) and not options.ungrouped:
-        log.warning("The bank had patients, from %s, and now has none.", old.index.groups_from)
+    _tell_changes(old.index, new)
+
+
+def check_masks(samples: Sequence[Sample], spec: FeatureSpec) -> None:
+    """A class without a usable mask would vanish from the model."""
+    by_class = defaultdict(list)
+    for sample in samples if spec.reading.masks else ():
+        by_class[sample.label].append(sample)
+
+    def usable(sample: Sample) -> bool:
+        try:
+            return bool(frame_numbers(*view_source(sample, spec.views[0], spec)))
+        except UnreadableError as error:
+            reasons[sample.label] = str(error)
+            return False
+
+    reasons: dict[str, str] = {}
+    for label, members in by_class.items():
+        if label and not any(map(usable, members)):
+            in_folder = all(label in sample.id.split("/") for sample in members)
+            way = offer([("without it", ["--exclude", label])]) if in_folder else ""
+            raise FeaturebankError(
+                f"With --masks the class '{label}' would vanish: no sample of it has a usable mask "
+                f"({members[-1].id}: {reasons[label]}). Leave out --masks, or that class.{way}"
+            )
+
+
+def lost_classes(samples: Sequence[Sample], failed: Mapping[str, str]) -> None:
+    left = {sample.label for sample in samples if sample.id not in failed}
+    if lost := sorted({sample.label for sample in samples} - left - {""}):
+        log.warning("No sample of %s could be read.", some(lost))
+
+
+def _tell_changes(old: Index, new: Index) -> None:
+    def groups(index: Index) -> str:
+        count = len(set(index.samples["group"]) - {""})
+        return f"{count} {UNITS[index.unit]} from {index.groups_from}" if count else "no patients"
+
+    row_of = {id: row for row, id in enumerate(old.samples["id"])}
+    rows = [(row_of[id], row) for row, id in enumerate(new.samples["id"]) if id in row_of]
+    before, after = np.array(rows, int).reshape(-1, 2).T
+    for name in ("label", "split", "group"):
+        if changed := (old.samples[name][before] != new.samples[name][after]).sum():
+            how = f": the bank had {groups(old)}, and now has {groups(new)}" * (name == "group")
+            log.warning("%d samples change their %s%s.", changed, name, how)
 
 
 def _check_samples(old: Index, new: Index, options: ExtractOptions) -> None:

@@ -12,21 +12,21 @@ from typing import Any
 import numpy as np
 
 from featurebank.bank.assemble import assemble, has_rows, holders
-from featurebank.bank.layout import FeatureSet, Index
+from featurebank.bank.layout import EXTRACTING, FeatureSet, Index
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import Workspace, writing
 from featurebank.data import find_samples
+from featurebank.data.labels import Selection, selection_of, to_remember
 from featurebank.data.sample import Sample
 from featurebank.devices import choose_devices
-from featurebank.errors import FeaturebankError, UsageError
+from featurebank.errors import FeaturebankError, UsageError, keeping_warnings
 from featurebank.extract.decode import Failure
 from featurebank.extract.extractor import Extractor
 from featurebank.extract.fingerprints import index_samples
-from featurebank.extract.losses import check_losses, with_contents
+from featurebank.extract.losses import check_losses, check_masks, lost_classes, with_contents
 from featurebank.extract.pieces import PieceWriter
 from featurebank.extract.pipeline import compute_rows, local_options, report_skipped, strict_error
 from featurebank.extract.plan import plan_specs, reading_of, search_reading, set_names
-from featurebank.extract.selection import selection_of, to_remember
 from featurebank.files import PathLike
 from featurebank.options import ExtractOptions, ShardOptions, check_names, pick
 
@@ -73,22 +73,29 @@ def _update(
     if old and old.index.shard != shard:
         holds = f"shard {old.index.shard}" if old.index.shard else "a whole data set"
         raise FeaturebankError(f"{path} holds {holds}. Give each shard an -o of its own.")
-    selection = selection_of(
-        options, options, old.index.selection if old and not options.forget else ""
-    )
-    inventory = find_samples(data, selection, search_reading(reading_of(options)))
+    remembered = Selection.from_json(old.index.selection if old and not options.forget else "")
+    with keeping_warnings() as warnings:
+        selection = selection_of(options, options, remembered)
+        inventory = find_samples(data, selection, search_reading(reading_of(options)))
     stored = dict(old.sets) if old else {}
     specs = plan_specs(options, inventory.samples, stored)
 
     banks = ([old] if old else []) + workspace.pieces()
     samples = [sample for sample in inventory.samples if _in_shard(sample.exam, shard)]
-    index = index_samples(samples, [bank.index for bank in banks])
+    index = replace(
+        index_samples(samples, [bank.index for bank in banks]),
+        groups_from=inventory.groups_from,
+        unit=inventory.unit,
+        warnings=tuple(warnings),
+    )
     skipped = {id: why for id, why in inventory.skipped if _in_shard(id, shard)} | index.skipped
     if options.strict and skipped:
         raise strict_error(*next(iter(skipped.items())))
     if old:
         old.index = with_contents(old.index, index)
         check_losses(old, index, specs, options)
+    for spec in specs.values():
+        check_masks(inventory.samples, spec)
     if check:
         check(index)
 
@@ -98,7 +105,13 @@ def _update(
         earlier = [bank.sets[name] for bank in holders(name, wanted, banks)]
         extractors[name] = Extractor(spec, local_options(options), earlier[0] if earlier else None)
         stored.setdefault(name, wanted)
-    failed = _compute(samples, index, banks, stored, extractors, workspace, options)
+    with keeping_warnings() as notices:
+        failed = _compute(samples, index, banks, stored, extractors, workspace, options)
+        lost_classes(samples, failed)
+    warnings += [
+        text for text in (old.index.warnings if old else ()) if text.startswith(EXTRACTING)
+    ]
+    warnings += [EXTRACTING + text for text in notices]
 
     pieces = workspace.pieces()
     banks = ([old] if old else []) + pieces
@@ -106,7 +119,7 @@ def _update(
     index = replace(
         index.take(np.flatnonzero(np.any(list(present.values()), axis=0))),
         skipped=dict(sorted((skipped | failed).items())),
-        groups_from=inventory.groups_from,
+        warnings=tuple(dict.fromkeys(warnings)),
         selection=to_remember(selection, inventory.samples),
         shard=shard,
     )

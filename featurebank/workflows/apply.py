@@ -15,11 +15,11 @@ from featurebank.classify.results import Results
 from featurebank.classify.second_cohort import class_codes, score_cohort
 from featurebank.data import Inventory, Selection, find_samples
 from featurebank.data.imported import is_table, read_features
+from featurebank.data.labels import selection_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError
 from featurebank.extract.fingerprints import described
 from featurebank.extract.replay import Replayed, replay, search_for
-from featurebank.extract.selection import selection_of
 from featurebank.files import PathLike
 from featurebank.options import ColumnOptions, EvaluateOptions, PredictOptions, check_names, pick
 from featurebank.report.files import write_results

@@ -21,7 +21,7 @@ from featurebank.classify.compare import compare
 from featurebank.classify.evaluator import evaluating
 from featurebank.classify.results import Results, comparison_results
 from featurebank.classify.splits import Split, outer_splits
-from featurebank.data.names import split_name
+from featurebank.data.labels.words import split_name
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.files import PathLike
 from featurebank.options import (

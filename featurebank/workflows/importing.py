@@ -13,14 +13,15 @@ import numpy as np
 import pandas as pd
 
 from featurebank.bank.assemble import assemble
-from featurebank.bank.layout import IMPORTED, FeatureSet, Index, texts
+from featurebank.bank.layout import IMPORTED, FeatureSet, Index
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import writing
 from featurebank.bank.writer import write_bank
 from featurebank.data.imported import FeatureTable, Given, choose_names, encode, read_features
-from featurebank.data.matching import match_rows
+from featurebank.data.labels import Selection, read_labels, to_remember
+from featurebank.data.labels.matching import rows_of
+from featurebank.data.labels.table import table_evidence
 from featurebank.data.sample import Sample
-from featurebank.data.selection import warn_of
 from featurebank.errors import FeaturebankError, UsageError, some
 from featurebank.extract.fingerprints import described
 from featurebank.files import PathLike
@@ -32,8 +33,7 @@ from featurebank.options import (
     check_set_name,
     pick,
 )
-from featurebank.spelling import one_spelling
-from featurebank.workflows.samples import samples_of
+from featurebank.workflows.samples import remembered, reread, samples_of
 
 if TYPE_CHECKING:
     from featurebank.classify.model import Model
@@ -61,10 +61,11 @@ def import_features(
         table = read_features(features, pick(ColumnOptions, options), ids)
         if old:
             samples = samples_of(old.index)
-            index, row_of_sample = old.index, _rows_for(table, samples)
-            _check_patients(table, samples, row_of_sample)
+            row_of_sample = _rows_for(table, samples)
+            index = _with_patients(old.index, samples, table, row_of_sample, chosen)
+            _check_patients(table, index, row_of_sample)
         else:
-            index, row_of_sample = _new_index(table)
+            index, row_of_sample = _new_index(table, chosen)
 
         found = np.flatnonzero(row_of_sample >= 0)
         rows, first = np.unique(row_of_sample[found], return_index=True)
@@ -110,21 +111,15 @@ def imported_rows(
 
 def _rows_for(table: FeatureTable, samples: Sequence[Sample]) -> np.ndarray:
     """Each sample's row of the table, or -1."""
-    match = match_rows(table.described, samples, [sample.exam for sample in samples])
-    ids = [row.id for row in table.described.rows]
-    if several := [samples[number].id for number, rows in match.rows.items() if len(rows) > 1]:
+    patients = [{s.exam: getattr(s, name) for s in samples} for name in ("group", "header_id")]
+    rows = rows_of(replace(table.described, label_column=""), samples, patients)
+    if several := [sample.id for sample, own in zip(samples, rows, strict=True) if len(own) > 1]:
         raise FeaturebankError(
             f"{table.file} has several rows for {some(several)}. Keep one for each, or choose "
             "another column of ids."
         )
-    log.info(
-        "Column '%s' matches %d of %d samples, by %s.",
-        *(table.described.id_column, len(match.rows), len(samples), match.by),
-    )
-    used = {rows[0] for rows in match.rows.values()}
-    warn_of("Rows without a sample", (id for row, id in enumerate(ids) if row not in used))
-    warn_of("Samples without a row", (s.id for n, s in enumerate(samples) if n not in match.rows))
-    return np.array([match.rows.get(number, [-1])[0] for number in range(len(samples))])
+    number = {id(row): number for number, row in enumerate(table.described.rows)}
+    return np.array([number[id(own[0])] if own else -1 for own in rows])
 
 
 def _set_name(features: Given, options: ImportOptions) -> str:
@@ -145,11 +140,36 @@ def _check_replaceable(bank: Bank, name: str, overwrite: bool) -> None:
         raise FeaturebankError(f"The bank already has a set '{name}'. Choose a --name{way_out}.")
 
 
-def _check_patients(table: FeatureTable, samples: Sequence[Sample], rows: np.ndarray) -> None:
+def _with_patients(
+    index: Index,
+    samples: list[Sample],
+    table: FeatureTable,
+    rows: np.ndarray,
+    chosen: ImportOptions,
+) -> Index:
+    """The patients that the table names join the bank's, and outlast the next `extract`."""
+    own = [[table.described.rows[row]] * (row >= 0) for row in rows.tolist()]
+    said = table_evidence(table.described, samples, own, bool(chosen.group_column))
+    if not (said := [each for each in said if each.keys and each.unit != "group"]):
+        return index
+    old = remembered(index, samples)
+    new = reread(index, samples, replace(old, known=(*old.known, *said)))
+    if (new.samples["group"] != index.samples["group"]).any():
+        log.info("Samples are now kept together by %s.", new.groups_from)
+    kept = Selection.from_json(index.selection)
+    kept = replace(kept, known=(*(each for each in kept.known if each not in said), *said))
+    grouped = index.samples | {"group": new.samples["group"]}
+    selection = index.selection and to_remember(kept, samples)
+    return replace(
+        index, samples=grouped, groups_from=new.groups_from, unit=new.unit, selection=selection
+    )
+
+
+def _check_patients(table: FeatureTable, index: Index, rows: np.ndarray) -> None:
     """One row on both sides of a fold would let a head recognise the patient."""
     sharing = defaultdict(set)
-    for sample, row in zip(samples, rows.tolist(), strict=True):
-        sharing[row].add(sample.group or sample.id)
+    for id_, group, row in zip(index.samples["id"], index.samples["group"], rows, strict=True):
+        sharing[row].add(group or id_)
     for row, owners in sharing.items():
         if row >= 0 and len(owners) > 1:
             raise FeaturebankError(
@@ -157,14 +177,9 @@ def _check_patients(table: FeatureTable, samples: Sequence[Sample], rows: np.nda
                 "which the bank does not know as one patient. Say who the patients are first: run "
                 "`extract` again with --group-pattern or --labels."
             )
-    if any(row.group for row in table.described.rows) and not any(s.group for s in samples):
-        log.warning(
-            "The table names patients, but the bank knows none. Give it to `extract` or `sweep` "
-            "as --labels too, or a patient can be on both sides of a fold."
-        )
 
 
-def _new_index(table: FeatureTable) -> tuple[Index, np.ndarray]:
+def _new_index(table: FeatureTable, chosen: ImportOptions) -> tuple[Index, np.ndarray]:
     rows = table.described.rows
     order = sorted(range(len(rows)), key=lambda row: rows[row].id)
     ids = pd.Index([rows[row].id for row in order])
@@ -174,11 +189,15 @@ def _new_index(table: FeatureTable) -> tuple[Index, np.ndarray]:
             "row an id of its own, and choose that column with --id-column."
         )
     log.info("There is no such bank yet, so the table's rows become its samples.")
-    index = described([Sample(rows[row].id, {}, split=rows[row].split) for row in order])
-    for name in ("label", "group"):
-        index.samples[name] = texts(one_spelling([getattr(rows[row], name) for row in order]))
-    if any(index.samples["group"]):
-        index = replace(index, groups_from=f"column {table.described.group_column}")
-    else:
+    selection = Selection(
+        table.described,
+        group_pattern=chosen.group_pattern,
+        ungrouped=chosen.ungrouped,
+        exact_labels=chosen.exact_labels,
+        columns={"group_column": chosen.group_column} if chosen.group_column else {},
+    )
+    read = read_labels([Sample(id, {}) for id in ids], selection, needs_labels=False, paths=False)
+    if not read.groups_from and not chosen.ungrouped:
         log.warning("Each row counts as another patient. If that is wrong, give --group-column.")
+    index = replace(described(read.samples), groups_from=read.groups_from, unit=read.unit)
     return index, np.array(order)

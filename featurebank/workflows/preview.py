@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from featurebank.data import find_samples
+from featurebank.data.labels import selection_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UnreadableError, UsageError
 from featurebank.extract.backbones import find_backbone
@@ -26,7 +27,6 @@ from featurebank.extract.plan import (
     search_reading,
     views_of,
 )
-from featurebank.extract.selection import selection_of
 from featurebank.files import PathLike
 from featurebank.options import PreviewOptions, check_names, pick
 from featurebank.report.sheet import Tile, draw_sheet

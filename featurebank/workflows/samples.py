@@ -1,14 +1,15 @@
-"""A bank's rows as samples again, so that tables can be matched to them without the files."""
+"""A bank's rows as samples again, so that labels can be read without the files."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
-from featurebank.bank.layout import Index
-from featurebank.data import relabel
-from featurebank.data.layout import folders_as_patients
+from featurebank.bank.layout import EXTRACTING, Index
+from featurebank.data.labels import Selection, read_labels, selection_of
+from featurebank.data.labels.patients import clue
 from featurebank.data.sample import Sample
+from featurebank.errors import keeping_warnings
 from featurebank.extract.fingerprints import described
-from featurebank.extract.selection import selection_of
 from featurebank.options import FileOptions, LabelOptions
 
 
@@ -19,21 +20,45 @@ def samples_of(index: Index) -> list[Sample]:
             {},
             frame=int(frame[1]) if (frame := re.search(r"#(\d+)$", id)) else None,
             columns={name: values[row] for name, values in index.columns.items()},
-            **{name: index.samples[name][row] for name in ("label", "group", "split")},
+            **{n: index.samples[n][row] for n in ("label", "group", "split", "header_id")},
         )
         for row, id in enumerate(index.samples["id"])
     ]
 
 
 def relabelled(index: Index, options: LabelOptions) -> Index:
+    """The bank's rows as `extract` would have read them with these options."""
     samples = samples_of(index)
-    if options.labels or options.label_pattern:
-        samples = folders_as_patients(samples)
-    samples, groups_from = relabel(samples, selection_of(options, FileOptions()))
-    new = described(samples)
+    old = remembered(index, samples)
+    if options.labels and old.table:  # it gives way to the new one, and so does a pattern on it
+        pattern = None if old.table.group_column else old.group_pattern
+        old = replace(old, table=None, columns={}, group_pattern=pattern)
+    selection = selection_of(options, FileOptions(), old)
+    if options.labels and selection.table and selection.table.group_column:
+        selection = replace(selection, ungrouped=options.ungrouped)
+    return reread(index, samples, selection)
+
+
+def remembered(index: Index, samples: Sequence[Sample]) -> Selection:
+    """What the bank's ids and headers show is read afresh. What else was said of patients holds."""
+    old = Selection.from_json(index.selection)
+    lost = "column|--group" if any(index.samples["header_id"]) else "column|--group|DICOM"
+    if index.unit == "exam" or (index.selection and not re.search(lost, index.groups_from)):
+        return old
+    groups = ((sample.exam, sample.group) for sample in samples)
+    said = clue(index.groups_from or "the bank", index.unit, groups, index.unit == "patient")
+    return replace(old, known=(said,))
+
+
+def reread(index: Index, samples: Sequence[Sample], selection: Selection) -> Index:
+    with keeping_warnings() as warnings:
+        read = read_labels(samples, selection, paths=bool(index.selection))
+    new = described(read.samples)
     return replace(
         index,
         samples=index.samples | new.samples,
         columns=new.columns,
-        groups_from=groups_from or ("" if options.ungrouped else index.groups_from),
+        groups_from=read.groups_from,
+        unit=read.unit,
+        warnings=(*warnings, *(text for text in index.warnings if text.startswith(EXTRACTING))),
     )

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 from PIL import Image
 
 from featurebank.bank.reader import Bank
@@ -54,7 +53,7 @@ def bank_thumbnails(bank: Bank, data: Path) -> Pictures | None:
     specs = [held.spec for held in sets.values() if held.spec]
     if not specs:
         return None
-    remembered = msgspec.json.decode(bank.index.selection or "{}", type=Selection)
+    remembered = Selection.from_json(bank.index.selection)
     selection = Selection(include=remembered.include, exclude=remembered.exclude, ungrouped=True)
     return thumbnails(
         find_samples(data, selection, search_for(sets), needs_labels=False).samples, specs[0]

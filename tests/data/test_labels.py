@@ -2,7 +2,8 @@ from collections import Counter
 
 import pytest
 
-from featurebank.data import Selection, find_samples, read_table, relabel
+from featurebank.data import Selection, find_samples, read_table
+from featurebank.data.labels import read_labels
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.spec import Reading
@@ -57,7 +58,7 @@ def test_everything_that_does_not_join_is_counted_and_named(tree, caplog):
     [
         ("id,label\n0,x\n1,y\n2,y\n", "could be any of 0/0.png, 1/0.png"),
         ("id,label\nq,x\n", "No id in column 'id'"),
-        ("path,patient\n0/1.png,A\n0/1.png,B\n", "several patients"),
+        ("path,set\n0/1.png,train\n0/1.png,test\n", "several splits"),
     ],
 )
 def test_a_join_that_would_be_a_guess_is_refused(tree, text, message):
@@ -99,7 +100,7 @@ def test_a_row_per_patient_matches_dicom_ids_and_patterns(tree):
     assert tree.get("label", table=table) == {"a/A": "y", "b/B": "x"}
     samples = [Sample("P1_a.png", {}), Sample("P2_a.png", {})]
     selection = Selection(tree.table("patient,label\nP2,x\nP1,y\n"), group_pattern=r"(P\d)")
-    assert [s.label for s in relabel(samples, selection)[0]] == ["y", "x"]
+    assert [s.label for s in read_labels(samples, selection).samples] == ["y", "x"]
 
 
 def test_visits_are_not_taken_for_patients_when_a_table_gives_the_labels(tree):
@@ -142,17 +143,6 @@ def test_a_pattern_must_be_valid_and_capture(pattern):
         Selection(group_pattern=pattern)
 
 
-def test_relabelling_drops_old_labels_and_keeps_patients_and_splits(tree):
-    ids = ["a.mp4#0", "a.mp4#1", "b.mp4#0"]
-    old = [Sample(id_, {}, int(id_[-1]), label="old", group=id_[0], split="train") for id_ in ids]
-    new, groups_from = relabel(old, Selection(tree.table("file,label\na,new\n")))
-    assert [s.label for s in new] == ["new", "new", ""]
-    assert [(s.group, s.split) for s in new] == [(s.group, s.split) for s in old]
-    assert groups_from == ""
-    new, _ = relabel(old, Selection(tree.table("file,label\na.mp4#1,x\n"), ungrouped=True))
-    assert [(s.label, s.group) for s in new] == [("", "a.mp4"), ("x", "a.mp4"), ("", "b.mp4")]
-
-
 def test_chest_radiographs(shared):
     root = shared / "chest-xray"
     table = read_table([root / "data.csv"], label_column="sex")
@@ -160,11 +150,5 @@ def test_chest_radiographs(shared):
     assert Counter(s.label for s in samples) == {"m": 180, "f": 63}
     assert len({s.group for s in samples}) == 71
     assert Counter(s.columns["projection"] for s in samples) == {"ap": 194, "pa": 49}
-    with pytest.raises(FeaturebankError, match="--label-column: sex, age"):
+    with pytest.raises(FeaturebankError, match="f, m:  --label-column sex"):
         find_samples(root, Selection(read_table([root / "data.csv"])), Reading())
-
-
-def test_osteosarcoma_patients(shared):
-    selection = Selection(group_pattern=r"/(Case-\d+|P\d+)")
-    samples = find_samples(shared / "osteosarcoma", selection, Reading()).samples
-    assert Counter(s.group for s in samples) == {"Case-3": 19, "Case-4": 15, "Case-48": 18, "P9": 8}

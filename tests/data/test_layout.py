@@ -29,7 +29,7 @@ LAYOUTS = {
     "patient in two splits": "train/a/p1/1.png a p1 train, train/b/p2/1.png b p2 train, "
     "test/a/p1/1.png a p1 test",
     "numbered scans": "a/scan_1/1.png a scan_1 -, a/scan_2/1.png a scan_2 -, "
-    "b/scan_3/1.png b scan_3 -",
+    "b/scan_3/1.png b scan_3 -, b/scan_3/2.png b scan_3 -",
     "subtypes": "a/x/p1/1.png a p1 -, a/y/p1/1.png a p1 -, b/z/p2/1.png b p2 -",
     "patients only": "sub-01/anat/1.png - sub-01 -, sub-02/anat/1.png - sub-02 -",
     "markers": "p16_pos/1.png p16_pos - -, p16_neg/1.png p16_neg - -",
@@ -46,11 +46,6 @@ def test_folders_give_labels_patients_and_splits(tree, layout):
     samples = tree.add(*expected).find().samples
     assert {s.id: (s.label, s.group, s.split) for s in samples} == expected
     assert [s.id for s in samples] == sorted(expected)
-
-
-def test_sites_above_classes_do_not_pass_unnoticed(tree, caplog):
-    tree.add(*(f"{site}/{kind}/1.png" for site in ("north", "south") for kind in "ab")).find()
-    assert "north, south are taken as classes, and a, b" in caplog.text
 
 
 def test_a_dicom_tree_of_patients_has_no_classes(tree):
@@ -126,7 +121,8 @@ def test_an_exam_is_skipped_only_if_it_lacks_a_plane_in_use(knees):
 
 def test_planes_may_be_named_in_the_files(tree):
     tree.add("a/7/Axial.npy", "a/7/coronal.npy", "b/8_axial.npy", "b/8_coronal.npy")
-    assert tree.get("label") == {"a/7": "a", "b/8": "b"}
+    tree.add("b/9_axial.npy", "b/9_coronal.npy")
+    assert tree.get("label") == {"a/7": "a", "b/8": "b", "b/9": "b"}
 
 
 def test_frames_stay_with_their_exam_even_when_ungrouped(knees):

@@ -80,9 +80,9 @@ def test_columns_without_a_header_are_chosen_by_number(tree):
     assert triples(table) == [("01", "p", "x"), ("02", "q", "y")]
 
 
-def test_an_id_that_repeats_beside_file_names_is_the_patient(tree):
+def test_an_id_that_repeats_beside_file_names_ties_them(tree):
     table = tree.table("id,filename,label\n1,a,x\n1,b,x\n2,c,y\n")
-    assert [row.group for row in table.rows] == ["1", "1", "2"]
+    assert list(tree.add("a.png", "b.png", "c.png").get("group", table=table).values()) == [*"112"]
 
 
 def test_missing_values_are_empty_but_none_is_a_class(tree):
@@ -93,10 +93,10 @@ def test_missing_values_are_empty_but_none_is_a_class(tree):
 @pytest.mark.parametrize(
     ("text", "columns", "message"),
     [
-        ("file,label,diagnosis\na,b,c\n", {}, "label or diagnosis.*--label-column"),
+        ("file,label,diagnosis\na,b,c\n", {}, "(?s)label or diagnosis.*--label-column"),
         ("file,label,label\na,b,c\n", {"label_column": "label"}, "2 columns called"),
         ("file,label\na,b\n", {"group_column": "who"}, "no columns called 'who'.*file, label"),
-        ("id,patient,label\n1,7,x\n2,9,y\n", {}, "id or patient.*--id-column"),
+        ("id,patient,label\n1,7,x\n2,9,y\n", {}, "(?s)id or patient.*--id-column"),
         ("foo,bar,label\na,b,c\n", {}, "no obvious column.*foo, bar"),
         ("file,label\na,b\nc,d,e\n", {}, "Row 3.*more cells"),
         ('file,label\na,"b\nc,d\n', {}, "never closed"),

@@ -121,12 +121,12 @@ def test_patients_and_labels_outlast_a_call_that_does_not_repeat_them(extract, d
     table.write_text(
         "file,label\n" + "".join(f"{f.name},{'xy'[n % 2]}\n" for n, f in enumerate(files))
     )
-    extract(labels=table, group_pattern=r"/(p\w+?)_")
+    extract(labels=table, group_pattern=r"/p(\d)")
     table.unlink()
     info = extract(texture="glcm9").info()
-    assert (info["groups"], info["classes"]) == (4, {"x": 4, "y": 4})
+    assert (info["groups"], info["classes"]) == (2, {"x": 4, "y": 4})
     info = extract(forget=True).info()
-    assert (info["groups"], info["classes"]) == (0, {"coarse": 4, "fine": 4})
+    assert (info["groups"], info["classes"]) == (4, {"coarse": 4, "fine": 4})
 
 
 def test_an_unreadable_file_is_recorded_or_stops_a_strict_run(extract, data, caplog):
@@ -165,10 +165,11 @@ def test_masked_texture_ignores_the_outside_and_skips_missing_masks(extract, dat
     for name in ("p1x0_0", "p1x0_1"):
         save(mask, data / "fine" / f"{name}_mask.png")
     save(0 * mask, data / "coarse" / "p0x0_0_mask.png")
-    bank = extract(masks=True)
-    assert (
-        bank.ids.tolist() == ["fine/p1x0_0.png", "fine/p1x0_1.png"] and len(bank.index.skipped) == 6
-    )
+    with pytest.raises(FeaturebankError, match=r"(?s)'coarse' would vanish.*--exclude coarse"):
+        extract(masks=True)
+    bank = extract(masks=True, exclude="coarse")
+    assert bank.ids.tolist() == ["fine/p1x0_0.png", "fine/p1x0_1.png"]
+    assert len(bank.index.skipped) == 2
     np.testing.assert_array_equal(*bank.features("glcm"))
     save(np.roll(mask, -10, axis=0), data / "fine" / "p1x0_1_mask.png")
     assert not np.allclose(*extract(masks=True).features("glcm"))

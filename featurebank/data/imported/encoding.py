@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featurebank.data.columns import heads_description
 from featurebank.data.imported.numbers import is_empty
 from featurebank.data.imported.reading import Column, FeatureTable
+from featurebank.data.labels.columns import heads_description
+from featurebank.data.labels.table import ROW_NAMES, is_category
 from featurebank.data.names import words
-from featurebank.data.table import IDENTIFYING, ROW_NAMES, is_category
 from featurebank.errors import FeaturebankError, some, unknown
-from featurebank.giveaways import gives_away, nearly_gives_away
+from featurebank.giveaways import gives_away, identifies, nearly_gives_away
 from featurebank.spec import MISSING
 from featurebank.spelling import one_spelling, spelling_key
 
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 _BOOKKEEPING = re.compile(
     rf"^(diagnostics|unnamed)\b|(?<!glcm )\bu?id$|^(mask|group|fold|index|{ROW_NAMES})$"
 )
+_FULL_NAME = r"[A-Z][\w'.-]*(,? |\^)[A-Z][\w'. ^-]*"
+_FEW_KINDS = 10
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -42,8 +44,8 @@ def choose_names(
     for heading in (heading for heading in table.columns if heading in headings):
         title = " ".join(words(heading))
         descriptive = heads_description(heading) or _BOOKKEEPING.search(title)
-        if (descriptive or IDENTIFYING.search(title)) and heading not in wanted:
-            left_out["ids, labels, dates or bookkeeping"].append(heading)
+        if identifies(heading) or (descriptive and heading not in wanted):
+            left_out["names, ids, labels, dates or bookkeeping"].append(heading)
             continue
         numbers = _numbers(table.columns[heading])
         values = (_categories(table.columns[heading]) if numbers is None else numbers)[rows]
@@ -123,8 +125,25 @@ def _unusable(values: np.ndarray, labels: np.ndarray, named: bool) -> str:
     if not named and any(nearly_gives_away(*clue) for clue in clues):
         return "columns that all but give the label away, unless --columns names them"
     if values.dtype == object:
-        return "" if is_category("", values.tolist(), len(values)) else "free text"
+        return "" if _sorts_people(values[filled]) else "free text, or values that few people share"
+    if not named and _are_serials(values[filled]):
+        return "numbers that look like ids, unless --columns names them"
     return "row numbers" if not named and _counts_rows(values) else ""
+
+
+def _sorts_people(values: np.ndarray) -> bool:
+    """A model keeps the names of categories, so under any heading they must not be people's."""
+    counts = Counter(values.tolist())
+    titled = any(re.match(r"(?i)(dr|prof|mrs?|ms|miss)\b", value) for value in counts)
+    full_names = sum(bool(re.fullmatch(_FULL_NAME, value)) for value in counts) > len(counts) / 2
+    personal = len(counts) > _FEW_KINDS and (full_names or len(values) < 5 * len(counts))
+    return is_category("", list(counts), len(values)) and not (titled or personal)
+
+
+def _are_serials(values: np.ndarray) -> bool:
+    """Whole numbers of six digits or more, all of one length, as no measurement has."""
+    whole = len(values) >= 8 and (values == np.round(values)).all() and values.min() >= 1e5
+    return bool(whole and np.ptp(np.floor(np.log10(values))) == 0 and (values % 100).any())
 
 
 def _counts_rows(values: np.ndarray) -> bool:

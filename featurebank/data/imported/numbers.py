@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from featurebank.data.table import EMPTY_CELLS
+from featurebank.data.labels.table import EMPTY_CELLS
 from featurebank.errors import FeaturebankError
 
 _NUMBER = re.compile(

@@ -12,10 +12,18 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from featurebank.data.columns import Roles, Sheet, find_roles, heads_description, heads_labels
 from featurebank.data.imported.numbers import as_numbers, decimal_mark
+from featurebank.data.labels.columns import (
+    Roles,
+    Sheet,
+    find_roles,
+    heads_description,
+    heads_labels,
+    summaries,
+    unit_of,
+)
+from featurebank.data.labels.table import ROW_NAMES, Table, read_sheet, table_of
 from featurebank.data.sheets import WORKBOOKS, cell_text
-from featurebank.data.table import ROW_NAMES, Table, read_sheet, table_of
 from featurebank.errors import FeaturebankError, optional_module, some
 from featurebank.files import PathLike
 from featurebank.options import ColumnOptions
@@ -112,6 +120,9 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
         frame = frame.rename_axis(frame.index.name or ROW_NAMES).reset_index()
     frame = frame.rename(columns=str)
     _check_headings(file, list(frame))
+    first = frame.iloc[:, :1].to_numpy().ravel()
+    if summing := summaries([cell_text(cell) for cell in first if np.ndim(cell) == 0]):
+        frame = frame.iloc[[row for row in range(len(frame)) if row not in summing]]
     if frame.empty:
         raise FeaturebankError(f"{file} has no rows.")
     columns: dict[str, Column] = {}
@@ -123,7 +134,7 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
             columns |= {part: Column(part, values) for part, values in parts.items()}
             continue
         columns[name] = Column(name, own)
-        describes = spelling_key(name) in asked or heads_description(name)
+        describes = spelling_key(name) in asked or heads_description(name) or unit_of(name)
         if describes or not pd.api.types.is_numeric_dtype(own):
             texts[name] = columns[name].texts()
     if not texts:
@@ -186,13 +197,15 @@ def _with_roles(sheet: Sheet, options: ColumnOptions) -> tuple[Sheet, Roles]:
 
 
 def _table(sheet: Sheet, roles: Roles, columns: Mapping[str, Column]) -> FeatureTable:
-    places = sorted({at for at in vars(roles).values() if at is not None})
+    single = {role: at for role, at in vars(roles).items() if role != "ties"}
+    places = sorted({*single.values(), *roles.ties} - {None})
     taken = [sheet.headings[at] for at in places]
     narrow = replace(sheet, headings=taken, rows=[[row[at] for at in places] for row in sheet.rows])
-    moved = {role: None if at is None else places.index(at) for role, at in vars(roles).items()}
+    moved = {role: None if at is None else places.index(at) for role, at in single.items()}
+    ties = tuple(map(places.index, roles.ties))
     return FeatureTable(
         sheet.file,
-        table_of([(narrow, Roles(**moved))]),  # type: ignore[arg-type]
+        table_of([(narrow, Roles(**moved, ties=ties))]),  # type: ignore[arg-type]
         {name: column for name, column in columns.items() if name not in taken},
         tuple(name for name in taken if name != sheet.headings[roles.id]),
     )

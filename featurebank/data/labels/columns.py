@@ -3,19 +3,43 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from featurebank.data.names import EXTENSION, split_name, words
+from featurebank.data.labels.words import PERSON, split_name
+from featurebank.data.names import EXTENSION, words
 from featurebank.data.sheets import Cells
-from featurebank.errors import FeaturebankError, some, suggestion
+from featurebank.errors import FeaturebankError, offer, some, suggestion, warn_of
 
+_ID = "(id|no|nr|num|number|nummer|code|uid|instanceuid|key|identifier|barcode|idx)"
 _FILE = re.compile(r"(image|img|scan|video|dicom)?(file|filename|filepath|path|fname)")
-_IMAGE = re.compile(r"(image|img|scan|video|clip|file)(id|name|index)?")
-_EXAM = re.compile(r"id|(exam|study|series|sample|case)(id|uid|instanceuid)?")
-_PATIENT = re.compile(r"(patient|subject|participant|pat)(id|no|nr|number|code)?|pid|mrn")
+_IMAGE = re.compile(r"(image|img|scan|video|clip|file|isic|dicom)(id|name|index)?")
+_EXAM = re.compile(r"id|idcode|(exam|study|series|sample|case)(id|uid|instanceuid)?")
+_PATIENT = re.compile(
+    rf"({PERSON}|patienten|individual|pat){_ID}?(anon|hash)?|(pt|sub|\w+patient|\w+subject){_ID}"
+    rf"|pid|mrn|eid|rid|ssn|(nhs|chi|medicalrecord|socialsecurity){_ID}?|hospitalnumber"
+)
+_NUMBERED = re.compile(rf"\w+(id|uid|code)|accession{_ID}?")
+_NAME = re.compile(rf"({PERSON}|pt|full)s?(full)?name")
+_UNITS = {  # the columns that tie rows together, the widest first
+    _PATIENT: "patient",
+    _NAME: "patient",
+    re.compile(rf"case{_ID}?"): "patient",
+    re.compile(rf"(lesion|nodule|tumou?r){_ID}"): "lesion",
+    re.compile(rf"(slide|wsi){_ID}?"): "slide",
+    re.compile(rf"(study|exam|series|accession){_ID}?|(visit|scan|video){_ID}"): "study",
+    re.compile(rf"id|(sample|specimen){_ID}?|eye{_ID}"): "group",
+}
 _LABEL = re.compile(r"labels?|class|classname|classlabel|target|diagnosis|dx|category|finding")
+_LABEL_LIKE = re.compile(
+    r"\w*(labels?|class|classification|diagnosis|findings?)|(label|class|diagnosis)(name|id|\d)"
+    r"|pathology|histology|diagnostic|groundtruth"
+)
 _SPLIT = re.compile(r"split|set|subset|partition|dataset|datasplit|traintest")
-_KNOWN = (_FILE, _IMAGE, _EXAM, _PATIENT, _LABEL, _SPLIT)
+_KNOWN = (_FILE, _IMAGE, _EXAM, _PATIENT, _NAME, _LABEL, _SPLIT)
+_SUMMARY = re.compile(
+    r"(grand |sub)?totals?|sum|count|mean|average|avg|median|std?(d?ev)?|sd|(min|max)(imum)?", re.I
+)
+_TICKS = {"1": 1, "1.0": 1, "1,0": 1, "true": 1, "0": 0, "0.0": 0, "0,0": 0, "false": 0, "": 0}
 _TITLE_ROWS = 30
 
 
@@ -45,8 +69,13 @@ class Sheet:
     def only(self, found: Sequence[int], what: str, option: str) -> int | None:
         if len(found) > 1:
             names = " or ".join(self.headings[i] for i in found)
-            raise self.unclear(f"could have its {what} in {names}", option)
+            choices = offer(self.choices(found, option))
+            raise FeaturebankError(f"{self.file} could have its {what} in {names}. Add:{choices}")
         return found[0] if found else None
+
+    def choices(self, columns: Iterable[int], option: str) -> list[tuple[str, list[str]]]:
+        filled = {i: dict.fromkeys(filter(None, self.column(i))) for i in columns}
+        return [(some(cells, 3), [option, self.headings[i]]) for i, cells in filled.items()]
 
     def unclear(self, problem: str, option: str, hint: str = "") -> FeaturebankError:
         return FeaturebankError(
@@ -60,10 +89,12 @@ class Roles:
     label: int | None
     group: int | None
     split: int | None
+    ties: tuple[int, ...] = ()  # further columns that tie rows together, such as a lesion's id
 
 
-def names_exams(heading: str) -> bool:
-    return bool(_EXAM.fullmatch(_key(heading)))
+def unit_of(heading: str) -> str:
+    """What the rows that share a value of this column are, if its heading tells."""
+    return next((unit for kind, unit in _UNITS.items() if kind.fullmatch(_key(heading))), "")
 
 
 def heads_labels(heading: str) -> bool:
@@ -115,6 +146,8 @@ def to_sheet(file: str, cells: Cells, asked: Iterable[str]) -> Sheet:
                 "Put quotation marks around values that hold the separator."
             )
     rows = [row for row in cells[start:] if any(row) and not (has_header and row == top)]
+    summing = summaries([next(filter(None, row)) for row in rows])
+    rows = [row for number, row in enumerate(rows) if number not in summing]
     if not rows:
         raise FeaturebankError(f"{file} has a header but no rows.")
     width = max(len(top), *map(len, rows))
@@ -141,24 +174,61 @@ def find_roles(
         return [i for i in columns if i not in (id_at, label_at, group_at, split_at)]
 
     if group_at is None:
-        patients = [i for i in sheet.headed(_PATIENT) if i != label_at and any(sheet.column(i))]
-        group_at = sheet.only(patients, "patients", "--group-column")
+        people = [i for kind in (_PATIENT, _NAME) for i in sheet.headed(kind) if i != label_at]
+        # Under 'donor' or 'subject' there may be no more than yes and no.
+        fewest = 3 if len(sheet.rows) > 20 else 1
+        group_at = next((i for i in people if len(set(sheet.column(i)) - {""}) >= fewest), None)
     if split_at is None:
-        named = free(sheet.headed(_SPLIT) if sheet.has_header else range(len(sheet.headings)))
-        splits = [i for i in named if _holds_splits(sheet.column(i))]
+        found = {i: _splits_in(sheet, i) for i in free(range(len(sheet.headings)))}
+        headed = sheet.headed(_SPLIT) if sheet.has_header else found
+        splits = [i for i in headed if found.get(i)] or [i for i in found if len(found[i]) > 1]
         split_at = sheet.only(splits, "splits", "--split-column")
     if id_at is None:
         id_at = _id_column(sheet, free(range(len(sheet.headings))), group_at)
-    if group_at is None:
-        # Beside a column of files, an 'id' or 'study' that repeats ties those files together.
-        shared = [i for i in free(sheet.headed(_EXAM)) if _repeats(sheet.column(i))]
-        group_at = min(shared, key=lambda i: len(set(sheet.column(i))), default=None)
     if label_at is None:
-        label_at = sheet.only(free(sheet.headed(_LABEL)), "labels", "--label-column")
-    rest = free(range(len(sheet.headings)))
+        alike = [i for i in sheet.headed(_LABEL_LIKE) if len(set(sheet.column(i)) - {""}) > 1]
+        labels = free(sheet.headed(_LABEL)) or free(alike)
+        label_at = sheet.only(labels, "labels", "--label-column")
+    ties = [i for kind in _UNITS if kind is not _NAME for i in free(sheet.headed(kind))]
+    ties = [i for i in ties if group is None and _repeats(sheet.column(i))]
+    rest = [i for i in free(range(len(sheet.headings))) if i not in ties]
     if label_at is None and rest and len(sheet.headings) == 2:
         label_at = rest[0]
-    return Roles(id_at, label_at, group_at, split_at)
+    return Roles(id_at, label_at, group_at, split_at, tuple(ties))
+
+
+def with_one_hot_label(sheet: Sheet) -> Sheet:
+    """A run of columns in which nearly every row has a single 1 becomes one column, 'label'."""
+    cells = (sheet.column(i) for i in range(len(sheet.headings)))
+    ticks = [[_TICKS.get(cell.lower()) for cell in column] for column in cells]
+    binary = [i for i, column in enumerate(ticks) if None not in column][:100]
+    best = range(0)
+    for start in binary:
+        sums, end = [0] * len(sheet.rows), start
+        while end in binary and sum(total > 1 for total in sums) <= len(sums) / 20:
+            sums, end = [a + (b or 0) for a, b in zip(sums, ticks[end], strict=True)], end + 1
+            if sums.count(1) >= 0.95 * len(sums) and end - start > len(best):
+                best = range(start, end)
+    # Beside another column of 0 and 1, two such as 'male' and 'female' prove nothing.
+    if len(best) < (2 if len(best) == len(binary) else 3) or not sheet.has_header:
+        return sheet
+    rows = []
+    for number, row in enumerate(sheet.rows):
+        names = [sheet.headings[i] for i in best if ticks[i][number]]
+        rows.append([*row[: best.start], names[0] if len(names) == 1 else "", *row[best.stop :]])
+    headings = [*sheet.headings[: best.start], "label", *sheet.headings[best.stop :]]
+    return replace(sheet, headings=headings, rows=rows)
+
+
+def summaries(firsts: Sequence[str]) -> set[int]:
+    """The rows such as Total, by their first cells. Among people's names, a lone Max is none."""
+    names = Counter(firsts)
+    found = {n for n, cell in enumerate(firsts) if _SUMMARY.fullmatch(cell.rstrip(":. "))}
+    found = {n for n in found if names[firsts[n]] == 1 or "total" in firsts[n].lower()}
+    if {firsts[n].lower() for n in found} < {"min", "max"} and not any(map(_is_id, firsts)):
+        return set()
+    warn_of("Rows that sum up the table are left out", (firsts[n] for n in sorted(found)))
+    return found
 
 
 def _id_column(sheet: Sheet, free: list[int], group: int | None) -> int:
@@ -178,12 +248,17 @@ def _id_column(sheet: Sheet, free: list[int], group: int | None) -> int:
     found = sheet.only(exams, "ids", "--id-column")
     if found is not None:
         return found
+    numbered = [i for i in sheet.headed(_NUMBERED) if i in free and not _repeats(sheet.column(i))]
+    if numbered and (group is None or _repeats(sheet.column(group))):
+        return sheet.only(numbered, "ids", "--id-column") or numbered[0]
     if group is not None and (sheet.has_header or group == 0):
         return group
     rest = [i for i in free if i not in sheet.headed(_LABEL)]
     if rest and (not sheet.has_header or len(sheet.headings) == 2):
         return min(rest, key=lambda i: _repeats(sheet.column(i)))
-    raise sheet.unclear("has no obvious column of file names or ids", "--id-column")
+    unique = [i for i in rest if not _repeats(sheet.column(i))]
+    error = sheet.unclear("has no obvious column of file names or ids", "--id-column")
+    raise FeaturebankError(f"{error}{offer(sheet.choices(unique[:10], '--id-column'))}")
 
 
 def _key(heading: str) -> str:
@@ -194,9 +269,12 @@ def _filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
+def _is_id(cell: str) -> bool:
+    return bool(re.fullmatch(r"[\w./\\-]*\d[\w./\\-]*", cell) or EXTENSION.search(cell))
+
+
 def _is_data(row: list[str]) -> bool:
-    first = next(filter(None, row), "")
-    return bool(re.fullmatch(r"[\w./\\-]*\d[\w./\\-]*", first) or EXTENSION.search(first))
+    return _is_id(next(filter(None, row), ""))
 
 
 def _repeats(values: list[str]) -> bool:
@@ -204,5 +282,6 @@ def _repeats(values: list[str]) -> bool:
     return len(set(filled)) < len(filled)
 
 
-def _holds_splits(values: list[str]) -> bool:
-    return any(split_name(value) in ("train", "val", "test") for value in set(values))
+def _splits_in(sheet: Sheet, column: int) -> set[str]:
+    names = (cell for cell in set(sheet.column(column)) if not re.search(r"[/.]|\d\d", cell))
+    return set(map(split_name, names)) & {"train", "val", "test"}

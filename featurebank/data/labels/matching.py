@@ -4,18 +4,24 @@ Ids may name files, exams, the folders at one depth, or patients. One reading is
 whole table, so that patient 1 is never taken for file 1.png in a single row.
 """
 
+import logging
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
-from featurebank.data.names import EXTENSION, split_name, stem
+from featurebank.data.labels.patients import Names
+from featurebank.data.labels.table import Row, Table, agreed
+from featurebank.data.labels.words import split_in
+from featurebank.data.names import EXTENSION, stem
 from featurebank.data.sample import Sample
-from featurebank.data.table import Row, Table
-from featurebank.errors import FeaturebankError, some
+from featurebank.errors import FeaturebankError, some, warn_of
 
-_FILES = "file names"
+log = logging.getLogger(__name__)
+
+_FILES, _PATIENTS = "file names", "patient ids"
 
 
 @dataclass(frozen=True)
@@ -26,18 +32,44 @@ class Match:
     unclear: dict[str, list[str]]  # ids that name several things
 
 
-def match_rows(table: Table, samples: Sequence[Sample], exams: Sequence[str]) -> Match:
+def rows_of(table: Table, samples: Sequence[Sample], patients: Iterable[Names]) -> list[list[Row]]:
+    """Each sample's rows. All that finds no partner, or no label, is named."""
+    match = _best_match(table, samples, patients)
+    log.info(
+        "Column '%s' matches %d of %d samples, by %s.",
+        *(table.id_column, len(match.rows), len(samples), match.by),
+    )
+    used = {row for numbers in match.rows.values() for row in numbers}
+    warn_of("Rows without a file", (row.id for n, row in enumerate(table.rows) if n not in used))
+    warn_of("Files without a row", (s.exam for n, s in enumerate(samples) if n not in match.rows))
+    rows = [[table.rows[row] for row in match.rows.get(n, ())] for n in range(len(samples))]
+    bare = [own for own in rows if own and table.label_column and not agreed(own).label]
+    clash = {own[0].id: any(row.label for row in own) for own in bare}
+    warn_of("Rows with an empty label", (id_ for id_ in clash if not clash[id_]))
+    warn_of("Ids with conflicting labels stay unlabelled", (id_ for id_ in clash if clash[id_]))
+    return rows
+
+
+def _best_match(table: Table, samples: Sequence[Sample], patients: Iterable[Names]) -> Match:
     per_patient = table.id_column == table.group_column
-    readings = list(_readings(samples, exams))
+    readings = list(_readings(samples))
+    exams = readings[0][1]
+    people = cache(lambda: [[own.get(exam, "") for exam in exams] for own in patients if own])
     matches: list[Match] = []
-    for spell in (_as_written, _without_extension, _without_zeros):
+    for spell in (_as_written, _without_extension, _without_zeros, _without_gaps, _loosely):
         ids = _spelt([row.id for row in table.rows], spell)
+        if spell is _loosely:  # a download may keep no more of a path than its first folder
+            ids = [id_.partition("/")[0] for id_ in ids]
+            if matches or 2 * len(set(ids)) < len({row.id for row in table.rows}):
+                break
         found = [_match(by, names, spell, ids, table.rows) for by, names in readings]
+        if per_patient or not _complete(found, ids):
+            found += [_match(_PATIENTS, names, spell, ids, table.rows) for names in people()]
         found = [match for match in found if match.found]
         if per_patient and any(match.by != _FILES for match in found):
             found = [match for match in found if match.by != _FILES or not match.unclear]
         matches += found
-        if any(match.found == len(ids) and not match.unclear for match in found):
+        if _complete(found, ids):
             break
     if not matches:
         raise FeaturebankError(
@@ -45,7 +77,11 @@ def match_rows(table: Table, samples: Sequence[Sample], exams: Sequence[str]) ->
             f"names a file, folder or patient ({some((sample.id for sample in samples), 3)}). "
             "Choose the column with --id-column, or get patients from names with --group-pattern."
         )
-    best, *others = sorted(matches, key=lambda m: (-m.found, bool(m.unclear), -len(m.rows)))
+    # A row that names a file speaks of that file, not of others that start like it.
+    best, *others = sorted(
+        matches,
+        key=lambda m: (-m.found, bool(m.unclear), (m.by == _PATIENTS) > per_patient, -len(m.rows)),
+    )
     if best.unclear and not per_patient:
         id_, names = next(iter(best.unclear.items()))
         raise FeaturebankError(
@@ -62,11 +98,15 @@ def match_rows(table: Table, samples: Sequence[Sample], exams: Sequence[str]) ->
     return best
 
 
-def _readings(samples: Sequence[Sample], exams: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+def _complete(matches: list[Match], ids: list[str]) -> bool:
+    return any(match.found == len(set(ids)) and not match.unclear for match in matches)
+
+
+def _readings(samples: Sequence[Sample]) -> Iterator[tuple[str, list[str]]]:
     """Each thing that an id could name, with every sample's name for it."""
-    ids = [sample.id for sample in samples]
-    yield _FILES, list(exams)
-    if ids != list(exams):
+    ids, exams = [sample.id for sample in samples], [sample.exam for sample in samples]
+    yield _FILES, exams
+    if ids != exams:
         yield "frames", ids
     ends = [_folder_ends(exam) for exam in exams]
     for depth in range(max(map(len, ends), default=0)):
@@ -74,8 +114,6 @@ def _readings(samples: Sequence[Sample], exams: Sequence[str]) -> Iterator[tuple
             e[: at[depth]] if depth < len(at) else "" for e, at in zip(exams, ends, strict=True)
         ]
         yield f"folders at depth {depth + 1}", folders
-    if any(sample.group for sample in samples):
-        yield "patient ids", [sample.group for sample in samples]
 
 
 def _folder_ends(exam: str) -> list[int]:
@@ -126,7 +164,7 @@ def _by_folder(names: list[str]) -> dict[str, set[str]]:
     inside = defaultdict(set)
     for name in names:
         for folder in set(name.split("/")[:-1]):
-            inside[split_name(folder).casefold()].add(name)
+            inside[split_in(folder)[0] or folder.casefold()].add(name)
     return inside
 
 
@@ -160,3 +198,13 @@ def _without_extension(lines: str) -> str:
 def _without_zeros(lines: str) -> str:
     """Excel turns 007 into 7, and pandas turns 7 into 7.0."""
     return re.sub(r"(?m)(?<![^/\n])0*(\d+)(?:[.,]0+)?$", r"\1", _without_extension(lines))
+
+
+def _without_gaps(lines: str) -> str:
+    """Spaces, hyphens and underscores count only between numbers: 1_11 is not 11_1."""
+    return re.sub(r"(?<!\d)[-_ ]|[-_ ](?!\d)", "", re.sub(r"[-_ ]+", "_", _without_zeros(lines)))
+
+
+def _loosely(lines: str) -> str:
+    """The last resort: 12 for patient012."""
+    return re.sub(r"(?m)(?<![^/\n])[a-z]*0*(?=\d)", "", _without_gaps(lines))

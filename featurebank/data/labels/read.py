@@ -1,0 +1,254 @@
+"""The one reading of labels, patients and splits, which every command uses."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from featurebank.data.labels.filenames import Guess, guess_patients, number_in
+from featurebank.data.labels.folders import Folders, folder_evidence, pattern_for, read_folders
+from featurebank.data.labels.matching import rows_of
+from featurebank.data.labels.patients import (
+    HANDFUL,
+    MANY,
+    Evidence,
+    Names,
+    clue,
+    follows_labels,
+    spread,
+    weigh,
+)
+from featurebank.data.labels.selection import Selection
+from featurebank.data.labels.table import Row, Table, agreed, table_evidence
+from featurebank.data.names import EXTENSION, stem
+from featurebank.data.sample import Sample
+from featurebank.errors import FeaturebankError, offer, some, warn_of
+from featurebank.spelling import case_matters, one_spelling
+
+log = logging.getLogger(__name__)
+
+_ANONYMOUS = re.compile(r"anon(ymous|ymi[sz]ed)?|unknown|none|null|n/?a|removed|\W*", re.I)
+_IN_FILE_NAMES = (  # where a class may stand: last, first or second
+    r"[-_ ]([^\W_]+)\.[a-zA-Z.]+$",
+    r"(?:^|/)([^\W\d_]+)[^/]*$",
+    r"(?:^|/)[^\W_]+[-_ ]([^\W\d_]+)[^/]*$",
+)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    samples: list[Sample]
+    groups_from: str = ""  # a short phrase; empty if there are no groups
+    unit: str = "patient"  # what a group is
+
+
+def read_labels(
+    samples: Sequence[Sample], selection: Selection, needs_labels: bool = True, paths: bool = True
+) -> Labelled:
+    """Samples keep a label or split that nothing replaces. Without `paths`, ids name no folders."""
+    table, exams = selection.table, {sample.exam: sample.exam for sample in samples}
+    headers = {s.exam: s.header_id for s in samples if not _ANONYMOUS.fullmatch(s.header_id)}
+    headers = headers if len(set(headers.values())) > 1 else {}
+    folders = read_folders(exams if paths else (), headers)
+    dicom = clue("DICOM patient id", "patient", headers.items(), False)
+
+    def visible(labels: Names) -> tuple[list[Evidence], Guess | None]:
+        own = list(folder_evidence(folders, labels))
+        named, guess = _name_evidence(exams, folders, own, labels or folders.classes)
+        return [*selection.known, dicom, *(_apart(each, folders) for each in own + named)], guess
+
+    def patients() -> Iterator[Names]:
+        """What else a table's ids may name."""
+        yield _captures(selection.group_pattern, exams)
+        yield from (dict(each.keys) for each in visible({})[0])
+        yield _captures(r"(?:^|/)([^/\d]*\d+)[-_ ][^/]*$", exams)
+
+    rows = rows_of(table, samples, patients()) if table else [[] for _ in samples]
+    merged = list(map(agreed, rows))
+    labels = _labels(samples, merged, selection, folders if needs_labels else None)
+    by_exam = {sample.exam: label for sample, label in zip(samples, labels, strict=True) if label}
+    stated = table_evidence(table, samples, rows, "group_column" in selection.columns)
+
+    if selection.ungrouped:
+        groups, used = weigh([], {})
+    elif selection.group_pattern:
+        cells = dict(stated[0].keys) if table and table.group_column else {}
+        groups, used = weigh([_by_pattern(selection, exams, cells)], {})
+    else:
+        evidence, guess = visible(by_exam)
+        if "group_column" in selection.columns:  # the rest serves where its cells are empty
+            evidence = [_for_gaps(each, dict(stated[0].keys)) for each in evidence]
+        groups, used = weigh(stated + evidence, by_exam)
+        if guess and guess.doubtful and by_exam and not groups:
+            finer = guess_patients(_file_names(exams, folders), by_exam, folders.views, HANDFUL + 1)
+            raise _undecided([guess, finer], len(exams))
+        if table and table.group_column and stated[0] in used and stated[0].stated:
+            # A sample with no patient could be anyone's, so training on it could leak.
+            pairs = list(zip(samples, labels, strict=True))
+            what = f"Samples with no patient in column '{table.group_column}' stay unlabelled"
+            strays = (s.id for s, label in pairs if label and s.exam not in groups)
+            warn_of(f"{what}; fill it in, or use --ungrouped", strays)
+            labels = [label * (s.exam in groups) for s, label in pairs]
+        elif groups:
+            warn_of(
+                "Samples in no group count as one each", (e for e in by_exam if e not in groups)
+            )
+
+    read = []
+    for sample, row, label in zip(samples, merged, labels, strict=True):
+        own = sample.split or folders.splits.get(sample.exam, "")
+        # Frames of one exam are near copies, so they stay together whatever was asked.
+        group = groups.get(sample.exam, "" if sample.frame is None else sample.exam)
+        columns = {**sample.columns, **row.columns}
+        read.append(
+            replace(sample, label=label, group=group, split=row.split or own, columns=columns)
+        )
+    moved = (s.id for s in read if folders.splits.get(s.exam, s.split) != s.split)
+    warn_of("The table moves samples to another split", moved)
+    if not used:
+        return Labelled(read, "exam", "exam") if any(s.group for s in read) else Labelled(read)
+    return Labelled(read, " and ".join(dict.fromkeys(e.source for e in used)), used[0].unit)
+
+
+def _labels(
+    samples: Sequence[Sample], rows: list[Row], selection: Selection, folders: Folders | None
+) -> list[str]:
+    table, ids = selection.table, {sample.id: sample.exam for sample in samples}
+    if pattern := selection.label_pattern:
+        cells = {sample.id: row.label for sample, row in zip(samples, rows, strict=True)}
+        texts = [cells] * ("label_column" in selection.columns) + [ids, {id: id for id in ids}]
+        found = _first_captures(pattern, "--label-pattern", texts)
+        warn_of("Ids that --label-pattern misses stay unlabelled", ids.keys() - found.keys())
+        labels = [found.get(id, "") for id in ids]
+    elif table and table.label_column:
+        log.info("Labels come from column '%s'.", table.label_column)
+        labels = [row.label for row in rows]
+    else:
+        labels = [sample.label for sample in samples]
+        if folders and not any(labels):
+            labels = _from_folders(samples, folders, table)
+        if table and table.other_columns:
+            log.warning("The table changes no labels. %s", table.label_choices())
+    if selection.exact_labels:
+        return labels
+    if spellings := case_matters(labels):
+        raise FeaturebankError(
+            f"The labels {some(spellings)} differ only in case. Spell them alike if they are one "
+            "class, or keep them apart with --exact-labels."
+        )
+    return one_spelling(labels)
+
+
+def _from_folders(samples: Sequence[Sample], folders: Folders, table: Table | None) -> list[str]:
+    classes, exams = folders.classes, {sample.exam: sample.exam for sample in samples}
+    if "train" in folders.splits.values():
+        classes = {exam: name for exam, name in classes.items() if exam in folders.splits}
+    if table and table.other_columns and (folders.unsure or not classes):
+        raise FeaturebankError(table.label_choices())
+    patterns = [pattern_for(level) for level in folders.levels]
+    choices: dict[str, list[str]] = {}
+    for pattern in patterns + list(_IN_FILE_NAMES) * (not classes):
+        found = _captures(pattern, exams)
+        names = sorted(set(one_spelling(list(found.values()))))
+        if len(found) > len(exams) / 2 and 1 < len(names) <= min(MANY, len(found) / 2):
+            choices.setdefault(some(names), ["--label-pattern", pattern])
+    if folders.unsure:
+        inner, outer = patterns[0], patterns[-1]
+        choices["the outer folders, with the inner ones as patients"] = [
+            *("--label-pattern", outer, "--group-pattern", inner)
+        ]
+        raise FeaturebankError(
+            f"Which folders are the classes? Give --labels, or:{offer(choices.items())}"
+        )
+    if choices and not classes:
+        log.warning("Nothing is plainly a class, but these could be:%s", offer(choices.items()))
+    elif classes:
+        warn_of("Samples in no class folder stay unlabelled", exams.keys() - classes.keys())
+    if len(names := sorted(set(classes.values()))) > MANY:
+        what = f"{len(names)} folders are taken as classes: {some(names, 3)}"
+        log.warning("%s. If they are patients, give --labels.", what)
+    return [classes.get(sample.exam, "") for sample in samples]
+
+
+def _name_evidence(
+    exams: Names, folders: Folders, own: list[Evidence], classes: Names
+) -> tuple[list[Evidence], Guess | None]:
+    names = _file_names(exams, folders)
+    originals = _captures(r"(.+)\.rf\.", names)  # as Roboflow names the copies that it alters
+    found = [clue(r"file names, by ([^/]+)\.rf\.", "original", originals.items(), False)]
+    guess = guess_patients({**names, **originals}, classes, folders.views)
+    people = dict(own[0].keys) if own else {}
+    # Names that come again in every patient's folder only count that patient's pictures.
+    if guess and len(set(people.values())) > len(set(guess.keys.values())):
+        guess = None if spread(guess.keys, people) > len(set(people.values())) / 3 > 1 else guess
+    if guess and guess.doubtful and follows_labels(guess.keys, folders.classes):
+        guess = None
+    if guess and not guess.doubtful:
+        source = f"file names, by {guess.pattern()}"
+        found.insert(0, clue(source, guess.unit, guess.keys.items(), guess.stated))
+    return found, guess
+
+
+def _file_names(exams: Names, folders: Folders) -> Names:
+    files = (exam for exam in exams if EXTENSION.search(exam) or exam not in folders.below)
+    return {exam: stem(exam.rpartition("/")[2]) for exam in files if ".npz#" not in exam}
+
+
+def _apart(evidence: Evidence, folders: Folders) -> Evidence:
+    """Numbers that run from 1 in every class and split, each time as far as needed, only count."""
+    places = {e: (folders.splits.get(e), folders.classes.get(e)) for e, _ in evidence.keys}
+    runs = defaultdict(set)
+    for exam, key in () if evidence.stated else evidence.keys:
+        runs[places[exam]].add(key)
+    numbers = [set(map(number_in, keys)) for keys in runs.values()]
+    counted = all(min(run) <= 1 and len(run) > max(run) - min(run) > 0 for run in numbers)
+    if not counted or len(set(map(len, numbers))) < 2:
+        return evidence
+    keys = [(exam, "/".join([*filter(None, places[exam]), key])) for exam, key in evidence.keys]
+    return Evidence(f"{evidence.source} within each class", evidence.unit, keys)
+
+
+def _for_gaps(evidence: Evidence, filled: Names) -> Evidence:
+    wanted = {key for exam, key in evidence.keys if exam not in filled}
+    keys = [pair for pair in evidence.keys if pair[1] in wanted]
+    return Evidence(evidence.source, evidence.unit, keys)
+
+
+def _undecided(guesses: list[Guess | None], count: int) -> FeaturebankError:
+    choices = {}
+    for guess in filter(None, guesses):
+        pattern = guess.pattern("|[^/]+" * (len(guess.keys) < count))
+        examples = some(sorted(set(guess.keys.values())), 3)
+        choices[f"{examples} are patients"] = ["--group-pattern", pattern]
+    choices["each file is another patient's"] = ["--ungrouped"]
+    return FeaturebankError(
+        "Many file names start alike, and it cannot be told whether that names the patient. "
+        f"Add one of these:{offer(choices.items())}"
+    )
+
+
+def _by_pattern(selection: Selection, exams: Names, cells: Names) -> Evidence:
+    texts = [cells, exams] if "group_column" in selection.columns else [exams, cells]
+    found = _first_captures(str(selection.group_pattern), "--group-pattern", texts)
+    searched = cells if found == _captures(selection.group_pattern, cells) else exams
+    if missed := [text for exam, text in searched.items() if exam not in found]:
+        raise FeaturebankError(
+            f"--group-pattern finds no patient in {len(missed)} of {len(searched)} ids: "
+            f"{some(missed)}. Widen the pattern, or leave those files out with --exclude."
+        )
+    return clue("--group-pattern", "patient", found.items(), True)
+
+
+def _captures(pattern: str | None, texts: Mapping[str, str]) -> Names:
+    search = re.compile(pattern or "(?!)").search
+    hits = ((id, search(text)) for id, text in texts.items())
+    return {id: value for id, hit in hits if hit and (value := (hit[1] or "").strip())}
+
+
+def _first_captures(pattern: str, option: str, choices: Iterable[Names]) -> Names:
+    for texts in (choices := list(filter(None, choices))):
+        if found := _captures(pattern, texts):
+            return found
+    examples = some(filter(None, choices[0].values()), 3)
+    raise FeaturebankError(f"{option} '{pattern}' matches no id. Ids look like {examples}.")

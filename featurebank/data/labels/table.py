@@ -1,0 +1,228 @@
+"""The user's spreadsheet, cut down to what a bank may remember."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from featurebank.data.labels import columns
+from featurebank.data.labels.columns import Roles, Sheet, find_roles, unit_of
+from featurebank.data.labels.filenames import guess_patients
+from featurebank.data.labels.patients import Evidence, clue
+from featurebank.data.labels.words import DATE, PLACE, split_in, split_name
+from featurebank.data.names import EXTENSION, stem, words
+from featurebank.data.sample import Sample
+from featurebank.data.sheets import read_sheets
+from featurebank.errors import FeaturebankError, offer, some, warn_of
+from featurebank.giveaways import identifies
+from featurebank.spelling import one_spelling, spelling_key
+
+log = logging.getLogger(__name__)
+
+EMPTY_CELLS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#ref!", "#value!"}
+_FEW_VALUES = 30
+ROW_NAMES = "row name"
+_PRIVATE = re.compile(
+    r"birth|\bdate|date\b|note|comment|remark|report|text|description|history|impression"
+)
+_DATE = re.compile(rf"\d{{1,4}}[-/.](\d{{1,2}}|[a-z]{{3}})[-/.]\d{{2,4}}|^(?:{DATE})$", re.I)
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    label: str
+    group: str
+    split: str
+    columns: dict[str, str]
+    ties: dict[str, str] = field(default_factory=dict)  # by heading
+
+
+@dataclass(frozen=True)
+class Table:
+    """Plain text only. A column's name is empty where the table has no such column."""
+
+    rows: tuple[Row, ...]
+    id_column: str
+    label_column: str
+    group_column: str
+    other_columns: tuple[str, ...]  # the headings alone, for messages
+
+    def label_choices(self) -> str:
+        found = {
+            n: sorted({r.columns.get(n, "") for r in self.rows} - {""}) for n in self.other_columns
+        }
+        ready = [
+            (some(own), ["--label-column", n]) for n, own in found.items() if 1 < len(own) <= 10
+        ]
+        rest = [name for name, own in found.items() if not 1 < len(own) <= 10]
+        return (
+            f"The table has no obvious column of labels. Choose one with --label-column:"
+            f"{offer(ready)}" + f"\n  or from {some(rest, 60)}" * bool(rest)
+        )
+
+    def without_absolute_paths(self, depth: int) -> "Table":
+        """Ids cut down to their last `depth` parts, which match the same files."""
+        rows = [
+            replace(row, id="/".join(re.split(r"[/\\]+", row.id)[1:][-depth:]))
+            if re.match(r"([a-zA-Z]:|~)?[/\\]", row.id)
+            else row
+            for row in self.rows
+        ]
+        return replace(self, rows=tuple(rows))
+
+
+def read_table(
+    paths: Sequence[Path],
+    id_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    split_column: str | None = None,
+) -> Table:
+    """Read and join CSV, TSV or Excel files. Columns that are not named are found if obvious."""
+    asked = (id_column, label_column, group_column, split_column)
+    sheets = [read_sheet(Path(path), [name for name in asked if name]) for path in paths]
+    sheets = [
+        s if find_roles(s, *asked).label is not None else columns.with_one_hot_label(s)
+        for s in sheets
+    ]
+    parts = [(sheet, find_roles(sheet, *asked)) for sheet in sheets]
+    # Files such as train-acl.csv and valid-acl.csv say in their names which split they list.
+    splits = [split_in(Path(path).stem)[0] for path in paths]
+    if not all(splits) or len(set(splits)) < 2:
+        splits = [""] * len(paths)
+
+    return table_of(parts, splits)
+
+
+def table_of(parts: Sequence[tuple[Sheet, Roles]], splits: Sequence[str] = ("",)) -> Table:
+    def heading(role: str) -> str:
+        found = [(sheet, getattr(roles, role)) for sheet, roles in parts]
+        return next((sheet.headings[at] for sheet, at in found if at is not None), "")
+
+    rows = [row for part, split in zip(parts, splits, strict=True) for row in _rows(*part, split)]
+    others = dict.fromkeys(s.headings[i] for s, roles in parts for i in _other_columns(s, roles))
+    choices = tuple(name for name in others if not unit_of(name))
+    return Table(tuple(rows), heading("id"), heading("label"), heading("group"), choices)
+
+
+def read_sheet(path: Path, asked: list[str], row_names: bool = False) -> Sheet:
+    """With `row_names`, a first column without a heading, as pandas and R write it, gets one."""
+    sheets = read_sheets(path)
+    if not sheets:
+        raise FeaturebankError(f"{path.name} is empty.")
+    name = max(sheets, key=lambda name: columns.header_row(sheets[name], asked) is not None)
+    if len(sheets) > 1:
+        log.warning("%s has %d sheets; only '%s' is read.", path.name, len(sheets), name)
+    top, *rest = filter(any, sheets[name])
+    if row_names and rest and {len(row) for row in rest} == {len(top) + 1} and rest[0][-1]:
+        top.insert(0, "")  # R's write.table leaves out the separator too
+    if row_names and rest and rest[0][0] and not top[0] and all(top[1:]):
+        top[0], asked = ROW_NAMES, [*asked, ROW_NAMES]
+    return columns.to_sheet(path.name, sheets[name], asked)
+
+
+def agreed(rows: Sequence[Row]) -> Row:
+    """What the rows about one sample agree on."""
+    if len(rows) < 2:
+        return rows[0] if rows else Row("", "", "", "", {})
+
+    def only(values: Iterable[str]) -> str:
+        distinct = set(one_spelling(list(values))) - {""}
+        return distinct.pop() if len(distinct) == 1 else ""
+
+    if len(splits := sorted({row.split for row in rows} - {""})) > 1:
+        raise FeaturebankError(
+            f"The table gives '{rows[0].id}' several splits: {some(splits)}. Correct it."
+        )
+    names = dict.fromkeys(name for row in rows for name in row.columns)
+    shared = {name: only(row.columns.get(name, "") for row in rows) for name in names}
+    return Row(rows[0].id, only(row.label for row in rows), "", "".join(splits), shared)
+
+
+def table_evidence(
+    table: Table | None, samples: Sequence[Sample], rows: Sequence[Sequence[Row]], named: bool
+) -> list[Evidence]:
+    """The patient column comes first. `named` says that the user chose it."""
+    if table is None:
+        return []
+    pairs = [(sample.exam, row) for sample, own in zip(samples, rows, strict=True) for row in own]
+    found = []
+    if heading := table.group_column:
+        keys, source = [(exam, row.group) for exam, row in pairs], f"column {heading}"
+        people = [sorted({row.group for row in own} - {""}) for own in rows]
+        joined = (" = ".join(own) for own in people if len(set(map(spelling_key, own))) > 1)
+        warn_of("Patients who share a file count as one", joined, limit=100)
+        unit = "patient" if named and unit_of(heading) in ("", "group") else unit_of(heading)
+        found.append(clue(source, unit or "patient", keys, named or unit == "patient"))
+        # A column of former file names, or of P01_visit1, holds the patient only in part.
+        guess = None if named else guess_patients({e: stem(k) for e, k in keys if k}, {}, {})
+        files = any(EXTENSION.search(key) for _, key in keys)
+        if guess and "|" not in guess.lead and (guess.stated or guess.told or files):
+            part = f"its part {guess.lead}({guess.key})"
+            found.append(clue(part, "patient", guess.keys.items(), True))
+    for heading in dict.fromkeys(name for row in table.rows for name in row.ties):
+        ties = ((exam, row.ties.get(heading, "")) for exam, row in pairs)
+        found.append(clue(f"column {heading}", unit_of(heading), ties, len(words(heading)) > 1))
+    # A row that labels a whole folder ties that folder's samples together.
+    ids = ((exam, f"{row.split}/{row.id}".lstrip("/")) for exam, row in pairs)
+    unit = unit_of(table.id_column) if unit_of(table.id_column) != "patient" else ""
+    return found + [clue(f"column {table.id_column}", unit or "group", ids, True)] * (not named)
+
+
+def _rows(sheet: Sheet, roles: Roles, split: str) -> list[Row]:
+    labels, groups = _values(sheet, roles.label), _values(sheet, roles.group)
+    if roles.group not in (None, roles.id) and "name" in words(sheet.headings[roles.group or 0]):
+        digests = (hashlib.sha256(spelling_key(name).encode()).hexdigest() for name in groups)
+        groups = [name and digest[:12] for name, digest in zip(groups, digests, strict=True)]
+    splits = [split_name(value) or split for value in _values(sheet, roles.split)]
+    if roles.split is not None and all(re.fullmatch(r"(?i)(fold\W?_?)?\d*", s) for s in splits):
+        heading = sheet.headings[roles.split]
+        if any(splits) and not re.search(PLACE, heading.lower()):
+            raise FeaturebankError(
+                f"The column '{heading}' holds numbers, not train, val and test, and featurebank "
+                f"deals its own folds. Leave out --split-column; '--hold-out {heading}="
+                f"{max(splits)}' tests on one of yours."
+            )
+    people = len(set(groups)) if roles.group is not None else len(sheet.rows)
+    others = {sheet.headings[i]: _values(sheet, i) for i in _other_columns(sheet, roles)}
+    kept = {name: values for name, values in others.items() if is_category(name, values, people)}
+    ties = {sheet.headings[i]: _values(sheet, i) for i in roles.ties}
+    ids = sheet.column(roles.id)
+    if "" in ids:
+        log.warning("Rows of %s that have no id are ignored (%d).", sheet.file, ids.count(""))
+
+    def cells(held: dict[str, list[str]], number: int) -> dict[str, str]:
+        return {heading: values[number] for heading, values in held.items() if values[number]}
+
+    return [
+        Row(id_, labels[n], groups[n], splits[n], cells(kept, n), cells(ties, n))
+        for n, id_ in enumerate(ids)
+        if id_
+    ]
+
+
+def _other_columns(sheet: Sheet, roles: Roles) -> list[int]:
+    taken = (roles.id, roles.label, roles.group, roles.split)
+    return [i for i in range(len(sheet.headings)) if i not in taken]
+
+
+def _values(sheet: Sheet, index: int | None) -> list[str]:
+    """A column in which N/A is empty, and 1.0 is the same as 1."""
+    cells = sheet.column(index)
+    tidy = {
+        cell: "" if cell.casefold() in EMPTY_CELLS else re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", cell)
+        for cell in set(cells)
+    }
+    return [tidy[cell] for cell in cells]
+
+
+def is_category(heading: str, values: list[str], people: int) -> bool:
+    """Whether a column sorts people into a few kinds, like site or sex, without identifying any."""
+    if identifies(heading) or _PRIVATE.search(" ".join(words(heading))):
+        return False
+    distinct = set(values) - {""}
+    few = 0 < len(distinct) <= min(_FEW_VALUES, max(2, people // 2))
+    return few and not any(len(value.split()) > 5 or _DATE.search(value) for value in distinct)
