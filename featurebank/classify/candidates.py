@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from featurebank.classify.cohort import Cohort
-from featurebank.classify.evaluator import Pipeline, pipeline_name
+from featurebank.classify.evaluator import Evaluator, Pipeline, pipeline_name
 from featurebank.classify.heads import DEFAULT_HEADS, HEADS
 from featurebank.classify.metrics import METRICS
 from featurebank.classify.rule import Target
@@ -100,6 +100,15 @@ def pipelines(
         own = {k: v for k, v in fixed.items() if k in HEADS[plain.head]().get_params()}
         made.append(replace(plain, params={**plain.params, **own}))
     return made
+
+
+def settled(pipeline: Pipeline, evaluator: Evaluator) -> Pipeline:
+    """Every fold uses the algorithm that suits the final fit, which has the most rows."""
+    cohort, copies = evaluator.cohort, evaluator.matrix(pipeline.features).augmented.shape[1]
+    counts = np.bincount(cohort.y[cohort.train])
+    rows = counts.max() * len(counts) if pipeline.balance == "smote" else counts.sum()
+    head = HEADS[pipeline.head](**pipeline.params)
+    return replace(pipeline, params={**pipeline.params, **head.settled(rows * (1 + copies))})
 
 
 def positive_class(cohort: Cohort, options: CompareOptions) -> str | None:

@@ -106,7 +106,7 @@ class Evaluator:
         for pipeline, split in fits:
             preparation, head = self._preparation_key(pipeline, split), HEADS[pipeline.head]
             prepared, shared = self._prepared[preparation]
-            together = searching and head.tuned_together
+            together = searching and head(**pipeline.params).tuned_together
             choices = (pipeline.balance == "smote", pipeline.head)
             fold = _digest(preparation, split.held_out, repr((choices, together)))
             keys.append(key := _digest(fold, repr(pipeline.params)))

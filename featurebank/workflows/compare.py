@@ -15,6 +15,7 @@ from featurebank.classify.candidates import (
     pipeline,
     pipelines,
     positive_class,
+    settled,
 )
 from featurebank.classify.cohort import Cohort, load_cohort
 from featurebank.classify.compare import compare
@@ -95,6 +96,7 @@ def compare_into(
     compared = pipelines(features, checked_heads(options), options)
     with filling(folder, options.overwrite) as (work, draft):
         with evaluating(bank, cohort, options, work, jobs) as evaluator:
+            compared = [settled(each, evaluator) for each in compared]
             candidates, trials = [Candidate(each) for each in compared], None
             if isinstance(options, TuneOptions):
                 candidates, trials = search(evaluator, compared, splits, options)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +43,6 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     name: ClassVar[str]
     summary: ClassVar[str]
     space: ClassVar[Space]
-    tuned_together: ClassVar[bool] = False  # whether `on_fold` saves work
     # These bring rival OpenMP runtimes, which crash on macOS if they meet in one process.
     openmp: ClassVar[Literal["", "torch", "booster"]] = ""
 
@@ -57,6 +56,18 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     @abstractmethod
     def _logits(self, X: np.ndarray) -> np.ndarray:
         """A finite score per row and class, whose softmax is the head's probability."""
+
+    def settled(self, rows: int) -> dict[str, Any]:
+        """What this head would choose for so many rows, as settings that bind its smaller fits.
+
+        The folds' logits set the saved model's calibration and cut-offs, so all need one scale.
+        """
+        return {}
+
+    @property
+    def tuned_together(self) -> bool:
+        """Whether `on_fold` saves work."""
+        return False
 
     @classmethod
     def on_fold(cls, train: np.ndarray, held_out: np.ndarray) -> Fold:

@@ -1,7 +1,7 @@
 """A support vector machine whose kernel is computed by BLAS, which is far quicker than libsvm."""
 
 from itertools import combinations
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from featurebank.classify.space import Choice, Real, Space
 from featurebank.errors import unknown
 
 KERNELS = ("rbf", "linear")
+SOLVERS = ("auto", "exact", "landmarks")
 EXACT_ROWS = 5000  # libsvm needs the whole kernel in float64: 200 MB at this size
 LANDMARKS = 2000
 BATCH_ROWS = 1024
@@ -30,7 +31,6 @@ class SVM(ClassicalHead):
     name = "svm"
     summary = "Support vector machine with an RBF or linear kernel"
     lift = 0.2
-    tuned_together = True
     tolerance: ClassVar[float] = 1e-3
     space: ClassVar[Space] = {
         "kernel": Choice(KERNELS),
@@ -45,20 +45,26 @@ class SVM(ClassicalHead):
         gamma: float = 0.3,
         class_weight: str | None = "balanced",
         random_state: int | None = 0,
+        solver: str = "auto",
     ) -> None:
         self.kernel = kernel
         self.C = C
         self.gamma = gamma
         self.class_weight = class_weight
         self.random_state = random_state
+        self.solver = solver
+
+    def settled(self, rows: int) -> dict[str, Any]:
+        if self.solver != "auto":
+            return {"solver": self.solver}
+        return {"solver": "exact" if rows <= EXACT_ROWS else "landmarks"}
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
-        scale = _scale(X)
-        solve = self._exact if len(X) <= EXACT_ROWS else self._approximate
-        return solve(X, codes, weights, scale) | {
-            "scale": np.array([scale]),
-            "approximate": np.array([len(X) > EXACT_ROWS], dtype=np.uint8),
-        }
+        if self.solver not in SOLVERS:
+            raise unknown("solver", self.solver, SOLVERS)
+        scale, exact = _scale(X), self.settled(len(X))["solver"] == "exact"
+        state = (self._exact if exact else self._approximate)(X, codes, weights, scale)
+        return state | {"scale": np.array([scale]), "approximate": np.array([not exact], np.uint8)}
 
     def _exact(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, scale: float) -> State:
         kernel = np.empty((len(X), len(X)))
@@ -90,7 +96,8 @@ class SVM(ClassicalHead):
     ) -> State:
         """A least-squares SVM on Nystroem features, whose cost is linear in the rows."""
         rng = np.random.default_rng(self.random_state)
-        landmarks = X[rng.choice(len(X), LANDMARKS, replace=False, p=weights / weights.sum())]
+        count = min(LANDMARKS, len(X))
+        landmarks = X[rng.choice(len(X), count, replace=False, p=weights / weights.sum())]
         values, axes = eigh(self._kernel(landmarks, landmarks, scale), driver="evd")
         sound = values > 1e-6 * values[-1]  # the rest is rounding error
         whiten = axes[:, sound] / np.sqrt(values[sound])
@@ -136,8 +143,12 @@ class SVM(ClassicalHead):
     @property
     def note(self) -> str:
         if self.state_["approximate"].item():
-            return f"approximate above {EXACT_ROWS:,} rows: {LANDMARKS:,} landmarks"
+            return f"approximate: least squares on up to {LANDMARKS:,} landmark rows"
         return ""
+
+    @property
+    def tuned_together(self) -> bool:
+        return self.solver == "exact"
 
     @classmethod
     def on_fold(cls, train: np.ndarray, held_out: np.ndarray) -> Fold:
