@@ -33,6 +33,7 @@ class Candidate:
     optimizer: str = ""
     tuned: Mapping[str, Tuned] = field(default_factory=dict)  # by split
     reference: bool = False  # shown for comparison, never saved
+    note: str = ""  # for the leaderboard
 
     def on(self, split: Split) -> Pipeline:
         chosen = self.tuned[split.name].params if self.tuned else {}

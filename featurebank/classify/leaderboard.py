@@ -18,6 +18,7 @@ def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstr
     for scored, is_tied in zip(comparison.ranked, tied, strict=True):
         prepared = [evaluator.prepared(scored.candidate.pipeline, s) for s in comparison.splits]
         interval = bootstrap.corrected([scored.answers], best=0)
+        notes = [*(note for fit in scored.fits for note in fit.notes), scored.candidate.note]
         rows.append(
             _named(scored.candidate)
             | scored.scores
@@ -30,7 +31,7 @@ def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstr
                 "high": interval.high,
                 "tied_with_best": bool(is_tied),
                 "saved": scored is comparison.chosen,
-                "note": " ".join(dict.fromkeys(note for fit in scored.fits for note in fit.notes)),
+                "note": " ".join(dict.fromkeys(filter(None, notes))),
             }
         )
     rows += [

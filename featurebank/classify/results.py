@@ -17,6 +17,7 @@ from featurebank.classify.compare import Comparison
 from featurebank.classify.evaluator import STEPS, Evaluator, pipeline_name
 from featurebank.classify.leaderboard import leaderboard
 from featurebank.classify.model import Model
+from featurebank.classify.privacy import stored_rows_warnings
 from featurebank.classify.splits import final_split
 from featurebank.classify.threats import duplicates_table, missed_target, shortcut, threats
 from featurebank.versions import library_versions
@@ -112,6 +113,7 @@ def comparison_results(evaluator: Evaluator, comparison: Comparison) -> Results:
         "per_class"
     ]
     results.summary["warnings"] += missed_target(headline, operating_target(cohort, options))
+    results.summary["warnings"] += stored_rows_warnings(model)
     if comparison.ranked[0] is not chosen:
         results.summary["notes"].append(
             f"Plain logistic regression ranks above the recipe's {model.description.head}, which "

@@ -33,6 +33,7 @@ class Transform:
         deviation = np.sqrt(sum(np.einsum("ij,ij->j", block, block) for block in centred) / counts)
         # What varies no more than float32's rounding is constant, and is scaled down to nothing.
         scale = np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf)
+        mean[np.isinf(scale)] = 0  # it has no effect, and may be the value of the only one measured
         return cls(mean.astype(np.float32), np.maximum(scale, 1e-30).astype(np.float32), gaps=gaps)
 
     @property

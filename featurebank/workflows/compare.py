@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
@@ -20,6 +21,7 @@ from featurebank.classify.candidates import (
 from featurebank.classify.cohort import Cohort, load_cohort
 from featurebank.classify.compare import compare
 from featurebank.classify.evaluator import evaluating
+from featurebank.classify.privacy import without_rows
 from featurebank.classify.results import Results, comparison_results
 from featurebank.classify.splits import Split, outer_splits
 from featurebank.data.names import split_name
@@ -97,9 +99,12 @@ def compare_into(
     with filling(folder, options.overwrite) as (work, draft):
         with evaluating(bank, cohort, options, work, jobs) as evaluator:
             compared = [settled(each, evaluator) for each in compared]
-            candidates, trials = [Candidate(each) for each in compared], None
             if isinstance(options, TuneOptions):
                 candidates, trials = search(evaluator, compared, splits, options)
+            else:
+                assert isinstance(options, SweepOptions)
+                candidates = [without_rows(Candidate(p), bank, options.heads) for p in compared]
+                trials = pd.DataFrame()
             if beside_logistic:
                 plain = [pipeline(name, "none", "none", "logistic", options) for name in features]
                 candidates += [
@@ -107,9 +112,7 @@ def compare_into(
                 ]
             results = comparison_results(evaluator, compare(evaluator, candidates, splits))
         results.summary |= origin
-        results.folder = folder
-        if trials is not None:
-            results.trials = trials
+        results.folder, results.trials = folder, trials
         pictures = bank_thumbnails(bank, data) if options.thumbnails and data else None
         write_results(results, draft, with_model=True, pictures=pictures)
     return results

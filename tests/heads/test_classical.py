@@ -103,7 +103,7 @@ def test_a_large_svm_approximates_and_says_so(kernel, table, monkeypatch):
     rough = SVM(kernel).fit(X, y)
     assert exact.note == ""
     assert "approximate" in rough.note
-    assert len(rough.state_["vectors"]) == 200
+    assert len(rough.state_.get("vectors", [])) == (200 if kernel == "rbf" else 0)
     assert np.mean(rough.predict(new) == exact.predict(new)) > 0.75
 
 

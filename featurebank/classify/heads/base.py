@@ -43,6 +43,7 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     name: ClassVar[str]
     summary: ClassVar[str]
     space: ClassVar[Space]
+    rowless: ClassVar[dict[str, Any]] = {}  # the settings that keep training rows out of `state_`
     # These bring rival OpenMP runtimes, which crash on macOS if they meet in one process.
     openmp: ClassVar[Literal["", "torch", "booster"]] = ""
 
@@ -63,6 +64,10 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
         The folds' logits set the saved model's calibration and cut-offs, so all need one scale.
         """
         return {}
+
+    @property
+    def stores_rows(self) -> bool:
+        return any(getattr(self, name) != value for name, value in self.rowless.items())
 
     @property
     def tuned_together(self) -> bool:

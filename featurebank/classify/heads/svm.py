@@ -31,6 +31,7 @@ class SVM(ClassicalHead):
     name = "svm"
     summary = "Support vector machine with an RBF or linear kernel"
     lift = 0.2
+    rowless: ClassVar[dict[str, Any]] = {"kernel": "linear"}
     tolerance: ClassVar[float] = 1e-3
     space: ClassVar[Space] = {
         "kernel": Choice(KERNELS),
@@ -64,6 +65,8 @@ class SVM(ClassicalHead):
             raise unknown("solver", self.solver, SOLVERS)
         scale, exact = _scale(X), self.settled(len(X))["solver"] == "exact"
         state = (self._exact if exact else self._approximate)(X, codes, weights, scale)
+        if self._is_linear():  # its vectors add up to a weight per column and pair
+            state["weights"] = scale * state.pop("vectors").T @ state.pop("dual").astype(float)
         return state | {"scale": np.array([scale]), "approximate": np.array([not exact], np.uint8)}
 
     def _exact(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, scale: float) -> State:
@@ -128,8 +131,12 @@ class SVM(ClassicalHead):
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         logits = np.empty((len(X), len(self.classes_)))
         for rows in gen_batches(len(X), BATCH_ROWS):
-            kernel = self._kernel(X[rows], state["vectors"], state["scale"].item())
-            logits[rows] = self._worst_defeats(kernel @ state["dual"] + state["intercept"])
+            if "weights" in state:
+                margins = X[rows] @ state["weights"]
+            else:
+                kernel = self._kernel(X[rows], state["vectors"], state["scale"].item())
+                margins = kernel @ state["dual"]
+            logits[rows] = self._worst_defeats(margins + state["intercept"])
         return logits
 
     def _worst_defeats(self, margins: np.ndarray) -> np.ndarray:
@@ -143,7 +150,7 @@ class SVM(ClassicalHead):
     @property
     def note(self) -> str:
         if self.state_["approximate"].item():
-            return f"approximate: least squares on up to {LANDMARKS:,} landmark rows"
+            return f"Is approximate: least squares on up to {LANDMARKS:,} landmark rows."
         return ""
 
     @property
