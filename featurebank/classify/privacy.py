@@ -21,8 +21,8 @@ def without_rows(candidate: Candidate, bank: Bank, named_heads: Container[str]) 
     return replace(
         candidate,
         pipeline=replace(pipeline, params={**pipeline.params, **head.rowless}),
-        note=f"Has {changed}, so that it stores no imported values. Naming {head.name} in --heads "
-        "allows that.",
+        note=f"Held to {changed}, so as to store no imported values. Name {head.name} in --heads "
+        "to lift this.",
     )
 
 

@@ -16,13 +16,18 @@ QUICK = {"no_report": True, "jobs": 2}
 def fits(monkeypatch):
     """Each SVM's training rows and solver. The work is done here, where the limits are patched."""
     done = []
-    for name in ("_solve", "_approximate"):
 
-        def noting(self, X, *rest, name=name, method=getattr(svm.SVM, name)):
-            done.append((len(X), "exact" if name == "_solve" else "landmarks"))
+    def note(name, solver):
+        method = getattr(svm.SVM, name)
+
+        def noting(self, X, *rest):
+            done.append((len(X), solver))
             return method(self, X, *rest)
 
         monkeypatch.setattr(svm.SVM, name, noting)
+
+    note("_solve", "exact")
+    note("_approximate", "landmarks")
 
     def run(self, calls, with_torch=False):
         return ((key, workers._attempt(call, *args)) for key, (call, args) in calls.items())

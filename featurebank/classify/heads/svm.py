@@ -150,7 +150,7 @@ class SVM(ClassicalHead):
     @property
     def note(self) -> str:
         if self.state_["approximate"].item():
-            return f"Is approximate: least squares on up to {LANDMARKS:,} landmark rows."
+            return f"An approximate SVM: least squares on up to {LANDMARKS:,} landmark rows."
         return ""
 
     @property
