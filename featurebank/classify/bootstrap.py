@@ -27,10 +27,18 @@ class Estimate:
     low: float
     high: float
 
+    def differs_from(self, other: "Estimate") -> bool:
+        """Beyond chance, for independent data: Newcombe's interval of the difference omits 0."""
+        lower, upper = sorted([self, other], key=lambda estimate: estimate.value)
+        chance = np.hypot(lower.high - lower.value, upper.value - upper.low)
+        return bool(upper.value - lower.value > chance)
+
 
 class Bootstrap:
-    def __init__(self, metric: str, y: np.ndarray, units: np.ndarray, seed: int) -> None:
-        self.metric, self.y, self.seed = metric, y, seed
+    def __init__(
+        self, metric: str, y: np.ndarray, units: np.ndarray, seed: int, positive: int | None = None
+    ) -> None:
+        self.metric, self.y, self.seed, self.positive = metric, y, seed, positive
         rng = np.random.default_rng(seed)
         unit = np.unique(units, return_inverse=True)[1]
         self.block = (rng.permutation(unit.max() + 1) % MOST_BLOCKS)[unit]
@@ -44,6 +52,8 @@ class Bootstrap:
         # How many independent trials the score rests on: in a mean of classes, the small ones tell.
         by_class = len(per_class) ** 2 / (1 / per_class).sum()
         self.trials = self.patients if metric == "accuracy" else min(self.patients, by_class)
+        if positive is not None and metric in metrics.ONE_SIDED:
+            self.trials = per_class[1 - positive if metric == "specificity" else positive]
         # For two classes, half a patient each way: Jeffreys' prior.
         imagined = rng.gamma(1 / max(2, len(rows)), size=(DRAWS, 2 * len(rows)))
         real = rng.gamma(1, size=(DRAWS, blocks))
@@ -53,10 +63,13 @@ class Bootstrap:
         """For one model on data that played no part in choosing it."""
         return self._estimate(answers, self._scores(answers, self.drawn))
 
-    def corrected(self, candidates: Sequence[Answers], best: int) -> Estimate:
-        """Choose the winner again in each resample, and score it on the patients left out."""
+    def corrected(self, candidates: Sequence[Answers], best: int, by: str = "") -> Estimate:
+        """Choose the winner again in each resample, and score it on the patients left out.
+
+        `by` is the metric that chooses, if it is not the one that is scored.
+        """
         left_out = 1.0 * (self.drawn == 0)
-        inside = np.array([self._scores(answers, self.drawn) for answers in candidates])
+        inside = np.array([self._scores(answers, self.drawn, by) for answers in candidates])
         outside = np.array([self._scores(answers, left_out) for answers in candidates])
         # Ties go by lot: the candidates' order has seen the patients that are left out.
         inside += np.random.default_rng(self.seed).uniform(0, 1e-9, inside.shape)
@@ -84,7 +97,7 @@ class Bootstrap:
         return np.array(kept)
 
     def _plain(self, answers: Answers) -> float:
-        return metrics.score(self.metric, self.y, *answers)
+        return metrics.score(self.metric, self.y, *answers, self.positive)
 
     def _estimate(self, answers: Answers, draws: np.ndarray, optimism: float = 0) -> Estimate:
         """Resampling cannot invent errors that few patients did not show: two guards add them."""
@@ -112,14 +125,20 @@ class Bootstrap:
             np.r_[self.block, self.block.max() + 1 + np.arange(len(imagined))],
             (np.r_[predicted, imagined], np.vstack([probabilities, np.eye(count)[imagined]])),
             self.smooth,
+            self.positive,
         )
 
-    def _scores(self, answers: Answers, weights: np.ndarray) -> np.ndarray:
-        return _weighted(self.metric, self.y, self.block, answers, weights)
+    def _scores(self, answers: Answers, weights: np.ndarray, metric: str = "") -> np.ndarray:
+        return _weighted(metric or self.metric, self.y, self.block, answers, weights, self.positive)
 
 
 def _weighted(
-    metric: str, y: np.ndarray, block: np.ndarray, answers: Answers, weights: np.ndarray
+    metric: str,
+    y: np.ndarray,
+    block: np.ndarray,
+    answers: Answers,
+    weights: np.ndarray,
+    positive: int | None,
 ) -> np.ndarray:
     """The metric under each row of weights, over the classes that are left; NaN if none is."""
     predicted, probabilities = answers
@@ -127,7 +146,7 @@ def _weighted(
         aucs = [_aucs(probabilities[:, code], y == code, block, weights) for code in np.unique(y)]
         return np.ma.masked_invalid(aucs).mean(axis=0).filled(np.nan)
     tallies = metrics.tally(y, predicted, probabilities.shape[1], block)
-    scores = metrics.tally_score(metric, np.tensordot(weights, tallies, axes=1))
+    scores = metrics.tally_score(metric, np.tensordot(weights, tallies, axes=1), positive)
     return np.where(weights.any(axis=1), scores, np.nan)
 
 

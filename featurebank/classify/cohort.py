@@ -37,10 +37,15 @@ class Cohort:
         return self.index.samples["id"]
 
     @property
+    def unit(self) -> str:
+        """What a group is, as one of UNITS. Without any group, it is patients that are unknown."""
+        return self.index.unit if any(self.index.samples["group"]) else "patient"
+
+    @property
     def patients(self) -> np.ndarray:
-        """Empty where unknown. An exam that only holds its frames together is no patient."""
+        """The groups; empty where unknown. An exam only holds its frames together, and is none."""
         groups = self.index.samples["group"]
-        return np.full_like(groups, "") if self.index.groups_from == "exam" else groups
+        return np.full_like(groups, "") if self.index.unit == "exam" else groups
 
     @property
     def without_patient(self) -> int:

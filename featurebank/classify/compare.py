@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featurebank.classify import metrics
 from featurebank.classify.bootstrap import Answers
+from featurebank.classify.breakdown import Answered
 from featurebank.classify.candidates import Candidate, operating_target, positive_class
 from featurebank.classify.evaluator import Evaluator
 from featurebank.classify.heads import HEADS
+from featurebank.classify.metrics import ranking_metric
 from featurebank.classify.model import Description, Model, Part, restored_head
 from featurebank.classify.rule import Rule, fit_rule
 from featurebank.classify.splits import Split, final_split
@@ -26,6 +27,7 @@ class Scored:
 
     candidate: Candidate
     fits: list[Fitted]
+    rules: list[Rule]
     answers: Answers
     scores: dict[str, float]
 
@@ -62,7 +64,7 @@ def compare(
                 _score(evaluator, candidate, splits, [f for f in own if isinstance(f, Fitted)])
             )
 
-    metric = evaluator.options.metric
+    metric = ranking_metric(evaluator.options.metric, evaluator.options.positive)
     ranked = sorted(
         scored, key=lambda s: (-round(s.scores[metric], 12), -round(s.scores["auc"], 6))
     )
@@ -76,7 +78,7 @@ def compare(
 def _score(
     evaluator: Evaluator, candidate: Candidate, splits: Sequence[Split], fits: list[Fitted]
 ) -> Scored:
-    decisions, probabilities = [], []
+    rules, decisions, probabilities = [], [], []
     for split, fitted in zip(splits, fits, strict=True):
         # A fold's calibration and threshold never see that fold's labels.
         others = [
@@ -84,15 +86,14 @@ def _score(
             for s, f in zip(splits, fits, strict=True)
             if s.repeat == split.repeat and s is not split
         ]
-        rule = _rule(evaluator, candidate, split, others)
+        rules.append(rule := _rule(evaluator, candidate, split, others))
         decisions.append(rule.decide(fitted.logits))
         probabilities.append(rule.probabilities(fitted.logits.astype(float)))
     answers = np.concatenate(decisions), np.concatenate(probabilities)
-    y = evaluator.cohort.y[held_out_rows(splits)]
-    names = {*SCORES, evaluator.options.metric}
-    return Scored(
-        candidate, fits, answers, {name: metrics.score(name, y, *answers) for name in names}
-    )
+    cohort, options = evaluator.cohort, evaluator.options
+    answered = Answered(cohort, held_out_rows(splits), answers, positive_class(cohort, options))
+    scores = {metric: answered.score(metric) for metric in (*SCORES, options.metric)}
+    return Scored(candidate, fits, rules, answers, scores)
 
 
 def _rule(

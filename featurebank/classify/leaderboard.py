@@ -39,6 +39,8 @@ def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstr
         for candidate, reason in comparison.failed
     ]
     table = pd.DataFrame(rows).astype({"n_features": "Int64"})
+    table["ranked_by"] = bootstrap.metric
+    table["scores_of"] = comparison.model.description.positive or "mean of classes"
     if not table["optimizer"].any():
         table = table.drop(columns="optimizer")
     return table[[*CONTRACT, *(name for name in table if name not in CONTRACT)]]

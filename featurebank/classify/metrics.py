@@ -1,23 +1,55 @@
-"""Scores. Each is computed per class against the rest, then averaged over the classes present."""
+"""Scores. Each is computed per class against the rest, then averaged over the classes present.
 
-from collections.abc import Callable
+With a positive class, those in ONE_SIDED are that class's own.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
+_OWN = "; of --positive, or else the mean of the classes"
+_MEAN = "; of three classes or more, their mean"
 METRICS = {
     "balanced_accuracy": "mean sensitivity of the classes",
     "accuracy": "share of right answers",
-    "auc": "area under the ROC curve",
-    "f1": "harmonic mean of precision and sensitivity",
-    "mcc": "Matthews correlation",
-    "precision": "share of a class's predictions that are right",
-    "recall": "the same as balanced accuracy",
-    "specificity": "share of the other classes' samples that are kept out",
-    "gmean": "geometric mean of sensitivity and specificity",
+    "auc": "area under the ROC curve" + _MEAN,
+    "f1": "harmonic mean of precision and sensitivity" + _OWN,
+    "mcc": "Matthews correlation" + _MEAN,
+    "precision": "share of a class's predictions that are right" + _OWN,
+    "recall": "sensitivity: share of a class that is found" + _OWN,
+    "specificity": "share of the other classes' samples kept out" + _OWN,
+    "gmean": "geometric mean of sensitivity and specificity" + _MEAN,
+}
+ONE_SIDED = ("recall", "specificity", "precision", "f1")  # these differ between two classes
+WORDS = {
+    "auc": "AUC",
+    "f1": "F1",
+    "mcc": "MCC",
+    "gmean": "G-mean",
+    "recall": "sensitivity",
+    "balanced_accuracy": "balanced accuracy",
+    "one_vs_rest_accuracy": "one-vs-rest accuracy",
 }
 CALIBRATION_BINS = 10
+
+
+def ranking_metric(metric: str, positive: str | None) -> str:
+    """Always or never answering a class, or only when surest, must not win a comparison."""
+    gamed = metric == "precision" or (positive is not None and metric in ONE_SIDED)
+    return "balanced_accuracy" if gamed else metric
+
+
+def metric_name(
+    metric: str, classes: Sequence[str], positive: str | None = None, absent: int = 0
+) -> str:
+    """Exactly what the figure is, where so many of the classes have no row."""
+    word, count = WORDS.get(metric, metric), len(classes)
+    if positive is not None and metric in ONE_SIDED:
+        return f"{word} for {positive}"
+    is_mean = metric in ONE_SIDED or (count > 2 and metric in FORMULAS.keys() | {"auc"})
+    return "mean " * is_mean + word + f" over {count - absent} of {count} classes" * bool(absent)
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -58,12 +90,14 @@ def class_scores(metric: str, tallies: np.ndarray) -> np.ndarray:
     return FORMULAS[metric](hits, false_alarms, members - hits, others - false_alarms)
 
 
-def tally_score(metric: str, tallies: np.ndarray) -> np.ndarray:
+def tally_score(metric: str, tallies: np.ndarray, positive: int | None = None) -> np.ndarray:
     """Any metric but the AUC, which needs more than tallies."""
     hits, _, members = np.moveaxis(tallies, -2, 0)
     if metric == "accuracy":
         return _ratio(hits.sum(axis=-1), members.sum(axis=-1))
     scores = class_scores("recall" if metric == "balanced_accuracy" else metric, tallies)
+    if positive is not None and metric in ONE_SIDED:
+        return np.where(members.all(axis=-1), scores[..., positive], np.nan)
     return _ratio((scores * (members > 0)).sum(axis=-1), (members > 0).sum(axis=-1))
 
 
@@ -78,9 +112,15 @@ def class_aucs(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return aucs
 
 
-def score(metric: str, y: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray) -> float:
+def score(
+    metric: str,
+    y: np.ndarray,
+    predicted: np.ndarray,
+    probabilities: np.ndarray,
+    positive: int | None = None,
+) -> float:
     if metric != "auc":
-        return float(tally_score(metric, tally(y, predicted, probabilities.shape[1]))[0])
+        return float(tally_score(metric, tally(y, predicted, probabilities.shape[1]), positive)[0])
     aucs = class_aucs(y, probabilities)
     return float(np.nanmean(aucs)) if np.isfinite(aucs).any() else np.nan
 
@@ -93,7 +133,11 @@ def calibration_error(y: np.ndarray, probabilities: np.ndarray) -> float:
 
 
 def all_scores(
-    y: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray, classes: tuple[str, ...]
+    y: np.ndarray,
+    predicted: np.ndarray,
+    probabilities: np.ndarray,
+    classes: tuple[str, ...],
+    positive: str | None = None,
 ) -> dict[str, Any]:
     count = len(classes)
     tallies = tally(y, predicted, count)[0]
@@ -104,9 +148,13 @@ def all_scores(
     if len(np.unique(y)) == 1:  # all that one class can show is how much of it is found
         means |= {name: np.nan for name in means if name not in ("accuracy", "recall")}
         by_class |= {name: np.full(count, np.nan) for name in by_class if name != "recall"}
+    own = {m: float(by_class[m][classes.index(positive)]) for m in ONE_SIDED} if positive else {}
+    absent = count - len(np.unique(y))
     return {
         "n": len(y),
-        **means,
+        **means | own,
+        "names": {name: metric_name(name, classes, positive, absent) for name in means},
+        "mean_of_classes": {name: means[name] for name in by_class},
         "calibration_error": calibration_error(y, probabilities),
         "per_class": {
             name: {"n": int(tallies[2, code])} | {m: float(v[code]) for m, v in by_class.items()}

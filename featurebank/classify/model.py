@@ -61,6 +61,11 @@ class Model:
         return self.description.classes
 
     @property
+    def cutoffs(self) -> dict[str, float]:
+        """The class is predicted whose probability is the largest multiple of its cut-off."""
+        return self.description.rule.cutoffs(self.classes)
+
+    @property
     def extracted(self) -> dict[str, FeatureSet]:
         """The sets that can be computed from files. The others were imported."""
         return {part.name: part.made for part in self.parts if part.made.spec}
@@ -93,7 +98,8 @@ class Model:
             "check/logits": _logits(self.head, self.transform.apply(check_rows)),
         }
         parts = [_Made(p.name, p.made.spec, p.made.names, p.made.runtimes) for p in self.parts]
-        header = _Header(FORMAT, FORMAT_VERSION, self.description, parts)
+        header = msgspec.to_builtins(_Header(FORMAT, FORMAT_VERSION, self.description, parts))
+        header["model"]["cutoffs"] = self.cutoffs  # for people to read: they follow from the rule
         with (
             replacing(Path(path)) as draft,
             zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,

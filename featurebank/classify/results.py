@@ -1,7 +1,7 @@
 """What a comparison found, as tables and as the contents of results.json."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -9,17 +9,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from featurebank.bank.layout import UNITS
 from featurebank.classify.bootstrap import Estimate
-from featurebank.classify.breakdown import Answered, largest_class
+from featurebank.classify.breakdown import Answered, always_answering
 from featurebank.classify.candidates import operating_target
 from featurebank.classify.cohort import Cohort
 from featurebank.classify.compare import Comparison
 from featurebank.classify.evaluator import STEPS, Evaluator, pipeline_name
 from featurebank.classify.leaderboard import leaderboard
+from featurebank.classify.metrics import ranking_metric
 from featurebank.classify.model import Model
 from featurebank.classify.privacy import stored_rows_warnings
 from featurebank.classify.splits import final_split
-from featurebank.classify.threats import duplicates_table, missed_target, shortcut, threats
+from featurebank.classify.threats import (
+    cohort_threats,
+    disagreement,
+    duplicates_table,
+    missed_target,
+    score_threats,
+    shortcut,
+)
 from featurebank.versions import library_versions
 
 MAP_ROWS = 600
@@ -48,94 +57,88 @@ class Results:
         return f"<Results in {self.folder}: {self.summary['chosen']['name']}, {self.estimate}>"
 
 
+def judged_metrics(model: Model) -> list[str]:
+    """The headline's metric, then the one that ranks, if that is another."""
+    metric, positive = model.description.metric, model.description.positive
+    return list(dict.fromkeys([metric, ranking_metric(metric, positive)]))
+
+
 def comparison_results(evaluator: Evaluator, comparison: Comparison) -> Results:
     bank, cohort, options = evaluator.bank, evaluator.cohort, evaluator.options
     model, chosen, splits = comparison.model, comparison.chosen, comparison.splits
     values = evaluator.matrix(model.description.features).values
+    judged, positive, seed = judged_metrics(model), model.description.positive, options.seed
+    ranking = judged[-1]
 
-    folds = Answered(cohort, comparison.rows, chosen.answers)
-    bootstrap = folds.bootstrap(options.metric, options.seed)
+    folds = Answered(cohort, comparison.rows, chosen.answers, positive)
     rivals = [scored.answers for scored in comparison.ranked if not scored.candidate.reference]
-    corrected = bootstrap.corrected(rivals, best=0)
+    validated = [folds.bootstrap(m, seed).corrected(rivals, best=0, by=ranking) for m in judged]
     tables = [folds.table(np.concatenate([[split.name] * len(split.held_out) for split in splits]))]
+    validation = {
+        "estimate": folds.described(validated[0]),
+        "uncorrected": chosen.scores[options.metric],
+        "candidates": len(rivals),
+        **folds.scores(options.metric, options.by, seed),
+    }
 
-    headline, estimate, source = folds, corrected, "cross-validation"
+    headline, estimates, source, test, warnings = folds, validated, "cross-validation", None, []
     if len(cohort.test):
-        headline = Answered(cohort, cohort.test, model.answer(values[cohort.test]))
-        estimate = headline.bootstrap(options.metric, options.seed).interval(headline.answers)
-        source = cohort.test_name
+        headline = Answered(cohort, cohort.test, model.answer(values[cohort.test]), positive)
+        estimates = [headline.estimate(metric, seed) for metric in judged]
+        source, test = cohort.test_name, headline.scores(options.metric, options.by, seed)
         tables.append(headline.table("test"))
+        warnings += disagreement(folds, validated, headline, seed)
+    warnings += missed_target(headline, operating_target(cohort, options))
+    warnings += stored_rows_warnings(model)
 
     clue = None
     if extracted := [*model.extracted, *(name for name, held in bank.sets.items() if held.spec)]:
-        clue = shortcut(cohort, bank.facts(extracted[0], "shape"), splits, options.seed)
+        clue = shortcut(cohort, bank.facts(extracted[0], "shape"), splits, seed)
     largest = cohort.classes[np.bincount(cohort.y[cohort.train]).argmax()]
     predictions = pd.concat(tables, ignore_index=True)
     results = scored_results(
-        headline, predictions, estimate, source, largest, model, values, options.seed, clue
+        headline, predictions, estimates, source, largest, model, values, seed, clue
     )
-    results.leaderboard = leaderboard(evaluator, comparison, bootstrap)
+    results.leaderboard = leaderboard(evaluator, comparison, folds.bootstrap(ranking, seed))
     results.summary["chosen"] |= {
         "name": str(chosen.candidate),
         "optimizer": chosen.candidate.optimizer,
     }
+    results.summary["warnings"] += warnings
+    results.summary["notes"] += _comparison_notes(evaluator, comparison)
     board = results.leaderboard[results.leaderboard["tied_with_best"]]
     tied = {
         str(comparison.ranked[row].candidate): board.filter(like="_seconds").loc[row].sum()
         for row in board.index
     }
     results.summary |= {
+        "ranked_by": ranking,
         "tied_with_best": list(tied),
         "fastest_tied": min(tied, key=lambda name: tied[name]),
-        "cross_validation": {
-            "estimate": asdict(corrected),
-            "uncorrected": chosen.scores[options.metric],
-            "candidates": len(rivals),
-            **folds.scores(options.metric, options.by, options.seed),
-        },
-        "test": headline.scores(options.metric, options.by, options.seed)
-        if len(cohort.test)
-        else None,
+        "cross_validation": validation,
+        "test": test,
+        "per_class": (test or validation)["per_class"],
         "folds": [
             {
-                "fold": int(s.name),
-                "repeat": s.repeat,
-                "train": len(s.train),
-                "held_out": len(s.held_out),
+                "fold": int(split.name),
+                "repeat": split.repeat,
+                "train": len(split.train),
+                "held_out": len(split.held_out),
+                "cutoffs": rule.cutoffs(cohort.classes),
             }
-            for s in splits
+            for split, rule in zip(splits, chosen.rules, strict=True)
         ],
         "selection": _selection(evaluator, comparison),
         "shortcut": clue,
         "extraction_seconds": {part.name: part.made.seconds for part in model.parts},
     }
-    results.summary["per_class"] = (results.summary["test"] or results.summary["cross_validation"])[
-        "per_class"
-    ]
-    results.summary["warnings"] += missed_target(headline, operating_target(cohort, options))
-    results.summary["warnings"] += stored_rows_warnings(model)
-    if comparison.ranked[0] is not chosen:
-        results.summary["notes"].append(
-            f"Plain logistic regression ranks above the recipe's {model.description.head}, which "
-            "is the one saved."
-        )
-    used = sum(split.repeat == 0 for split in splits)
-    if used < options.folds:
-        results.summary["notes"].append(
-            f"There are {used} folds, not {options.folds}: a class has only that many patients or "
-            "images."
-        )
-    if options.test_size and "test" in bank.splits[cohort.test]:
-        results.summary["notes"].append(
-            "The data has its own test split, so --test-size was not used."
-        )
     return results
 
 
 def scored_results(
     headline: Answered,
     predictions: pd.DataFrame,
-    estimate: Estimate,
+    estimates: list[Estimate],
     source: str,
     largest: str,
     model: Model,
@@ -143,23 +146,24 @@ def scored_results(
     seed: int,
     clue: dict[str, Any] | None = None,
 ) -> Results:
-    """The part that a comparison and the evaluation of a saved model have in common."""
-    cohort, description = headline.cohort, model.description
+    """What a comparison and an evaluation share. `estimates` are of the `judged_metrics`."""
+    cohort, description, ranked = headline.cohort, model.description, estimates[-1]
     duplicates = duplicates_table(cohort)
-    baseline = largest_class(headline, largest, estimate.metric)
+    baseline = always_answering(headline, largest, [*(e.metric for e in estimates), "accuracy"])
     steps = {name: getattr(description, name) for name in STEPS}
-    scope = "per image, " + ("patients unknown" if cohort.without_patient else "on new patients")
     summary = {
-        "estimate": asdict(estimate) | {"source": source, "scope": scope},
+        "estimate": headline.described(estimates[0]) | {"source": source, "scope": _scope(cohort)},
         "baseline": baseline,
-        "warnings": threats(headline, estimate, baseline[estimate.metric], duplicates, clue),
-        "notes": _notes(cohort, duplicates),
+        "warnings": cohort_threats(cohort, headline.rows)
+        + score_threats(ranked, headline.name(ranked.metric), baseline[ranked.metric], clue),
+        "notes": cohort_notes(cohort),
         "chosen": {
             "name": pipeline_name(steps),
             **steps,
             "params": description.params,
             "n_features": model.transform.width,
             "positive": description.positive,
+            "cutoffs": model.cutoffs,
         },
         "data": _data(cohort),
         "versions": library_versions(),
@@ -170,18 +174,42 @@ def scored_results(
     return Results(summary, predictions, duplicates, model, sample)
 
 
-def _notes(cohort: Cohort, duplicates: pd.DataFrame) -> list[str]:
+def _scope(cohort: Cohort) -> str:
+    if cohort.without_patient:
+        return "per image, patients unknown"
+    # Whether a second cohort's patients were in training cannot be known: a model holds no ids.
+    return "per image" + f", on new {UNITS[cohort.unit]}" * (len(cohort.train) > 0)
+
+
+def cohort_notes(cohort: Cohort) -> list[str]:
     notes = [f"Left out {count} samples that {why}." for why, count in cohort.left_out.items()]
-    if cohort.index.groups_from == "exam":
+    if cohort.unit == "exam":
         notes.append("Each frame is a sample, and the frames of one exam are never split.")
     if cohort.index.skipped:
         notes.append(f"{len(cohort.index.skipped)} files could not be used.")
-    if len(duplicates):
+    if len(copies := cohort.copies[cohort.copies >= 0]):
         notes.append(
-            f"{len(duplicates)} images have an exact or near copy, in "
-            f"{duplicates['cluster'].nunique()} clusters. A cluster counts as one case, and is "
-            "never split."
+            f"{len(copies)} images have an exact or near copy, in {len(np.unique(copies))} "
+            "clusters. A cluster counts as one case, and is never split."
         )
+    return notes
+
+
+def _comparison_notes(evaluator: Evaluator, comparison: Comparison) -> list[str]:
+    cohort, options, notes = evaluator.cohort, evaluator.options, []
+    if comparison.ranked[0] is not comparison.chosen:
+        notes.append(
+            "Plain logistic regression ranks above the recipe's "
+            f"{comparison.model.description.head}, which is the one saved."
+        )
+    used = sum(split.repeat == 0 for split in comparison.splits)
+    if used < options.folds:
+        notes.append(
+            f"There are {used} folds, not {options.folds}: a class has only that many "
+            f"{UNITS[cohort.unit]} or images."
+        )
+    if options.test_size and "test" in evaluator.bank.splits[cohort.test]:
+        notes.append("The data has its own test split, so --test-size was not used.")
     return notes
 
 
@@ -194,6 +222,7 @@ def _data(cohort: Cohort) -> dict[str, Any]:
         "train": len(cohort.train),
         "test": len(cohort.test),
         "patients": patients(cohort.y >= 0),
+        "unit": cohort.unit,
         "without_patient": cohort.without_patient,
         "groups_from": cohort.index.groups_from,
         "left_out": cohort.left_out,

@@ -1,8 +1,10 @@
 """From a head's logits to a decision and to calibrated probabilities.
 
-The decision is the head's own, or a threshold on its logits. Calibration never changes it.
+The decision is the head's own, or a threshold on its logits. Calibration never changes it, but
+lets it be stated: the class is chosen whose probability is the largest multiple of its cut-off.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +33,12 @@ class Rule:
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return softmax(self.sharpness * logits + self.offsets, axis=1)
+
+    def cutoffs(self, classes: Sequence[str]) -> dict[str, float]:
+        """The probabilities of a row at which the decision ties between all the classes."""
+        tied = np.zeros((1, len(classes)))
+        tied[0, 1] = self.threshold or 0
+        return dict(zip(classes, self.probabilities(tied)[0].tolist(), strict=True))
 
 
 def fit_rule(

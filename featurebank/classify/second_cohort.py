@@ -8,7 +8,7 @@ from featurebank.bank.layout import Index
 from featurebank.classify.breakdown import Answered
 from featurebank.classify.cohort import Cohort, copy_clusters, join_units
 from featurebank.classify.model import Model
-from featurebank.classify.results import Results, scored_results
+from featurebank.classify.results import Results, judged_metrics, scored_results
 from featurebank.errors import FeaturebankError, some
 from featurebank.options import ReportOptions
 
@@ -25,13 +25,12 @@ def score_cohort(
 ) -> Results:
     cohort = _cohort(model, index, facts)
     rows, metric = cohort.test, model.description.metric
-    answered = Answered(cohort, rows, model.answer(values[rows]))
-    estimate = answered.bootstrap(metric, options.seed).interval(answered.answers)
+    answered = Answered(cohort, rows, model.answer(values[rows]), model.description.positive)
     largest = cohort.classes[np.bincount(answered.y).argmax()]
     results = scored_results(
         answered,
         answered.table("test"),
-        estimate,
+        [answered.estimate(each, options.seed) for each in judged_metrics(model)],
         "this cohort",
         largest,
         model,
@@ -52,9 +51,6 @@ def score_cohort(
             f"it (1% is usual), and their mean has moved by {shift:.2f} standard deviations. "
             "Expect a lower score, and probabilities that are no longer calibrated.",
         )
-    # Whether these patients were also in training cannot be known: a model holds no ids.
-    if not cohort.without_patient:
-        results.summary["estimate"]["scope"] = "per image"
     results.summary |= {
         "test": scores,
         "per_class": scores["per_class"],
@@ -91,7 +87,7 @@ def _cohort(model: Model, index: Index, facts: Mapping[str, np.ndarray]) -> Coho
         )
     reasons = {
         "have no label": y < 0,
-        "are training images, or share a patient with one": trained_on,
+        f"are training images, or have the same {index.unit} as one": trained_on,
     }
     left_out = {why: int(which.sum()) for why, which in reasons.items() if which.any()}
     return Cohort(

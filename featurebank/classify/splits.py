@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from featurebank.bank.layout import UNITS
 from featurebank.classify.cohort import Cohort
 from featurebank.errors import FeaturebankError, some
 from featurebank.folds import stratified_splits
@@ -26,9 +27,9 @@ def outer_splits(cohort: Cohort, folds: int, repeats: int, seed: int) -> list[Sp
     patients = cohort.units_per_class(cohort.train)
     if scarce := [name for name, count in patients.items() if count < 2]:
         raise FeaturebankError(
-            f"All training samples of {some(scarce)} come from one patient or one image, so "
-            "nothing is left to score on. Add patients, or leave the class out with --exclude or "
-            "in the table."
+            f"All training samples of {some(scarce)} come from one {cohort.unit} or one image, so "
+            f"nothing is left to score on. Add {UNITS[cohort.unit]}, or leave the class out with "
+            "--exclude or in the table."
         )
     scarcest = min(patients, key=lambda name: patients[name])
     folds = min(folds, patients[scarcest])
@@ -43,7 +44,7 @@ def outer_splits(cohort: Cohort, folds: int, repeats: int, seed: int) -> list[Sp
         else:
             raise FeaturebankError(
                 f"No folds were found that all train on every class: '{scarcest}' has too few "
-                "patients. Add some, or leave that class out."
+                f"{UNITS[cohort.unit]}. Add some, or leave that class out."
             )
         first = len(splits)
         splits += [
@@ -69,7 +70,7 @@ def inner_splits(cohort: Cohort, outer: Split, seed: int) -> list[Split]:
     ]
     if len({code for split in splits for code in cohort.y[split.held_out].tolist()}) < 2:
         raise FeaturebankError(
-            "There are too few patients to split each training fold again, as tuning must. "
-            "Use `sweep`, which needs no inner folds."
+            f"There are too few {UNITS[cohort.unit]} to split each training fold again, as tuning "
+            "must. Use `sweep`, which needs no inner folds."
         )
     return splits

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
+from featurebank.bank.layout import UNITS
 from featurebank.classify.bootstrap import Estimate
 from featurebank.classify.breakdown import Answered
 from featurebank.classify.cohort import Cohort, file_types
@@ -50,11 +51,7 @@ def shortcut(
         [tree.fit(clues[s.train], cohort.y[s.train]).predict(clues[s.held_out]) for s in splits]
     )
     answers = predicted, np.eye(len(cohort.classes))[predicted]
-    estimate = (
-        Answered(cohort, held_out_rows(splits), answers)
-        .bootstrap("balanced_accuracy", seed)
-        .interval(answers)
-    )
+    estimate = Answered(cohort, held_out_rows(splits), answers).estimate("balanced_accuracy", seed)
     chance = 1 / len(cohort.classes)
     found = estimate.low > chance + SHORTCUT_MARGIN
     return {"balanced_accuracy": estimate.value, "chance": chance, "found": bool(found)}
@@ -83,29 +80,79 @@ def missed_target(answered: Answered, target: Target | None) -> list[str]:
     return found
 
 
-def threats(
-    answered: Answered,
-    estimate: Estimate,
-    baseline: float,
-    duplicates: pd.DataFrame,
-    clue: dict[str, Any] | None = None,
+def disagreement(
+    folds: Answered, validated: Sequence[Estimate], test: Answered, seed: int
 ) -> list[str]:
-    cohort, found = answered.cohort, []
-    if unknown := cohort.without_patient:
-        which = f" for {unknown} samples" if any(cohort.patients[cohort.y >= 0]) else ""
-        found.append(
-            f"Patients are unknown{which}, so this score is per image. If a patient has several "
-            "images, it is too high for new patients: name them with --group-column or "
-            "--group-pattern."
-        )
-    counts = cohort.units_per_class(answered.rows)
+    """`validated` are the folds' estimates, and the last is of the metric that ranks."""
+    if test.absent:  # only what both have can be compared
+        folds = folds.where(np.isin(folds.y, test.y))
+        validated = [folds.estimate(estimate.metric, seed) for estimate in validated]
+    for expected in reversed(validated):
+        found = test.estimate(expected.metric, seed)
+        if found.differs_from(expected):
+            return [
+                f"Cross-validation and the test differ beyond chance: {test.name(found.metric)} is "
+                f"{expected.value:.3f} in cross-validation and {found.value:.3f} on "
+                f"{test.cohort.test_name}. The test samples may come from another source or be "
+                "labelled differently, or related samples may lie on both sides of a split."
+            ]
+    return []
+
+
+def cohort_threats(cohort: Cohort, scored: np.ndarray) -> list[str]:
+    """What is known before any model answers the `scored` rows."""
+    found = [*_ungrouped_patients(cohort), *cohort.index.warnings]
+    counts = cohort.units_per_class(scored)
     if absent := [name for name, count in counts.items() if not count]:
         found.append(
             f"No sample of {some(absent)} was scored, so this score speaks only of the other "
             "classes."
         )
+    units = "distinct cases" if cohort.without_patient else UNITS[cohort.unit]
+    if few := [f"{name} ({count})" for name, count in counts.items() if 0 < count < FEW_PATIENTS]:
+        found.append(f"Too few {units} were scored to support a claim about: {some(few, 8)}.")
+    duplicates = duplicates_table(cohort)
+    clusters = duplicates[duplicates["conflict"]].groupby("cluster")["id"]
+    if len(clusters):
+        _, example = next(iter(clusters))
+        found.append(
+            f"Copies of one image carry different labels, such as {some(example, 3)}. "
+            f"duplicates.csv marks every such cluster ({len(clusters)})."
+        )
+    return found
+
+
+def _ungrouped_patients(cohort: Cohort) -> list[str]:
+    unit, unknown = cohort.unit, cohort.without_patient
+    grouped = any(cohort.patients[cohort.y >= 0])
+    # A second cohort is not split, so only its interval depends on who belongs together.
+    splits = len(cohort.train) > 0
+    advice = "name the patients with --group-column or --group-pattern."
+    if grouped and unit != "patient":
+        harm = "may be on both sides of a split" if splits else "counts as several in the interval"
+        rest = f" {unknown} samples have no {unit} either." * bool(unknown)
+        return [
+            f"Samples are grouped by {unit}, not by patient, and a patient with several "
+            f"{UNITS[unit]} {harm}: {advice}{rest}"
+        ]
+    if unknown:
+        harm = "it is too high for new patients" if splits else "the interval is too narrow"
+        return [
+            f"Patients are unknown{f' for {unknown} samples' * grouped}, so this score is per "
+            f"image. If a patient has several images, {harm}: {advice}"
+        ]
+    return []
+
+
+def score_threats(
+    estimate: Estimate, name: str, baseline: float, clue: dict[str, Any] | None
+) -> list[str]:
+    """For an estimate of the metric that ranks: the others can be high without meaning much."""
+    found = []
     if estimate.low <= baseline < 1:
-        found.append("The interval reaches the score of always answering the largest class.")
+        found.append(
+            f"The interval of the {name} reaches the score of always answering the largest class."
+        )
     if estimate.value >= TOO_GOOD and baseline < 0.9:
         found.append(
             "A score this high is rare in honest data. Look for burnt-in text, or a scanner that "
@@ -116,15 +163,5 @@ def threats(
             f"Image size and file type alone predict the label (balanced accuracy "
             f"{clue['balanced_accuracy']:.2f}; chance is {clue['chance']:.2f}). The classes were "
             "acquired or saved differently, and the model may have learnt just that."
-        )
-    unit = "distinct cases" if unknown else "patients"
-    if few := [f"{name} ({count})" for name, count in counts.items() if 0 < count < FEW_PATIENTS]:
-        found.append(f"Too few {unit} were scored to support a claim about: {some(few, 8)}.")
-    clusters = duplicates[duplicates["conflict"]].groupby("cluster")["id"]
-    if len(clusters):
-        _, example = next(iter(clusters))
-        found.append(
-            f"Copies of one image carry different labels, such as {some(example, 3)}. "
-            f"duplicates.csv marks every such cluster ({len(clusters)})."
         )
     return found

@@ -15,10 +15,16 @@ from featurebank.options import PredictOptions
 @options_of(PredictOptions)
 def command(model: str, data: str, output: str, **options: Any) -> None:
     """Give labels and probabilities for new files."""
-    table = featurebank.predict(model, data, output, **options)
+    from featurebank.report.wording import cutoffs_text, wrapped  # too slow an import for --help
+
+    loaded = featurebank.load_model(model)
+    table = featurebank.predict(loaded, data, output, **options)
     answered = table[table["predicted"] != ""]
     counts = (f"{name} ({count})" for name, count in answered["predicted"].value_counts().items())
     click.echo(f"Labelled {len(answered)} samples: {some(counts, 20)}")
+    click.echo(wrapped([cutoffs_text(loaded.cutoffs, loaded.description.positive)]))
+    if unlikely := (answered["predicted"] != answered["likeliest"]).sum():
+        click.echo(f"For {unlikely} samples that is not the likeliest class; the table has both.")
     if unusual := (answered["note"] != "").sum():
-        click.echo(f"{unusual} of them are unlike the training data; the note column marks them.")
+        click.echo(f"{unusual} samples are unlike the training data; the note column marks them.")
     click.echo(f"Wrote {output}")

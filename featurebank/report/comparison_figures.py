@@ -7,14 +7,18 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from featurebank.classify.results import Results
 from featurebank.report import style
-from featurebank.report.wording import candidate_name, metric_name, sentence_case
+from featurebank.report.wording import candidate_name, ranking_name, sentence_case
 
 MOST_ROWS = 25
 
 
 def _scored(results: Results) -> tuple[pd.DataFrame, str]:
-    metric, table = results.model.description.metric, results.leaderboard
+    metric, table = results.summary.get("ranked_by", ""), results.leaderboard
     return (table.dropna(subset=metric) if len(table) else table), metric
+
+
+def _axis_name(results: Results) -> str:
+    return sentence_case(ranking_name(results.summary))
 
 
 def _colours(table: pd.DataFrame) -> np.ndarray:
@@ -28,7 +32,7 @@ def leaderboard(results: Results) -> Figure | None:
     if len(table) < 2:
         return None
     table = table.head(MOST_ROWS)
-    title = f"{sentence_case(metric_name(metric))} in cross-validation, with its 95% interval"
+    title = f"{_axis_name(results)} in cross-validation, with its 95% interval"
     figure, axes = style.canvas(style.FULL, 0.75 + 0.26 * len(table), title)
     places = np.arange(len(table))
     axes.hlines(places, table["low"], table["high"], list(_colours(table)), linewidth=2)
@@ -67,7 +71,7 @@ def time(results: Results) -> Figure | None:
     if len(table) < 2:
         return None
     seconds = table.filter(like="_seconds").sum(axis=1).clip(lower=1e-3)
-    names = "Seconds per fold to select, fit and predict", sentence_case(metric_name(metric))
+    names = "Seconds per fold to select, fit and predict", _axis_name(results)
     figure, axes = style.canvas(style.HALF, 3.3, *names)
     axes.set_xscale("log")
     for number in reversed(range(len(table))):  # so that the better lie on top

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from featurebank.classify.results import Results
+from featurebank.report.methods import methods_text
 from featurebank.report.terminal import results_text
 from featurebank.tables import write_csv
 
@@ -22,6 +23,7 @@ def write_results(
     results: Results, folder: Path, with_model: bool, pictures: Pictures | None
 ) -> None:
     results.text = results_text(results)
+    results.summary["methods"] = methods_text(results)
     write_csv(results.predictions, folder / "predictions.csv")
     write_csv(results.duplicates, folder / "duplicates.csv")
     for name, table in (("leaderboard", results.leaderboard), ("trials", results.trials)):

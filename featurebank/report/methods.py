@@ -3,11 +3,20 @@
 from typing import Any
 
 from featurebank.classify.bootstrap import DRAWS
-from featurebank.classify.heads import HEADS
+from featurebank.classify.evaluator import STEPS
 from featurebank.classify.model import Part
 from featurebank.classify.results import Results
 from featurebank.classify.splits import INNER_FOLDS
-from featurebank.report.wording import folds_text, metric_name
+from featurebank.classify.transform import MOST_DEVIATIONS
+from featurebank.report.wording import (
+    cutoffs_text,
+    folds_text,
+    groups_text,
+    listed,
+    ranking_name,
+    units,
+)
+from featurebank.spec import FeatureSpec
 
 READOUTS = {
     "depths": "its pooled embedding and each channel's mean and deviation at several depths",
@@ -23,102 +32,154 @@ SELECTIONS = {
 
 def methods_text(results: Results) -> str:
     summary, model = results.summary, results.model
-    data = summary["data"]
-    patients = f" from {data['patients']} patients" if not data["without_patient"] else ""
+    data, compared = summary["data"], "cross_validation" in summary
+    classes = sum(bool(counts["train"] or counts["test"]) for counts in data["classes"].values())
     sentences = [
-        f"We analysed {data['samples']} samples{patients} in {len(data['classes'])} classes with "
-        f"featurebank {summary['versions'].get('featurebank', '')}.",
+        f"We analysed {data['samples']} samples in {classes} class{'es' * (classes > 1)}"
+        + f" and {groups_text(summary)}" * bool(data["patients"])
+        + f" with featurebank {summary['versions'].get('featurebank', '')} and the seed "
+        f"{summary['settings']['seed']}.",
+        *(f"We left out {count} samples that {why}." for why, count in data["left_out"].items()),
         *map(_features, model.parts),
     ]
-    if "cross_validation" in summary:
-        sentences += _comparison(summary, copies_sought=bool(summary["shortcut"]))
+    if compared:
+        sentences += [*_comparison(results), *_pipeline(results)]
     else:
         sentences.append(
             f"A saved model ({summary['chosen']['name']}) was applied without refitting."
         )
-    unit = "cases" if data["without_patient"] else "patients"
-    sentences.append(
-        f"The 95% intervals come from {DRAWS:,} bootstrap resamples of {unit}, widened where a "
-        "class had few."
-    )
-    if data["without_patient"]:
-        sentences.append(
-            f"The patient was unknown for {data['without_patient']} samples, so scores may not "
-            "hold for new patients."
-        )
-    return " ".join(sentences)
+    sentences.append(cutoffs_text(model.cutoffs, model.description.positive))
+    sentences += _estimate(summary)
+    return " ".join(filter(None, sentences))
 
 
 def _features(part: Part) -> str:
     spec = part.made.spec
     if spec is None:
-        return f"The features {part.name} were computed elsewhere."
-    steps = [f"resized to {spec.size} by {spec.size} pixels"]
-    if spec.reading.masks:
-        steps.insert(
-            0, "restricted to their masks" if spec.texture else "cropped around their masks"
-        )
-    if spec.reading.window != "auto":
-        steps.insert(0, f"windowed ({spec.reading.window})")
-    if spec.filters:
-        steps.append(f"filtered ({'; '.join(spec.filters)})")
-    if spec.network:
-        readout = spec.network.readout if len(part.columns) == len(part.made.names) else "final"
-        weights = "from a file" if spec.network.weights == "file" else spec.network.weights
-        made = f"passed through a frozen {spec.network.backbone} (weights {weights})"
-        made += f", taking {READOUTS[readout]}"
-    else:
-        assert spec.texture
-        made = f"described by grey-level co-occurrence statistics at {spec.texture.levels} levels"
-    copies = f" Each training sample had {spec.augment} augmented copies." if spec.augment else ""
-    return f"Images were {', '.join(steps)} and {made} ({len(part.columns)} features).{copies}"
-
-
-def _comparison(summary: dict[str, Any], copies_sought: bool) -> list[str]:
-    chosen, settings, count = (
-        summary["chosen"],
-        summary["settings"],
-        summary["cross_validation"]["candidates"],
-    )
-    metric = metric_name(settings["metric"])
-    together = {
-        "each known patient's images": summary["data"]["patients"],
-        "all copies of an image": copies_sought,
-    }
-    kept = " and ".join(name for name, applies in together.items() if applies)
+        return f"The {len(part.columns)} features of {part.name} were computed elsewhere."
+    window = spec.reading.window
     steps = [
-        "standardisation",
-        SELECTIONS.get(chosen["select"]),
-        "SMOTE" * (chosen["balance"] == "smote"),
+        "windowed automatically" if window == "auto" else f"windowed ({window})",
+        spec.reading.masks * f"{'restricted to' if spec.texture else 'cropped around'} their masks",
+        f"resized to {spec.size} by {spec.size} pixels",
+        bool(spec.filters) * f"filtered ({'; '.join(spec.filters)})",
     ]
-    tuned = ", ".join(f"{name}={chosen['params'][name]}" for name in HEADS[chosen["head"]].space)
+    if network := spec.network:
+        readout = network.readout if len(part.columns) == len(part.made.names) else "final"
+        weights = "from a file" if network.weights == "file" else network.weights
+        steps.append(
+            f"passed through a frozen {network.backbone} (weights {weights}, SHA-256 "
+            f"{network.sha256[:12]}), taking {READOUTS[readout]}"
+        )
+    elif texture := spec.texture:
+        steps.append(
+            f"described by grey-level co-occurrence statistics at {texture.levels} levels and a "
+            f"distance of {texture.distance}"
+        )
+    return (
+        f"Images were {listed([step for step in steps if step])} ({len(part.columns)} features). "
+        + _frames(spec)
+        + f" Each training sample had {spec.augment} augmented copies." * bool(spec.augment)
+    )
+
+
+def _frames(spec: FeatureSpec) -> str:
+    reading = spec.reading
+    planes = [view for view in spec.views if view] or [reading.plane]
+    frames = f"{reading.frames} evenly spaced frames" if reading.frames else "its frames"
+    pool = {"max": "maximum", "mean": "mean"}[spec.pool]
+    use = "each a sample" if reading.per_frame else f"pooled by each feature's {pool}"
+    where = f"{listed(planes)} plane" + "s, side by side" * (len(planes) > 1)
+    return f"Any volume or clip gave {frames} in the {where}, {use}."
+
+
+def _comparison(results: Results) -> list[str]:
+    summary, board = results.summary, results.leaderboard
+    count = summary["cross_validation"]["candidates"]
+    unit = summary["data"]["unit"]
+    together = {
+        f"each {unit}'s samples": summary["data"]["patients"] or unit == "exam",
+        "all copies of an image": summary["shortcut"],  # neither is sought without pictures
+    }
+    kept = listed([name for name, applies in together.items() if applies])
+    varied = [
+        f"{step}: {', '.join(sorted(set(board[step])))}"
+        for step in (*STEPS, "optimizer")
+        if step in board and board[step].nunique() > 1
+    ]
+    pipelines = f"ranked {count} pipelines ({'; '.join(varied)})"
     sentences = [
-        f"{f'We ranked {count} pipelines' if count > 1 else 'We scored one pipeline'} by "
-        f"{metric} in stratified {folds_text(summary)}"
-        + (f" that kept {kept} in one fold." if kept else "."),
-        f"The final pipeline was {', '.join(filter(None, steps))} and a {chosen['head']} "
-        f"classifier ({tuned}), each fitted on training rows only.",
+        f"We {pipelines if count > 1 else 'scored one pipeline'} by {ranking_name(summary)} in "
+        f"stratified {folds_text(summary)} on {summary['data']['train']} samples"
+        + f", keeping {kept} in one fold" * bool(kept)
+        + "."
     ]
-    if chosen["optimizer"] not in ("", "defaults"):
+    if "objective" in summary:
         sentences.append(
-            f"Its settings were chosen by the {chosen['optimizer']} optimiser in "
-            f"{settings['budget']} evaluations on {INNER_FOLDS} inner folds, nested within each "
-            "training fold."
+            f"Each search minimised {summary['objective']} in {summary['settings']['budget']} "
+            f"evaluations on {INNER_FOLDS} inner folds, nested within each training fold."
+        )
+    return sentences
+
+
+def _pipeline(results: Results) -> list[str]:
+    chosen, settings = results.summary["chosen"], results.summary["settings"]
+    params = {name: value for name, value in chosen["params"].items() if name != "random_state"}
+    weighted = params.pop("class_weight") == "balanced"
+    steps = [f"standardisation clipped at {MOST_DEVIATIONS} deviations"]
+    if chosen["select"] != "none":
+        steps.append(f"{SELECTIONS[chosen['select']]} (keeping {chosen['n_features']})")
+    if chosen["balance"] == "smote":
+        steps.append("SMOTE")
+    head = ", ".join(f"{name}={value}" for name, value in params.items())
+    if chosen["optimizer"] not in ("", "defaults"):
+        head += f"; tuned by the {chosen['optimizer']} optimiser"
+    steps.append(f"the {chosen['head']} classifier ({head})")
+    offsets = results.model.head.state_.get("offsets")
+    sentences = [
+        f"The final pipeline was {listed(steps)}, each fitted on training rows only.",
+        "Class weights were inversely proportional to class size."
+        if weighted
+        else "No class weights were used.",
+    ]
+    if offsets is not None and offsets.any():
+        each = (f"{name}={o:.3g}" for name, o in zip(results.model.classes, offsets, strict=True))
+        sentences.append(
+            "Offsets proportional to the logarithms of those weights were added to the logits "
+            f"({', '.join(each)})."
         )
     sentences.append(
         "Probabilities were calibrated by a temperature and class offsets on held-out predictions."
     )
-    for name in ("sensitivity", "specificity"):
-        if settings[name]:
-            sentences.append(
-                f"The threshold was set on held-out training predictions for a {name} of "
-                f"{settings[name]:g} for {chosen['positive']}."
-            )
+    sentences += [
+        f"The cut-off was set on held-out training predictions for a {name} of "
+        f"{settings[name]:g} for {chosen['positive']}."
+        for name in ("sensitivity", "specificity")
+        if settings[name]
+    ]
+    return sentences
+
+
+def _estimate(summary: dict[str, Any]) -> list[str]:
+    data, estimate = summary["data"], summary["estimate"]
     if summary["test"]:
-        sentences.append(f"The model was then scored once on {summary['estimate']['source']}.")
-    elif count > 1:
+        how = f"on {estimate['source']} ({data['test']} samples), scored once"
+    else:
+        how = "of the pooled out-of-fold predictions"
+        if summary["cross_validation"]["candidates"] > 1:
+            how += (
+                ", corrected for the choice of the best pipeline by bootstrap bias correction "
+                "(Tsamardinos, Greasidou and Borboudakis, 2018)"
+            )
+    sentences = [
+        f"We report the {estimate['name']} {how}.",
+        f"The 95% intervals come from {DRAWS:,} bootstrap resamples of "
+        f"{'cases' if data['without_patient'] else units(summary)}, widened where a class had few.",
+    ]
+    unknown = data["without_patient"] if data["unit"] == "patient" else data["samples"]
+    if unknown:
         sentences.append(
-            "The reported score is corrected for the choice of the best pipeline by bootstrap bias "
-            "correction (Tsamardinos, Greasidou and Borboudakis, 2018)."
+            f"The patient was unknown for {unknown} samples, so scores may not hold for new "
+            "patients."
         )
     return sentences

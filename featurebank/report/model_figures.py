@@ -71,8 +71,7 @@ def calibration(results: Results) -> Figure:
         stated, happened = table[f"p_{name}"].to_numpy(), table["label"] == name
         names = f"Stated probability of {style.shortened(name)}", "Share that really are"
     else:
-        stated = probabilities.max(axis=1)
-        happened = np.array(classes, object)[probabilities.argmax(axis=1)] == table["label"]
+        stated, happened = probabilities.max(axis=1), table["likeliest"] == table["label"]
         names = "Stated probability of the likeliest class", "Share that really are that class"
     bins = np.minimum(stated * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     grouped = pd.DataFrame({"stated": stated, "happened": np.asarray(happened)}).groupby(bins)

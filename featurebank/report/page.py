@@ -14,7 +14,6 @@ from featurebank.processes import start_in_worker
 from featurebank.report import comparison_figures, model_figures, style, wording
 from featurebank.report.embedding import map_points
 from featurebank.report.files import Pictures
-from featurebank.report.methods import methods_text
 
 FIGURES = {
     "leaderboard": comparison_figures.leaderboard,
@@ -46,21 +45,18 @@ def write_report(results: Results, folder: Path, pictures: Pictures | None) -> N
     )
     environment.filters |= {
         "score": wording.number,
-        "metric": wording.metric_name,
         "sentence": wording.sentence_case,
     }
     page = environment.get_template("report.html").render(
         summary=results.summary,
         scores=wording.headline_scores(results.summary),
         wording=wording,
-        metric=results.model.description.metric,
         leaderboard=results.leaderboard.to_dict("records"),
         figures=_draw(results, folder / "figures"),
         mistakes=_mistakes(results),
         clusters=_clusters(results.duplicates),
         picture=picture,
         with_pictures=pictures is not None,
-        methods=methods_text(results),
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
 

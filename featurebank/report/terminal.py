@@ -1,6 +1,5 @@
 """Results as text for a terminal."""
 
-import textwrap
 from typing import Any
 
 import pandas as pd
@@ -8,54 +7,34 @@ from tabulate import tabulate
 
 from featurebank.classify.results import Results
 from featurebank.report import wording
-from featurebank.report.wording import number
+from featurebank.report.wording import number, wrapped
 
 MOST_ROWS = 30
-WIDTH = 100
 
 
 def results_text(results: Results) -> str:
     summary = results.summary
-    estimate, data = summary["estimate"], summary["data"]
-    scores, metric = wording.headline_scores(summary), estimate["metric"]
-    blocks = [
-        f"{data['samples']} samples, {len(data['classes'])} classes, "
-        f"{wording.patients_text(summary)}"
-    ]
-    if len(results.leaderboard):
-        blocks.append(
-            _leaderboard(
-                results.leaderboard, results.model.description.metric, wording.folds_text(summary)
-            )
-        )
-
+    data, chosen = summary["data"], summary["chosen"]
+    counts = f"{data['samples']} samples, {len(data['classes'])} classes"
     lines = [
-        f"Model: {summary['chosen']['name']}",
-        f"{wording.sentence_case(wording.estimate_text(summary))}, {estimate['scope']}.",
+        f"Model: {chosen['name']}",
+        f"{wording.sentence_case(wording.estimate_text(summary))}, {summary['estimate']['scope']}.",
         wording.source_text(summary),
+        wording.ranking_text(summary),
         wording.positive_text(summary),
         wording.baseline_text(summary),
         wording.ties_text(summary),
+        wording.per_patient_text(summary),
+        wording.cutoffs_text(chosen["cutoffs"], chosen["positive"]),
     ]
-    if per_patient := scores["per_patient"]:
-        lines.append(
-            f"Per patient, by majority: {wording.metric_name(metric)} {per_patient[metric]:.3f} "
-            f"({per_patient['n']} patients with one label)."
-        )
-    blocks.append(_wrapped(lines))
-    blocks += [_breakdown(*breakdown) for breakdown in wording.breakdowns(summary)]
-    blocks.append(
-        _wrapped([*summary["notes"], *(f"Warning: {text}" for text in summary["warnings"])])
-    )
+    blocks = [
+        f"{counts}, {wording.groups_text(summary)}",
+        _leaderboard(results.leaderboard, summary) if len(results.leaderboard) else "",
+        wrapped(lines),
+        *(_breakdown(*breakdown) for breakdown in wording.breakdowns(summary)),
+        wrapped([*summary["notes"], *(f"Warning: {text}" for text in summary["warnings"])]),
+    ]
     return "\n\n".join(filter(None, blocks))
-
-
-def _wrapped(lines: list[str]) -> str:
-    return "\n".join(
-        textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-        for line in lines
-        if line
-    )
 
 
 def _table(rows: list[list[Any]], headers: list[str], texts: int) -> str:
@@ -63,10 +42,11 @@ def _table(rows: list[list[Any]], headers: list[str], texts: int) -> str:
     return tabulate(rows, headers, colalign=aligned, disable_numparse=True)
 
 
-def _leaderboard(table: pd.DataFrame, metric: str, folds: str) -> str:
+def _leaderboard(table: pd.DataFrame, summary: dict[str, Any]) -> str:
+    metric, names = summary["ranked_by"], summary["cross_validation"]["names"]
     steps = [s for s in ("features", "select", "balance", "head", "optimizer") if s in table]
     steps = [step for step in steps if (table[step] != "none").any()]
-    scores = list(dict.fromkeys([metric, "accuracy", "auc"]))
+    scores = list(dict.fromkeys([metric, summary["settings"]["metric"], "accuracy", "auc"]))
     times = ["select_seconds", "fit_seconds", "predict_seconds"]
     shown = table[(table.index < MOST_ROWS) | table[metric].isna()]
     rows = [
@@ -81,23 +61,24 @@ def _leaderboard(table: pd.DataFrame, metric: str, folds: str) -> str:
         "",
         *steps,
         "width",
-        *(wording.metric_name(s).replace("balanced accuracy", "bal. acc.") for s in scores),
+        *(names[s].replace("balanced accuracy", "bal. acc.") for s in scores),
     ]
     headers += ["select s", "fit s", "predict s"]
+    folds = wording.folds_text(summary)
     lines = [f"* saved; = cannot be told from the best. Scores from {folds}; seconds per fold."]
     if len(shown) < len(table):
         lines.append(f"leaderboard.csv has {len(table) - len(shown)} more rows.")
     for note, rows_with_note in table[table["note"] != ""].groupby("note", sort=False):
         first, more = wording.candidate_name(rows_with_note.iloc[0]), len(rows_with_note) - 1
         lines.append(f"{first}{f' and {more} more' * bool(more)}: {note}")
-    return _table(rows, headers, 1 + len(steps)) + "\n" + _wrapped(lines)
+    return _table(rows, headers, 1 + len(steps)) + "\n" + wrapped(lines)
 
 
 def _breakdown(column: str, source: str, parts: dict[str, Any]) -> str:
     rows = [
         [
             value,
-            wording.metric_name(part["metric"]),
+            part["name"],
             part["n"],
             number(part["value"]),
             f"{number(part['low'])} to {number(part['high'])}",

@@ -1,16 +1,26 @@
 """The sentences that the terminal and the report share."""
 
+import textwrap
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
+from featurebank.bank.layout import UNITS
 from featurebank.classify.evaluator import pipeline_name
+from featurebank.classify.metrics import WORDS
+from featurebank.errors import some
 
-METRIC_NAMES = {"auc": "AUC", "f1": "F1", "mcc": "MCC", "gmean": "G-mean", "recall": "sensitivity"}
+WIDTH = 100
+MOST_CUTOFFS = 20
 
 
-def metric_name(metric: str) -> str:
-    return METRIC_NAMES.get(metric, metric.replace("_", " "))
+def wrapped(lines: list[str]) -> str:
+    return "\n".join(
+        textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        for line in lines
+        if line
+    )
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -29,7 +39,7 @@ def candidate_name(row: Any) -> str:
 def estimate_text(summary: dict[str, Any]) -> str:
     estimate = summary["estimate"]
     return (
-        f"{metric_name(estimate['metric'])} {estimate['value']:.3f} "
+        f"{estimate['name']} {estimate['value']:.3f} "
         f"(95% interval {estimate['low']:.3f} to {estimate['high']:.3f})"
     )
 
@@ -55,20 +65,76 @@ def folds_text(summary: dict[str, Any]) -> str:
     return f"{repeats} repeats of {folds}" if repeats > 1 else folds
 
 
+def ranking_name(summary: dict[str, Any]) -> str:
+    return summary["cross_validation"]["names"][summary["ranked_by"]]
+
+
+def ranking_text(summary: dict[str, Any]) -> str:
+    """What chose the model, where that is not the headline's metric."""
+    if "ranked_by" not in summary:
+        return ""
+    sentences, metric = [], summary["settings"]["metric"]
+    if summary["ranked_by"] != metric:
+        sentences.append(
+            f"Candidates are ranked by {ranking_name(summary)}, since a nearly constant answer "
+            f"could win on {summary['cross_validation']['names'][metric]}."
+        )
+    if "objective" in summary:
+        sentences.append(f"The searches minimised {summary['objective']}.")
+    return " ".join(sentences)
+
+
 def baseline_text(summary: dict[str, Any]) -> str:
-    baseline, metric = summary["baseline"], summary["estimate"]["metric"]
-    scores = [f"{metric_name(m)} {baseline[m]:.3f}" for m in dict.fromkeys([metric, "accuracy"])]
-    return f"Always answering the largest class, {baseline['class']}, gives {' and '.join(scores)}."
+    baseline, names = summary["baseline"], headline_scores(summary)["names"]
+    scores = [f"{names[m]} {value:.3f}" for m, value in baseline.items() if m != "class"]
+    return f"Always answering the largest class, {baseline['class']}, gives {listed(scores)}."
 
 
-def patients_text(summary: dict[str, Any]) -> str:
+def listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def cutoffs_text(cutoffs: Mapping[str, float], positive: str | None) -> str:
+    if len(cutoffs) == 2:
+        name = positive or list(cutoffs)[1]
+        cutoff = f"{cutoffs[name]:.4g}"
+        return f"The model predicts {name} when its probability is above the cut-off {cutoff}."
+    stated = some((f"{name}={cutoff:.4g}" for name, cutoff in cutoffs.items()), MOST_CUTOFFS)
+    return (
+        "The model predicts the class whose probability is the largest multiple of its cut-off: "
+        f"{stated}{'; model.json has them all' * (len(cutoffs) > MOST_CUTOFFS)}."
+    )
+
+
+def units(summary: dict[str, Any]) -> str:
+    """What the groups are: patients, lesions, studies..."""
+    return UNITS[summary["data"]["unit"]]
+
+
+def groups_text(summary: dict[str, Any]) -> str:
     data = summary["data"]
     if not data["patients"]:
         return "patients unknown"
-    if data["without_patient"]:
-        return f"{data['patients']} known patients"
-    return f"{data['patients']} patients" + f" (from {data['groups_from']})" * bool(
-        data["groups_from"]
+    counted = f"{data['patients']} {'known ' * bool(data['without_patient'])}{units(summary)}"
+    return counted + f" (from {data['groups_from']})" * bool(data["groups_from"])
+
+
+def per_patient_text(summary: dict[str, Any]) -> str:
+    scores, unit = headline_scores(summary)["per_patient"], summary["data"]["unit"]
+    if not scores:
+        return ""
+    lost = scores["classes_left_out"]
+    metric = "accuracy" if lost else summary["estimate"]["metric"]
+    left_out = {
+        f"{units(summary)} with several labels": scores["left_out"],
+        f"samples without a {unit}": scores["samples_without_patient"],
+    }
+    counts = [f"{count} {what}" for what, count in left_out.items() if count]
+    return (
+        f"Per {unit}, by majority: {scores['names'][metric]} {scores[metric]:.3f} "
+        f"({scores['n']} {units(summary)} with one label)."
+        + f" Left out: {listed(counts)}." * bool(counts)
+        + f" That leaves none of class {some(lost)}, so there is no mean over classes." * bool(lost)
     )
 
 
@@ -88,7 +154,7 @@ def positive_text(summary: dict[str, Any]) -> str:
         return ""
     scores = summary["per_class"][positive]
     shown = [
-        f"{metric_name(m)} {number(scores[m])}" for m in ("recall", "specificity", "precision")
+        f"{WORDS.get(m, m)} {number(scores[m])}" for m in ("recall", "specificity", "precision")
     ]
     return f"For {positive}: {', '.join(shown)}." if scores["n"] else ""
 

@@ -19,7 +19,7 @@ from featurebank.classify.steps import Failed, Fitted
 from featurebank.errors import UsageError, look_up
 from featurebank.options import TuneOptions
 from featurebank.progress import progress_bar
-from featurebank.tune.objectives import Validation, find_objective
+from featurebank.tune.objectives import Validation, find_objective, objective_name
 from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS, Optimizer
 
 # Over the root of the patients: four standard errors of a difference in accuracy, at their largest.
@@ -79,7 +79,7 @@ def optimizer_names(options: TuneOptions) -> tuple[str, ...]:
     names = OPTIMIZERS if "all" in options.optimizer else options.optimizer or [DEFAULT_OPTIMIZER]
     for name in names:
         look_up("optimizer", name, OPTIMIZERS)(1, options.budget, 0, options.population)
-    find_objective(options.objective or options.metric)
+    find_objective(objective_name(options))
     if options.objective == "loss-error-size" and not hasattr(
         HEADS[str(options.head)], "size_share"
     ):
@@ -167,7 +167,7 @@ def _try(
         for split in one.inner[folds]
     ]
     outcomes = evaluator.fit([fit for _, fit in work], searching=True)
-    cohort, objective = evaluator.cohort, find_objective(options.objective or options.metric)
+    cohort, objective = evaluator.cohort, find_objective(objective_name(options))
     positive = positive_class(cohort, options)
     code = cohort.classes.index(positive) if positive else None
     for (trial, (pipeline, split)), fitted in zip(work, outcomes, strict=True):

@@ -1,5 +1,6 @@
 """`predict` and `evaluate`: a saved model on new files."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -64,7 +65,8 @@ def predict(
         | {"note": np.where(far, "unlike the training data", "")}
     )
     skipped = [
-        {"id": id, "predicted": "", "note": f"skipped: {why}"} for id, why in reasons.items()
+        {"id": id, "predicted": "", "likeliest": "", "note": f"skipped: {why}"}
+        for id, why in reasons.items()
     ]
     table = pd.concat([answered, pd.DataFrame(skipped)]).sort_values("id", ignore_index=True)
     if output is not None:
@@ -159,7 +161,8 @@ def _check_replaceable(path: Path) -> None:
         raise FeaturebankError(f"{path} is a folder. Give -o a file, such as predictions.csv.")
     if path.is_file():
         with path.open("rb") as file:
-            if file.read(15) not in (b"", b"id,predicted,p_"):
-                raise FeaturebankError(
-                    f"{path} holds something else than `predict` wrote. Choose another -o."
-                )
+            start = file.read(32)
+        if start and not re.match(rb"id,predicted,(likeliest,)?p_", start):
+            raise FeaturebankError(
+                f"{path} holds something else than `predict` wrote. Choose another -o."
+            )

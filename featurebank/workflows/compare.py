@@ -1,5 +1,6 @@
 """What `sweep`, `tune` and `run` share: from an open bank to a folder of results."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,34 +23,48 @@ from featurebank.classify.cohort import Cohort, load_cohort
 from featurebank.classify.compare import compare
 from featurebank.classify.evaluator import evaluating
 from featurebank.classify.privacy import without_rows
-from featurebank.classify.results import Results, comparison_results
+from featurebank.classify.results import Results, cohort_notes, comparison_results
 from featurebank.classify.splits import Split, outer_splits
+from featurebank.classify.threats import cohort_threats
 from featurebank.data.names import split_name
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.files import PathLike
 from featurebank.options import (
     CompareOptions,
+    LabelOptions,
     SweepOptions,
     TuneOptions,
     check_names,
     pick,
 )
 from featurebank.report.files import write_results
+from featurebank.tune.objectives import objective_text
 from featurebank.tune.search import optimizer_names, search
 from featurebank.workflows.folders import check_free, filling
+from featurebank.workflows.samples import relabelled
 from featurebank.workflows.thumbnails import bank_thumbnails
+
+log = logging.getLogger(__name__)
 
 
 def cv_folds(bank: PathLike, **options: Any) -> list[tuple[np.ndarray, np.ndarray]]:
     """The training and held-out rows of the folds that `sweep` uses, for scikit-learn's `cv`.
 
-    Patients and copies stay together. Test rows and unlabelled ones are in no fold.
+    Patients and copies stay together. Test rows and unlabelled ones are in no fold. Takes a
+    sweep's options, and logs its warnings about the cohort.
     """
-    check_names(options, CompareOptions)
-    opened, chosen = Bank(bank), pick(CompareOptions, options)
+    check_names(options, CompareOptions, LabelOptions)
+    opened, chosen, labels = Bank(bank), pick(CompareOptions, options), pick(LabelOptions, options)
+    if labels != LabelOptions():
+        opened.index = relabelled(opened.index, labels)
     features = chosen.features or tuple(opened.sets)
     cohort = load_cohort(opened, features, with_known_split(chosen, opened.index))
-    return [(split.train, split.held_out) for split in checked_splits(cohort, chosen)]
+    splits = checked_splits(cohort, chosen)
+    for note in cohort_notes(cohort):
+        log.info("%s", note)
+    for threat in cohort_threats(cohort, cohort.train):
+        log.warning("%s", threat)
+    return [(split.train, split.held_out) for split in splits]
 
 
 def checked_heads(options: CompareOptions) -> tuple[str, ...]:
@@ -112,6 +127,8 @@ def compare_into(
                 ]
             results = comparison_results(evaluator, compare(evaluator, candidates, splits))
         results.summary |= origin
+        if isinstance(options, TuneOptions):
+            results.summary["objective"] = objective_text(options, cohort.classes)
         results.folder, results.trials = folder, trials
         pictures = bank_thumbnails(bank, data) if options.thumbnails and data else None
         write_results(results, draft, with_model=True, pictures=pictures)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
+from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from featurebank.classify import metrics
@@ -108,6 +109,39 @@ def test_the_best_of_many_coin_tosses_is_corrected_towards_chance():
             .value
         )
     assert np.mean(plain) > 0.59 and np.mean(corrected) == pytest.approx(0.5, abs=0.025)
+
+
+def test_a_classs_own_interval_resamples_that_class():
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], [400, 40])
+    answers = noisy(y, 2, 1, rng)
+    for metric, code in [("specificity", 0), ("recall", 1)]:
+        interval = Bootstrap(metric, y, np.arange(440), 0, positive=1).interval(answers)
+        hits = binomtest(int((answers[0][y == code] == code).sum()), int((y == code).sum()))
+        assert interval.value == pytest.approx(hits.statistic)
+        assert (interval.low, interval.high) == pytest.approx(hits.proportion_ci(), abs=0.03)
+
+
+def test_the_correction_chooses_by_the_metric_that_ranks():
+    y = np.repeat([0, 1], 100)
+    good = np.where(np.arange(200) % 5 == 0, 1 - y, y)
+    candidates = [(answers, np.eye(2)[answers]) for answers in (good, 0 * y)]
+    bootstrap = Bootstrap("specificity", y, np.arange(200), 0, positive=1)
+    estimate = bootstrap.corrected(candidates, 0, by="balanced_accuracy")
+    assert estimate.value == pytest.approx(0.8) and estimate.high < 0.95
+
+
+def test_equal_populations_seldom_differ_beyond_chance():
+    rng, sizes = np.random.default_rng(0), (200, 60)
+    parts = [Bootstrap("accuracy", np.arange(n) % 2, np.arange(n), 0) for n in sizes]
+
+    def differing(*skills):
+        pairs = [
+            [part.interval(noisy(part.y, 2, s, rng)) for part, s in zip(parts, skills, strict=True)]
+            for _ in range(60)
+        ]
+        return np.mean([first.differs_from(second) for first, second in pairs])
+
+    assert differing(1.5, 1.5) < 0.1 and differing(1.5, 0) > 0.9
 
 
 def test_equals_are_tied_and_a_poor_candidate_is_not():

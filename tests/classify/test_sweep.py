@@ -53,7 +53,8 @@ def test_the_files_keep_their_contract_and_agree_with_each_other(sweep, tmp_path
         "fit_seconds,predict_seconds"
     )
     assert len(board) == 4 and board["balanced_accuracy"].is_monotonic_decreasing
-    assert list(rows) == ["id", "fold", "label", "predicted", "p_a", "p_b"] and rows["id"].is_unique
+    assert list(rows) == ["id", "fold", "label", "predicted", "likeliest", "p_a", "p_b"]
+    assert rows["id"].is_unique
     assert board["balanced_accuracy"][0] == pytest.approx(
         balanced_accuracy_score(rows["label"], rows["predicted"])
     )

@@ -7,6 +7,7 @@ from benchmarks.common import made_bank
 from featurebank import UsageError, extract_features
 from featurebank.classify import steps, workers
 from featurebank.classify.heads import HEADS
+from featurebank.classify.metrics import METRICS
 from featurebank.classify.space import Real, decode, encode
 from featurebank.tune import search
 from featurebank.tune.objectives import Validation, find_objective
@@ -41,6 +42,26 @@ def test_the_papers_objectives():
     )
     # A class that is never predicted has precision 0.
     assert find_objective("precision")(Validation(y, np.eye(2)[0 * y])) == 0.75
+
+
+@pytest.mark.parametrize("name", [*METRICS, "error", "accuracy-precision"])
+@pytest.mark.parametrize("positive", [None, 0, 1])
+def test_no_objective_prefers_a_constant_or_nearly_constant_answer(name, positive):
+    y = np.repeat([0, 1], [120, 80])
+    fair = np.where(np.arange(200) % 4 == 0, 1 - y, y)  # finds three quarters of each class
+    surest = [np.arange(200) == 199, np.arange(200) != 0]
+    costs = [
+        find_objective(name)(Validation(y, np.eye(2)[1 * answers], positive=positive))
+        for answers in (fair, 0 * y, 0 * y + 1, *surest)
+    ]
+    assert np.argmin(costs) == 0
+
+
+def test_the_default_objective_is_the_metric_that_ranks(tune, tmp_path):
+    bank, options = blobs(tmp_path / "b.h5", (60, 20), gap=1), {"budget": 3, "folds": 2}
+    results = tune(bank, metric="precision", positive="b", **options)
+    assert "minimised 1 - balanced accuracy" in " ".join(results.text.split())
+    pd.testing.assert_frame_equal(results.trials, tune(bank, **options).trials)
 
 
 def test_tuning_finds_what_the_defaults_miss(tune, tmp_path):

@@ -17,7 +17,7 @@ from featurebank import (
     run_recipe,
     sweep,
 )
-from tests.helpers import class_folders, grainy, save
+from tests.helpers import class_folders, cli, grainy, save
 
 QUICK = {"no_report": True, "jobs": 2}
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -69,6 +69,15 @@ def test_other_results_are_not_overwritten(trained):
         predict(trained / "out", trained / "data", trained / "out" / "predictions.csv")
     with pytest.raises(FeaturebankError, match="holds the model"):
         evaluate(trained / "out" / "model.fbm", trained / "data", trained / "out", overwrite=True)
+
+
+def test_predict_states_its_cutoffs_and_replaces_its_own_tables(trained, tmp_path):
+    data, file = class_folders(tmp_path / "data", count=2, seed=1), tmp_path / "p.csv"
+    file.write_text("id,predicted,p_coarse,p_fine,note\n")  # as the first release wrote it
+    predict(trained / "out", data, file)
+    printed = cli("predict", trained / "out", data, "-o", file).stdout
+    assert f"cut-off {load_model(trained / 'out').cutoffs['fine']:.4g}." in printed
+    assert list(pd.read_csv(file)) == ["id", "predicted", "likeliest", "p_coarse", "p_fine", "note"]
 
 
 def test_a_model_from_a_weights_file_asks_for_that_file(tmp_path):
@@ -141,6 +150,10 @@ def test_a_version_1_model_gives_the_same_answers(file):
         model, values = load_model(file), open_bank(file.with_name("bank.h5")).features("glcm")
         predicted, probabilities = model.predict_features(values), model.answer(values)[1]
     assert list(predicted) == expected["predicted"].tolist()
+    cutoffs = pd.Series(load_model(file).cutoffs)
+    assert list(cutoffs.index[(np.array(probabilities) / cutoffs.values).argmax(1)]) == list(
+        predicted
+    )
     np.testing.assert_allclose(probabilities, expected.filter(like="p_"), atol=1e-3)
 
 
