@@ -18,6 +18,7 @@ def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstr
     for scored, is_tied in zip(comparison.ranked, tied, strict=True):
         prepared = [evaluator.prepared(scored.candidate.pipeline, s) for s in comparison.splits]
         interval = bootstrap.corrected([scored.answers], best=0)
+        notes = [*(note for fit in scored.fits for note in fit.notes), scored.candidate.note]
         rows.append(
             _named(scored.candidate)
             | scored.scores
@@ -30,7 +31,7 @@ def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstr
                 "high": interval.high,
                 "tied_with_best": bool(is_tied),
                 "saved": scored is comparison.chosen,
-                "note": " ".join(dict.fromkeys(note for fit in scored.fits for note in fit.notes)),
+                "note": " ".join(dict.fromkeys(filter(None, notes))),
             }
         )
     rows += [
@@ -38,6 +39,8 @@ def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstr
         for candidate, reason in comparison.failed
     ]
     table = pd.DataFrame(rows).astype({"n_features": "Int64"})
+    table["ranked_by"] = bootstrap.metric
+    table["scores_of"] = comparison.model.description.positive or "mean of classes"
     if not table["optimizer"].any():
         table = table.drop(columns="optimizer")
     return table[[*CONTRACT, *(name for name in table if name not in CONTRACT)]]

@@ -1,10 +1,12 @@
 """What `sweep`, `tune` and `run` share: from an open bank to a folder of results."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
@@ -15,38 +17,54 @@ from featurebank.classify.candidates import (
     pipeline,
     pipelines,
     positive_class,
+    settled,
 )
 from featurebank.classify.cohort import Cohort, load_cohort
 from featurebank.classify.compare import compare
 from featurebank.classify.evaluator import evaluating
-from featurebank.classify.results import Results, comparison_results
+from featurebank.classify.privacy import without_rows
+from featurebank.classify.results import Results, cohort_notes, comparison_results
 from featurebank.classify.splits import Split, outer_splits
+from featurebank.classify.threats import cohort_threats
 from featurebank.data.labels.words import split_name
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.files import PathLike
 from featurebank.options import (
     CompareOptions,
+    LabelOptions,
     SweepOptions,
     TuneOptions,
     check_names,
     pick,
 )
 from featurebank.report.files import write_results
+from featurebank.tune.objectives import objective_text
 from featurebank.tune.search import optimizer_names, search
 from featurebank.workflows.folders import check_free, filling
+from featurebank.workflows.samples import relabelled
 from featurebank.workflows.thumbnails import bank_thumbnails
+
+log = logging.getLogger(__name__)
 
 
 def cv_folds(bank: PathLike, **options: Any) -> list[tuple[np.ndarray, np.ndarray]]:
     """The training and held-out rows of the folds that `sweep` uses, for scikit-learn's `cv`.
 
-    Patients and copies stay together. Test rows and unlabelled ones are in no fold.
+    Patients and copies stay together. Test rows and unlabelled ones are in no fold. Takes a
+    sweep's options, and logs its warnings about the cohort.
     """
-    check_names(options, CompareOptions)
-    opened, chosen = Bank(bank), pick(CompareOptions, options)
+    check_names(options, CompareOptions, LabelOptions)
+    opened, chosen, labels = Bank(bank), pick(CompareOptions, options), pick(LabelOptions, options)
+    if labels != LabelOptions():
+        opened.index = relabelled(opened.index, labels)
     features = chosen.features or tuple(opened.sets)
     cohort = load_cohort(opened, features, with_known_split(chosen, opened.index))
-    return [(split.train, split.held_out) for split in checked_splits(cohort, chosen)]
+    splits = checked_splits(cohort, chosen)
+    for note in cohort_notes(cohort):
+        log.info("%s", note)
+    for threat in cohort_threats(cohort, cohort.train):
+        log.warning("%s", threat)
+    return [(split.train, split.held_out) for split in splits]
 
 
 def checked_heads(options: CompareOptions) -> tuple[str, ...]:
@@ -95,9 +113,13 @@ def compare_into(
     compared = pipelines(features, checked_heads(options), options)
     with filling(folder, options.overwrite) as (work, draft):
         with evaluating(bank, cohort, options, work, jobs) as evaluator:
-            candidates, trials = [Candidate(each) for each in compared], None
+            compared = [settled(each, evaluator) for each in compared]
             if isinstance(options, TuneOptions):
                 candidates, trials = search(evaluator, compared, splits, options)
+            else:
+                assert isinstance(options, SweepOptions)
+                candidates = [without_rows(Candidate(p), bank, options.heads) for p in compared]
+                trials = pd.DataFrame()
             if beside_logistic:
                 plain = [pipeline(name, "none", "none", "logistic", options) for name in features]
                 candidates += [
@@ -105,9 +127,9 @@ def compare_into(
                 ]
             results = comparison_results(evaluator, compare(evaluator, candidates, splits))
         results.summary |= origin
-        results.folder = folder
-        if trials is not None:
-            results.trials = trials
+        if isinstance(options, TuneOptions):
+            results.summary["objective"] = objective_text(options, cohort.classes)
+        results.folder, results.trials = folder, trials
         pictures = bank_thumbnails(bank, data) if options.thumbnails and data else None
         write_results(results, draft, with_model=True, pictures=pictures)
     return results
