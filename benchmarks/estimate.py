@@ -16,6 +16,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import featurebank
 from benchmarks.common import made_bank, show
+from featurebank.classify.heads import DEFAULT_HEADS
 
 SETS, WIDTH, NEW_PATIENTS = 6, 12, 20_000
 
@@ -46,7 +47,10 @@ def simulate(seed, folder):
     images, y, patient = draw(patients, 6)
     sets = {f"set{n}": images[:, n] for n in range(1, SETS)}
     bank = made_bank(folder / "bank.h5", images[:, 0], y, patient, **sets)
-    results = featurebank.sweep(bank, folder, seed=seed, overwrite=True, no_report=True)
+    heads = ",".join(DEFAULT_HEADS)  # named, so that the SVM is as on image features
+    results = featurebank.sweep(
+        bank, folder, heads=heads, seed=seed, overwrite=True, no_report=True
+    )
     new_images, new_y, _ = draw(NEW_PATIENTS, 1)
     chosen = ["made", *sets].index(results.summary["chosen"]["features"])
     truth = balanced_accuracy_score(new_y, results.model.answer(new_images[:, chosen])[0])

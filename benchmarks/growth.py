@@ -34,7 +34,8 @@ def table(folder):
         shutil.rmtree(data)
         overlapping_classes(bank, count, WIDTH)
         out, matrix = folder / f"out-{count}", 4 * count * WIDTH
-        seconds, sweeping = measured("-m", "featurebank", "sweep", bank, "-o", out)
+        heads = "--heads=logistic,ridge,svm"  # named, so that the SVM is as on image features
+        seconds, sweeping = measured("-m", "featurebank", "sweep", bank, "-o", out, heads)
         bank.unlink()
         sizes = [
             f"{size / 1e9:.2f} GB" for size in (matrix, extracting, sweeping, 4 * matrix + 1e9)

@@ -149,7 +149,9 @@ class CompareOptions(JobOptions, ReportOptions):
     keep: Count | None = option(None, "How many features selection keeps.", "N")
     balance: tuple[Literal["none", "smote"], ...] = option(("none",), "Oversampling.")
     params: Names = option((), "Fixed settings of the head, as in C=10,kernel=linear.", "KEY=VALUE")
-    metric: str = option("balanced_accuracy", "Ranks the candidates: {metrics}.", "NAME")
+    metric: str = option(
+        "balanced_accuracy", "The headline, which as a rule also ranks: {metrics}.", "NAME"
+    )
     folds: Annotated[int, msgspec.Meta(ge=2)] = option(5, "Cross-validation folds.", "N")
     repeats: Count = option(1, "Repeat cross-validation on fresh folds.", "N")
     test_size: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = option(

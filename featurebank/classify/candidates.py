@@ -117,7 +117,7 @@ def positive_class(cohort: Cohort, options: CompareOptions) -> str | None:
         return None
     if len(cohort.classes) != 2:
         raise UsageError(f"--positive needs two classes, and there are {len(cohort.classes)}.")
-    for name in cohort.classes:
+    for name in sorted(cohort.classes, key=lambda name: name != options.positive):
         if name.casefold() == options.positive.strip().casefold():
             return name
     raise unknown("class", options.positive, cohort.classes)

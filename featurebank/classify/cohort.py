@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from featurebank.bank.layout import Index, texts
+from featurebank.bank.layout import UNITS, Index, texts
 from featurebank.bank.reader import Bank
 from featurebank.classify.copies import find_copies
 from featurebank.errors import FeaturebankError, some, unknown
@@ -92,10 +92,10 @@ def make_cohort(
     train, test = np.flatnonzero(used & ~in_test & ~overlapping), np.flatnonzero(in_test)
     classes = tuple(sorted(set(labels[used])))
     if untaught := sorted(set(classes) - set(labels[train])):
-        why = " once the test split's patients and copies are left out" if overlapping.any() else ""
+        why = f" once the test split's {UNITS[index.unit]} and copies are left out"
         raise FeaturebankError(
-            f"There is nothing to train on for {some(untaught)}{why}. Check the labels and the "
-            "split."
+            f"There is nothing to train on for {some(untaught)}{why * bool(overlapping.any())}. "
+            "Check the labels and the split."
         )
     code = {name: number for number, name in enumerate(classes)}
     left_out = {
@@ -103,7 +103,7 @@ def make_cohort(
         "lack some of these features": labelled & ~complete,
         "belong to the test split, which --hold-out leaves unused": reserved,
         f"belong to {some(sorted(set(index.samples['split'][aside])))}, not to train or val": aside,
-        "share a patient or a copy with the test split": overlapping,
+        f"share their {index.unit} or a copy with the test split": overlapping,
     }
     return Cohort(
         index,

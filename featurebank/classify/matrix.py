@@ -8,7 +8,7 @@ from featurebank.bank.reader import Bank
 from featurebank.classify.cohort import Cohort
 from featurebank.classify.steps import Matrix
 from featurebank.errors import FeaturebankError
-from featurebank.giveaways import gives_away
+from featurebank.giveaways import gives_away, identifies
 from featurebank.spec import MISSING
 
 log = logging.getLogger(__name__)
@@ -41,9 +41,14 @@ def _check_imported(bank: Bank, cohort: Cohort, features: str, values: np.ndarra
     """`import` left out what gave away the labels of that time, but they may have changed."""
     columns = [(name, column) for name, kept in bank.locate(features) for column in kept]
     for (name, column), own in zip(columns, values.T, strict=True):
-        if bank.sets[name].imported and gives_away(own[cohort.train], cohort.y[cohort.train]):
-            heading = bank.sets[name].names[column].partition("=")[0].removesuffix(MISSING)
-            raise FeaturebankError(
-                f"The column '{heading}' of '{name}' only spells out the label. Import the table "
-                f"again with --drop '{heading}' --overwrite, or choose other --features."
-            )
+        heading, category, _ = bank.sets[name].names[column].removesuffix(MISSING).partition("=")
+        if category and not bank.sets[name].spec and identifies(heading):
+            problem = "names people, and a model would hold those names"
+        elif bank.sets[name].imported and gives_away(own[cohort.train], cohort.y[cohort.train]):
+            problem = "only spells out the label"
+        else:
+            continue
+        raise FeaturebankError(
+            f"The column '{heading}' of '{name}' {problem}. Import the table again with "
+            f"--drop '{heading}' --overwrite, or choose other --features."
+        )

@@ -62,6 +62,7 @@ def score_cohort(
 def class_codes(model: Model, labels: np.ndarray) -> np.ndarray:
     """The model's number for each label, or -1 where there is none."""
     code = {name.casefold(): number for number, name in enumerate(model.classes)}
+    exact = {name: number for number, name in enumerate(model.classes)}  # for Aa beside aa
     if not any(labels):
         raise FeaturebankError(
             "No sample has a label. Use class folders or --labels, or `predict`."
@@ -71,7 +72,7 @@ def class_codes(model: Model, labels: np.ndarray) -> np.ndarray:
             f"The model knows {some(model.classes, 10)}, but not {some(strange)}. Use its names "
             "for the classes, or leave those samples out with --exclude."
         )
-    return np.array([code.get(label.casefold(), -1) for label in labels])
+    return np.array([exact.get(label, code.get(label.casefold(), -1)) for label in labels])
 
 
 def _cohort(model: Model, index: Index, facts: Mapping[str, np.ndarray]) -> Cohort:

@@ -18,7 +18,7 @@ from featurebank.data import Inventory, Selection, find_samples
 from featurebank.data.imported import is_table, read_features
 from featurebank.data.labels import selection_of
 from featurebank.data.sample import Sample
-from featurebank.errors import FeaturebankError
+from featurebank.errors import FeaturebankError, keeping_warnings
 from featurebank.extract.fingerprints import described
 from featurebank.extract.replay import Replayed, replay, search_for
 from featurebank.files import PathLike
@@ -95,8 +95,10 @@ def evaluate(
         Path(model).resolve().parent,
     ):
         raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
-    inventory = _find(loaded, data, selection_of(chosen, chosen), needs_labels=True)
+    with keeping_warnings() as warnings:
+        inventory = _find(loaded, data, selection_of(chosen, chosen), needs_labels=True)
     if not any(sample.label for sample in inventory.samples):
+        warnings = []  # they would say that nothing is a class
         inventory = replace(inventory, samples=[_by_folder(s, loaded) for s in inventory.samples])
     class_codes(loaded, texts([sample.label for sample in inventory.samples]))
     for column in chosen.by:
@@ -105,7 +107,11 @@ def evaluate(
     with filling(folder, chosen.overwrite) as (_, draft):
         replayed, values = _features(loaded, inventory, chosen)
         index = replace(
-            described(replayed.samples), skipped=replayed.skipped, groups_from=inventory.groups_from
+            described(replayed.samples),
+            skipped=replayed.skipped,
+            groups_from=inventory.groups_from,
+            unit=inventory.unit,
+            warnings=tuple(warnings),
         )
         results = score_cohort(loaded, index, values, replayed.facts, chosen)
         results.summary |= provenance(

@@ -139,7 +139,7 @@ def test_training_rows_of_a_test_patient_are_left_out(sweep, tmp_path):
     splits = ["test" if row % 10 == 0 else "train" for row in range(80)]
     results = sweep(blobs(tmp_path / "b.h5", groups=np.arange(80) // 2, splits=splits))
     assert results.summary["data"]["left_out"] == {
-        "share a patient or a copy with the test split": 8
+        "share their patient or a copy with the test split": 8
     }
     assert len(results.predictions) == 72 and "b/0000001" not in set(results.predictions["id"])
 

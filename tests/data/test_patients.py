@@ -33,6 +33,7 @@ def spelt(template, people=24, each=3):
             "site": ["north", "south", "east"][person % 3],
             "own": person // 2 * each + k + 1,
         }
+        fields["month"] = ["Jan", "April", "Oct"][rng.integers(3)]
         ids[template.format(**fields)] = person
     return ids
 
@@ -86,6 +87,8 @@ def choices(error):
         ("{c}/{name}_{k}.png", "patient"),
         ("{c}/{name}_{k}_{view}.png", "patient"),
         ("{c}/{name}_{view}.png", "patient"),
+        ("{c}/{serial}_{long}_{view}.png", "patient"),
+        ("{c}/2021/{month}/{name}/{k}.png", "folder"),
         ("{c}/slide{n}_p{k}.png", "slide"),
         ("{c}/video{n}_frame{k}.png", "study"),
         ("{c}/{c}{n}_aug{k}.png", "original"),
@@ -220,6 +223,7 @@ def table_of(tree, ids, **cells):
     [
         *product(["person_id", "subj", "donor", "PatientNum", "PTID", "Patient Name"], ["patient"]),
         *[("lesion_id", "lesion"), ("study", "study"), ("Slide ID", "slide"), ("id", "group")],
+        ("implant_id", "group"),
     ],
 )
 def test_columns_tie_samples_under_their_own_name(tree, heading, unit):
@@ -235,6 +239,12 @@ def test_the_widest_column_counts_and_counters_do_not(tree):
     cells |= {"person_id": lambda person, _: person, "study": lambda p, _: ["ADNI", "OASIS"][p % 2]}
     found = read(ids, table=table_of(tree, ids, **cells))
     assert (groups_of(found), found.groups_from) == (partition(ids), "column person_id")
+
+
+def test_names_that_cut_across_a_patient_column_join_nobody(tree):
+    ids = {f"fig{n // 2 if n % 40 < 6 else 100 + n}_{'ab'[n % 2]}.png": n // 3 for n in range(120)}
+    found = read(ids, table=table_of(tree, ids, patient=lambda person, _: person))
+    assert groups_of(found) == partition(ids)
 
 
 def test_names_join_what_a_column_of_slides_divides(tree):

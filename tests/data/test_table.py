@@ -138,3 +138,24 @@ def test_ids_survive_as_text(tmp_path_factory, ids, delimiter, encoding):
     with path.open("w", newline="", encoding=encoding) as file:
         csv.writer(file, delimiter=delimiter).writerows([("id", "label"), *((i, "x") for i in ids)])
     assert [row.id for row in read_table([path]).rows] == ids
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("image,MEL,NV,UNK,age\na,1.0,0.0,0.0,7\nb,0.0,1.0,0.0,9\n", ["MEL", "NV"]),
+        ("image,old,A,B,C\na,1,1,0,0\nb,1,0,0,1\nc,0,0,1,0\n", ["A", "C", "B"]),
+        ("image,A,B,C\na,1,1,0\nb,0,0,1\nc,0,0,0\n", ["", "", ""]),
+        ("image,male,female,cancer\na,1,0,1\nb,0,1,1\n", ["", ""]),
+        ("Image Index,Finding Labels,No Finding\na,Mass,\nb,Edema,\n", ["Mass", "Edema"]),
+        ("id,label\nanna,x\nmax,y\n", ["x", "y"]),
+    ],
+)
+def test_labels_as_they_are_published(tree, text, labels):
+    assert [row.label for row in tree.table(text).rows] == labels
+
+
+def test_gaps_in_ids_count_only_between_numbers(tree):
+    tree.add("Case-2-P1-1-11.png", "Case-2-P1-11-1.png", "IMG7.png")
+    table = tree.table("id,label\nCase 2 - P1 1_11,x\nCase 2 - P1 11 1,y\nimg_7,z\n")
+    assert list(tree.get("label", table=table).values()) == [*"xyz"]

@@ -68,7 +68,14 @@ def test_run_then_predict_with_no_network(cells, watched):
     _, seen = watched("predict", "out/model.fbm", "test", cwd=folder)
     assert seen <= {"torch", "sklearn"}
     table = pd.read_csv(folder / "predictions.csv").set_index("id")
-    assert list(table) == ["predicted", "p_eosinophil", "p_lymphocyte", "p_platelet", "note"]
+    assert list(table) == [
+        "predicted",
+        "likeliest",
+        "p_eosinophil",
+        "p_lymphocyte",
+        "p_platelet",
+        "note",
+    ]
     assert table["note"]["platelet/empty.jpg"].startswith("skipped")
     assert (table["predicted"] == table.index.str.split("/").str[0]).sum() >= 22
 

@@ -44,10 +44,12 @@ def choose_names(
     for heading in (heading for heading in table.columns if heading in headings):
         title = " ".join(words(heading))
         descriptive = heads_description(heading) or _BOOKKEEPING.search(title)
-        if identifies(heading) or (descriptive and heading not in wanted):
+        private = identifies(heading)
+        unwanted = (descriptive or private) and heading not in wanted
+        numbers = None if unwanted else _numbers(table.columns[heading])
+        if unwanted or (private and numbers is None):  # a model would hold the words themselves
             left_out["names, ids, labels, dates or bookkeeping"].append(heading)
             continue
-        numbers = _numbers(table.columns[heading])
         values = (_categories(table.columns[heading]) if numbers is None else numbers)[rows]
         if why := _unusable(values, labels, named=heading in wanted):
             left_out[why].append(heading)

@@ -23,7 +23,7 @@ _NAME = re.compile(rf"({PERSON}|pt|full)s?(full)?name")
 _UNITS = {  # the columns that tie rows together, the widest first
     _PATIENT: "patient",
     _NAME: "patient",
-    re.compile(rf"case{_ID}?"): "patient",
+    re.compile(rf"case{_ID}?|record{_ID}"): "patient",
     re.compile(rf"(lesion|nodule|tumou?r){_ID}"): "lesion",
     re.compile(rf"(slide|wsi){_ID}?"): "slide",
     re.compile(rf"(study|exam|series|accession){_ID}?|(visit|scan|video){_ID}"): "study",
@@ -190,7 +190,14 @@ def find_roles(
         labels = free(sheet.headed(_LABEL)) or free(alike)
         label_at = sheet.only(labels, "labels", "--label-column")
     ties = [i for kind in _UNITS if kind is not _NAME for i in free(sheet.headed(kind))]
-    ties = [i for i in ties if group is None and _repeats(sheet.column(i))]
+    # So does any other id that only a few rows share, unlike a site's or a reader's.
+    fewest = max(10, len(sheet.rows) // 5)
+    ids = [
+        i for i in free(sheet.headed(_NUMBERED)) if words(sheet.headings[i])[-1] in ("id", "uid")
+    ]
+    ties += [i for i in ids if len(set(sheet.column(i))) > fewest]
+    ties = [i for i in dict.fromkeys(ties) if group is None and _repeats(sheet.column(i))]
+    ties = [i for i in ties if len(set(sheet.column(i))) > (2 if len(sheet.rows) > 20 else 0)]
     rest = [i for i in free(range(len(sheet.headings))) if i not in ties]
     if label_at is None and rest and len(sheet.headings) == 2:
         label_at = rest[0]

@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from featurebank.data.labels import words
-from featurebank.data.labels.patients import HANDFUL, Names, crowded, follows_labels, spread
+from featurebank.data.labels.patients import HANDFUL, MANY, Names, crowded, follows_labels, spread
 
 # What differs between one patient's pictures.
 _ASIDE = (
@@ -42,8 +42,10 @@ class Guess:
     doubtful: bool = False
     unit: str = "patient"
 
-    def pattern(self, otherwise: str = "") -> str:
-        return f"(?:^|/){self.lead}({self.key}{otherwise})[^/]*$"
+    def pattern(self, or_whole: bool = False) -> str:
+        """With `or_whole`, a name that does not fit stands for itself."""
+        lead = f"(?:{self.lead})?" if or_whole and self.lead else self.lead
+        return f"(?:^|/){lead}({self.key}{'|[^/]+' * or_whole})[^/]*$"
 
 
 def guess_patients(names: Names, classes: Names, views: Names, fewest: int = 3) -> Guess | None:
@@ -112,13 +114,24 @@ def _numbered(names: Names, classes: Names, fewest: int) -> dict[str, Cut]:
             styles[re.sub(r"[^\W_]+", "a", name[spans[0][0] : spans[0][1]])][exam] = spans
     cuts = {}
     for style in styles.values():
-        for depth in range(max(map(len, style.values()))):
-            at = {exam: spans[min(depth, len(spans) - 1)] for exam, spans in style.items()}
-            fields = {exam: names[exam][begin:end] for exam, (_, begin, end) in at.items()}
-            if len(set(fields.values())) >= fewest and not follows_labels(fields, classes):
-                break
-        alone = fewest < HANDFUL and median(map(number_in, fields.values())) >= _SERIAL
-        for exam, (start, begin, end) in at.items():
+        places = [
+            {exam: spans[min(depth, len(spans) - 1)] for exam, spans in style.items()}
+            for depth in range(max(map(len, style.values())))
+        ]
+        columns = [{e: names[e][begin:end] for e, (_, begin, end) in at.items()} for at in places]
+        counts = [len(set(column.values())) for column in columns]
+        depths = [n for n, count in enumerate(counts) if count >= fewest]
+        depth = next(
+            (n for n in depths if not follows_labels(columns[n], classes)), len(counts) - 1
+        )
+        # A long id that repeats may follow the picture's own number, or a part of the body.
+        long = [n for n in depths if HANDFUL < counts[n] < 0.7 * len(style) and n >= depth]
+        long = [n for n in long if median(map(len, columns[n].values())) > 5]
+        depth = long[0] if long and counts[depth] == len(style) else depth
+        alone = (depth in long and spread(columns[depth], columns[0]) > 1.3) or (
+            fewest < HANDFUL and median(map(number_in, columns[depth].values())) >= _SERIAL
+        )
+        for exam, (start, begin, end) in places[depth].items():
             name, start = names[exam], begin if alone else start
             cuts[exam] = Cut(name[:start], name[start:end], name[end:])
     return cuts
@@ -126,8 +139,9 @@ def _numbered(names: Names, classes: Names, fewest: int) -> dict[str, Cut]:
 
 def _repeats(cuts: dict[str, Cut], classes: Names, views: Names) -> float:
     """The share of the names that repeat for a reason. The 1.png of two classes are strangers."""
+    leads = set(filter(re.compile(rf"(?i)\d|{_ASIDE}").search, {cut.lead for cut in cuts.values()}))
     variants = {
-        exam: f"{views.get(exam, '')}/{cut.lead * bool(_TELLING.match(cut.lead))}/{cut.rest}"
+        exam: f"{views.get(exam, '')}/{cut.lead * (cut.lead in leads)}/{cut.rest}"
         for exam, cut in cuts.items()
     }
     kinds = Counter(key for key, _ in {(cut.key, variants[exam]) for exam, cut in cuts.items()})
@@ -167,9 +181,12 @@ def _worded(names: Names, classes: Names) -> Guess | None:
     restarts = spread(counted, keys) > 1.5
     places = {exam: f"{folders[exam]}/{classes.get(exam)}" for exam in keys}
     many = len(counts) > HANDFUL and spread(places, keys) > 3
+    many = many and max(counts.values()) < len(keys) / 3
     if not restarts and (not many or all(map(str.isupper, counts))):
         return None
-    return Guess("", key, keys, told=True, doubtful=not many or len(keys) > 30 * len(counts))
+    size = len(keys) / len(counts)
+    sure = size <= 30 if len(counts) > MANY else restarts and size <= HANDFUL
+    return Guess("", key, keys, told=True, doubtful=not (many and sure))
 
 
 def _guess(cuts: dict[str, Cut], **traits: Any) -> Guess:

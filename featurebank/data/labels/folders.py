@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 Paths = Mapping[str, tuple[str, ...]]  # each exam's folders, outermost first
 
 _DATED = re.compile(rf"(?:{words.DATE})(?:[-_ t]?\d{{4,6}})?|(?:199|20[0-3])\d(?:-\d\d)?", re.I)
+_MONTH = re.compile(rf"(?:\d\d[-_ ])?{words.MONTH}", re.I)
 _PLACE = re.compile(rf"(?<![a-z])(?:{words.PLACE})(?![a-z]{{2}})", re.I)
 _VIEW = re.compile(rf"(?:{words.VIEW}|{words.VISIT}|{words.ALTERED})$", re.I)
 _VISIT = re.compile(rf"{words.VISIT}|(?:{words.TIME})(?![a-z])|(?:study|exam)[-_ ]?\d|ses-", re.I)
@@ -229,6 +230,7 @@ def _telling(paths: Paths) -> Paths:
             re.match(rf"{re.escape(name)}\d{{3}}", n) for n in inside
         )
         dated = _DATED.fullmatch(name) and not (name.isdigit() and len(above) in ids)
+        dated = dated or (_MONTH.fullmatch(name) and all(map(_MONTH.fullmatch, children[above])))
         return above in real and not (again or shard or dated or name.lower() in PLANES)
 
     kept = {place for place in places if tells(*place)}

@@ -1,5 +1,6 @@
 """Everything that ties samples to one person is evidence. Folds keep the union together."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,9 @@ from featurebank.spelling import one_spelling, spelling_key
 
 HANDFUL = 5
 MANY = 20  # more names than this are seldom classes, sites or kinds
+
+DICOM = "DICOM patient id"
+ANONYMOUS = re.compile(r"anon(ymous|ymi[sz]ed)?|unknown|none|null|n/?a|removed|\W*", re.IGNORECASE)
 
 Names = Mapping[str, str]  # by the id of an exam
 
@@ -20,7 +24,7 @@ class Evidence:
 
 
 def clue(source: str, unit: str, pairs: Iterable[tuple[str, str]], stated: bool) -> Evidence:
-    filled = [(exam, key) for exam, key in pairs if key]
+    filled = [(exam, key) for exam, key in pairs if not ANONYMOUS.fullmatch(key)]
     spelt = one_spelling([key for _, key in filled])
     keys = [(exam, key) for (exam, _), key in zip(filled, spelt, strict=True) if key]
     return Evidence(source, unit, keys, stated)
@@ -73,8 +77,12 @@ def _swallows(evidence: Evidence, surest: Evidence, groups: Names, united: Names
     if evidence.stated and evidence.unit == "patient":
         return after == 1 < before
     fewest = before / 2 if surest.stated else min(MANY, before / 6)
-    too_few = surest.unit == "patient" and after < fewest
-    return too_few or (2 * after <= before and crowded(united.values()))
+    # A guess that cuts across the known patients is about something else.
+    across = (
+        surest.stated and spread(groups, dict(evidence.keys)) > 1.2 and evidence.source != DICOM
+    )
+    contradicts = surest.unit == "patient" and (after < fewest or (across and after < before))
+    return contradicts or (2 * after <= before and crowded(united.values()))
 
 
 def _united(groups: Names, keys: Iterable[tuple[str, str]]) -> Names:

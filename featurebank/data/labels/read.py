@@ -2,33 +2,22 @@
 
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from featurebank.data.labels.filenames import Guess, guess_patients, number_in
-from featurebank.data.labels.folders import Folders, folder_evidence, pattern_for, read_folders
+from featurebank.data.labels.evidence import path_evidence
+from featurebank.data.labels.folders import Folders, pattern_for, read_folders
 from featurebank.data.labels.matching import rows_of
-from featurebank.data.labels.patients import (
-    HANDFUL,
-    MANY,
-    Evidence,
-    Names,
-    clue,
-    follows_labels,
-    spread,
-    weigh,
-)
+from featurebank.data.labels.patients import ANONYMOUS, DICOM, MANY, Evidence, Names, clue, weigh
 from featurebank.data.labels.selection import Selection
 from featurebank.data.labels.table import Row, Table, agreed, table_evidence
-from featurebank.data.names import EXTENSION, stem
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, offer, some, warn_of
 from featurebank.spelling import case_matters, one_spelling
 
 log = logging.getLogger(__name__)
 
-_ANONYMOUS = re.compile(r"anon(ymous|ymi[sz]ed)?|unknown|none|null|n/?a|removed|\W*", re.I)
+_STARTS = (r"(?:^|/)([^/\d]*\d+)[-_ ][^/]*$", r"([^/]+)[-_ ][^-_ /]+$")  # of file names
 _IN_FILE_NAMES = (  # where a class may stand: last, first or second
     r"[-_ ]([^\W_]+)\.[a-zA-Z.]+$",
     r"(?:^|/)([^\W\d_]+)[^/]*$",
@@ -48,21 +37,16 @@ def read_labels(
 ) -> Labelled:
     """Samples keep a label or split that nothing replaces. Without `paths`, ids name no folders."""
     table, exams = selection.table, {sample.exam: sample.exam for sample in samples}
-    headers = {s.exam: s.header_id for s in samples if not _ANONYMOUS.fullmatch(s.header_id)}
+    headers = {s.exam: s.header_id for s in samples if not ANONYMOUS.fullmatch(s.header_id)}
     headers = headers if len(set(headers.values())) > 1 else {}
     folders = read_folders(exams if paths else (), headers)
-    dicom = clue("DICOM patient id", "patient", headers.items(), False)
-
-    def visible(labels: Names) -> tuple[list[Evidence], Guess | None]:
-        own = list(folder_evidence(folders, labels))
-        named, guess = _name_evidence(exams, folders, own, labels or folders.classes)
-        return [*selection.known, dicom, *(_apart(each, folders) for each in own + named)], guess
+    known = [*selection.known, clue(DICOM, "patient", headers.items(), False)]
 
     def patients() -> Iterator[Names]:
         """What else a table's ids may name."""
         yield _captures(selection.group_pattern, exams)
-        yield from (dict(each.keys) for each in visible({})[0])
-        yield _captures(r"(?:^|/)([^/\d]*\d+)[-_ ][^/]*$", exams)
+        yield from (dict(each.keys) for each in known + path_evidence(exams, folders, {})[0])
+        yield from (_captures(start, exams) for start in _STARTS)
 
     rows = rows_of(table, samples, patients()) if table else [[] for _ in samples]
     merged = list(map(agreed, rows))
@@ -70,30 +54,15 @@ def read_labels(
     by_exam = {sample.exam: label for sample, label in zip(samples, labels, strict=True) if label}
     stated = table_evidence(table, samples, rows, "group_column" in selection.columns)
 
-    if selection.ungrouped:
-        groups, used = weigh([], {})
-    elif selection.group_pattern:
-        cells = dict(stated[0].keys) if table and table.group_column else {}
-        groups, used = weigh([_by_pattern(selection, exams, cells)], {})
+    groups, used = _groups(exams, folders, by_exam, selection, stated, known)
+    strays = dict.fromkeys(exam for exam in by_exam if groups and exam not in groups)
+    if table and table.group_column and stated[0].stated and not selection.ungrouped:
+        # A sample with no patient could be anyone's, so training on it could leak.
+        what = f"Samples with no patient in column '{table.group_column}' stay unlabelled"
+        warn_of(f"{what}; fill it in, or use --ungrouped", strays)
+        labels = [label * (s.exam not in strays) for s, label in zip(samples, labels, strict=True)]
     else:
-        evidence, guess = visible(by_exam)
-        if "group_column" in selection.columns:  # the rest serves where its cells are empty
-            evidence = [_for_gaps(each, dict(stated[0].keys)) for each in evidence]
-        groups, used = weigh(stated + evidence, by_exam)
-        if guess and guess.doubtful and by_exam and not groups:
-            finer = guess_patients(_file_names(exams, folders), by_exam, folders.views, HANDFUL + 1)
-            raise _undecided([guess, finer], len(exams))
-        if table and table.group_column and stated[0] in used and stated[0].stated:
-            # A sample with no patient could be anyone's, so training on it could leak.
-            pairs = list(zip(samples, labels, strict=True))
-            what = f"Samples with no patient in column '{table.group_column}' stay unlabelled"
-            strays = (s.id for s, label in pairs if label and s.exam not in groups)
-            warn_of(f"{what}; fill it in, or use --ungrouped", strays)
-            labels = [label * (s.exam in groups) for s, label in pairs]
-        elif groups:
-            warn_of(
-                "Samples in no group count as one each", (e for e in by_exam if e not in groups)
-            )
+        warn_of("Samples in no group count as one each", strays)
 
     read = []
     for sample, row, label in zip(samples, merged, labels, strict=True):
@@ -119,7 +88,9 @@ def _labels(
         cells = {sample.id: row.label for sample, row in zip(samples, rows, strict=True)}
         texts = [cells] * ("label_column" in selection.columns) + [ids, {id: id for id in ids}]
         found = _first_captures(pattern, "--label-pattern", texts)
-        warn_of("Ids that --label-pattern misses stay unlabelled", ids.keys() - found.keys())
+        warn_of(
+            "Ids that --label-pattern misses stay unlabelled", (id for id in ids if id not in found)
+        )
         labels = [found.get(id, "") for id in ids]
     elif table and table.label_column:
         log.info("Labels come from column '%s'.", table.label_column)
@@ -164,68 +135,42 @@ def _from_folders(samples: Sequence[Sample], folders: Folders, table: Table | No
     if choices and not classes:
         log.warning("Nothing is plainly a class, but these could be:%s", offer(choices.items()))
     elif classes:
-        warn_of("Samples in no class folder stay unlabelled", exams.keys() - classes.keys())
+        warn_of(
+            "Samples in no class folder stay unlabelled", (e for e in exams if e not in classes)
+        )
     if len(names := sorted(set(classes.values()))) > MANY:
         what = f"{len(names)} folders are taken as classes: {some(names, 3)}"
         log.warning("%s. If they are patients, give --labels.", what)
     return [classes.get(sample.exam, "") for sample in samples]
 
 
-def _name_evidence(
-    exams: Names, folders: Folders, own: list[Evidence], classes: Names
-) -> tuple[list[Evidence], Guess | None]:
-    names = _file_names(exams, folders)
-    originals = _captures(r"(.+)\.rf\.", names)  # as Roboflow names the copies that it alters
-    found = [clue(r"file names, by ([^/]+)\.rf\.", "original", originals.items(), False)]
-    guess = guess_patients({**names, **originals}, classes, folders.views)
-    people = dict(own[0].keys) if own else {}
-    # Names that come again in every patient's folder only count that patient's pictures.
-    if guess and len(set(people.values())) > len(set(guess.keys.values())):
-        guess = None if spread(guess.keys, people) > len(set(people.values())) / 3 > 1 else guess
-    if guess and guess.doubtful and follows_labels(guess.keys, folders.classes):
-        guess = None
-    if guess and not guess.doubtful:
-        source = f"file names, by {guess.pattern()}"
-        found.insert(0, clue(source, guess.unit, guess.keys.items(), guess.stated))
-    return found, guess
-
-
-def _file_names(exams: Names, folders: Folders) -> Names:
-    files = (exam for exam in exams if EXTENSION.search(exam) or exam not in folders.below)
-    return {exam: stem(exam.rpartition("/")[2]) for exam in files if ".npz#" not in exam}
-
-
-def _apart(evidence: Evidence, folders: Folders) -> Evidence:
-    """Numbers that run from 1 in every class and split, each time as far as needed, only count."""
-    places = {e: (folders.splits.get(e), folders.classes.get(e)) for e, _ in evidence.keys}
-    runs = defaultdict(set)
-    for exam, key in () if evidence.stated else evidence.keys:
-        runs[places[exam]].add(key)
-    numbers = [set(map(number_in, keys)) for keys in runs.values()]
-    counted = all(min(run) <= 1 and len(run) > max(run) - min(run) > 0 for run in numbers)
-    if not counted or len(set(map(len, numbers))) < 2:
-        return evidence
-    keys = [(exam, "/".join([*filter(None, places[exam]), key])) for exam, key in evidence.keys]
-    return Evidence(f"{evidence.source} within each class", evidence.unit, keys)
+def _groups(
+    exams: Names,
+    folders: Folders,
+    labels: Names,
+    selection: Selection,
+    stated: list[Evidence],
+    known: list[Evidence],
+) -> tuple[Names, list[Evidence]]:
+    """What the user names replaces the guesses."""
+    if selection.ungrouped:
+        return {}, []
+    cells = dict(stated[0].keys) if selection.table and selection.table.group_column else {}
+    if selection.group_pattern:
+        return weigh([_by_pattern(selection, exams, cells)], {})
+    seen, question = path_evidence(exams, folders, labels)
+    if "group_column" in selection.columns:
+        return weigh(stated + [_for_gaps(each, cells) for each in known + seen], {})
+    groups, used = weigh(stated + known + seen, labels)
+    if question and labels and not groups:
+        raise question
+    return groups, used
 
 
 def _for_gaps(evidence: Evidence, filled: Names) -> Evidence:
     wanted = {key for exam, key in evidence.keys if exam not in filled}
     keys = [pair for pair in evidence.keys if pair[1] in wanted]
     return Evidence(evidence.source, evidence.unit, keys)
-
-
-def _undecided(guesses: list[Guess | None], count: int) -> FeaturebankError:
-    choices = {}
-    for guess in filter(None, guesses):
-        pattern = guess.pattern("|[^/]+" * (len(guess.keys) < count))
-        examples = some(sorted(set(guess.keys.values())), 3)
-        choices[f"{examples} are patients"] = ["--group-pattern", pattern]
-    choices["each file is another patient's"] = ["--ungrouped"]
-    return FeaturebankError(
-        "Many file names start alike, and it cannot be told whether that names the patient. "
-        f"Add one of these:{offer(choices.items())}"
-    )
 
 
 def _by_pattern(selection: Selection, exams: Names, cells: Names) -> Evidence:

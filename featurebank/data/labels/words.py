@@ -19,9 +19,12 @@ PATIENT = re.compile(
     r"|^\D*?(?<![a-z])(?P<short>case[-_ #(]*\d+|p[-_]?\d{1,6}(?!\d))",
     re.IGNORECASE,
 )
+MONTH = (
+    "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t?ember|ober|t)?"
+)
 DATE = (
     r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d|\d\d?[-_.]\d\d?[-_.](?:19|20)\d\d"
-    r"|\d\d?[-_ ]?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-_ ]?\d{2,4}"
+    rf"|\d\d?[-_ ]?{MONTH}[-_ ]?\d{{2,4}}|{MONTH}[-_ ]?(?:19|20)\d\d"
 )
 PLACE = "site|cent(?:re|er)|hospital|clinic|institution|scanner|device|vendor|camera|cohort"
 VISIT = r"(?:visit|ses|session|time(?:point)?|tp|day|week|month|year)[-_ ]?\d+|v\d"
@@ -36,7 +39,10 @@ _UNITS = {
     "study": "study|exam|scan|series|acc|video|clip",
     "original": "image|img|photo|picture",
 }
-ALTERED = r"aug[a-z]*\d*|[hv]?flip[a-z]*|mirror[a-z]*|rot(?:ated?|ation)?[-_]?\d*|copy|original"
+ALTERED = (
+    r"(?:aug[a-z]*|[hv]?flip[a-z]*|mirror[a-z]*|copy|original|nois[ey]|(?:zoom|blurr?|shift|shear"
+    r"|cropp?|bright|resiz|scal)(?:ed?|ness)?)\d*|rot(?:ated?|ation)?[-_]?\d*"
+)
 
 
 @lru_cache(maxsize=4096)
