@@ -44,15 +44,28 @@ def cropped(image: Image.Image, rng: Random, most: float = 0.05) -> Image.Image:
     return image.crop((left, top, image.width - right, image.height - bottom))
 
 
+def degraded(image: Image.Image, rng: Random) -> Image.Image:
+    return reencoded(brightened(resized(cropped(image, rng), rng), rng), rng)
+
+
+def turned(image: Image.Image, rng: Random) -> Image.Image:
+    return image.transpose(Image.Transpose(rng.integers(len(Image.Transpose))))
+
+
+def variants(image: Image.Image) -> list[Image.Image]:
+    """The seven mirrored and turned copies."""
+    return [image.transpose(turn) for turn in Image.Transpose]
+
+
 ALTERATIONS: dict[str, Callable[[Image.Image, Random], Image.Image]] = {
     "resized": resized,
     "re-encoded": reencoded,
     "brightened": brightened,
     "cropped 5%": cropped,
     "cropped 10%": lambda image, rng: cropped(image, rng, 0.1),
-    "all four": lambda image, rng: reencoded(
-        brightened(resized(cropped(image, rng), rng), rng), rng
-    ),
+    "all four": degraded,
+    "turned": turned,
+    "turned and all four": lambda image, rng: degraded(turned(image, rng), rng),
 }
 
 
@@ -85,6 +98,8 @@ def read(data: Path) -> dict[str, list[Image.Image]]:
         "breast-ultrasound": "*/*.jpg",
         "chest-xray": "png/*.png",
         "osteosarcoma": "*/*.jpg",
+        "knee": "train/*/*.jpg",
+        "fetal-head": "images/*",
     }
     return {
         name: [Image.open(path).copy() for path in sorted((data / name).glob(pattern))]
@@ -95,11 +110,18 @@ def read(data: Path) -> dict[str, list[Image.Image]]:
 def print_recall(name: str, images: list[Image.Image], signatures: np.ndarray, rng: Random) -> None:
     """Hide altered copies of 60 images in the whole set, one kind at a time."""
     recalls = []
+
+    def measure(kind: str, sources: np.ndarray, copies: Iterable[Image.Image]) -> None:
+        clusters = cluster(np.vstack([signatures, sign(copies)]))
+        found = (clusters[sources] >= 0) & (clusters[sources] == clusters[len(images) :])
+        recalls.append(f"{kind} {found.mean():.0%}")
+
     for kind, alter in ALTERATIONS.items():
         chosen = rng.choice(len(images), 60, replace=False)
-        clusters = cluster(np.vstack([signatures, sign(alter(images[i], rng) for i in chosen)]))
-        found = (clusters[chosen] >= 0) & (clusters[chosen] == clusters[len(images) :])
-        recalls.append(f"{kind} {found.mean():.0%}")
+        measure(kind, chosen, (alter(images[i], rng) for i in chosen))
+    seven = [copy for i in chosen for copy in variants(images[i])]
+    measure("seven turns", chosen.repeat(7), seven)
+    measure("seven turns and all four", chosen.repeat(7), (degraded(copy, rng) for copy in seven))
     print(f"  {name}: {', '.join(recalls)}")
 
 
@@ -140,6 +162,8 @@ def main() -> None:
     arguments = parser.parse_args()
     rng = np.random.default_rng(1)
     images = read(arguments.data)
+    retinas = np.load(arguments.data / "medmnist" / "retinamnist.npz")["train_images"]
+    images["retinamnist"] = [Image.fromarray(retina) for retina in retinas]
     signatures = {name: sign(pictures) for name, pictures in images.items()}
 
     print("Altered copies found")
