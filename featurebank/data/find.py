@@ -108,7 +108,10 @@ def _set_aside(kinds: dict[str, str], listing: Listing, selection: Selection) ->
     evidence = [id_ for id_ in kinds if not (exclude.match(id_) and MASK_WORD.search(id_))]
     outlined = find_masks(evidence, sorted(series - {""}))
     pictures = {id_: listing.files[id_] for id_ in evidence if kinds[id_] == "picture"}
-    outlined |= find_drawn({id_: path for id_, path in pictures.items() if id_ not in outlined})
+    drawn = find_drawn({id_: path for id_, path in pictures.items() if id_ not in outlined})
+    # '*.bmp' does not ask for these either, but '*_lesion.bmp' does.
+    spelt_out = glob([pattern for pattern in selection.include if re.search(r"\w\.", pattern)])
+    outlined |= {id_: images for id_, images in drawn.items() if not spelt_out.match(id_)}
     masks: Masks = defaultdict(tuple)
     for id_ in list(kinds):
         if exclude.match(id_):

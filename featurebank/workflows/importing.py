@@ -148,9 +148,12 @@ def _with_patients(
     chosen: ImportOptions,
 ) -> Index:
     """The patients that the table names join the bank's, and outlast the next `extract`."""
+    if chosen.group_pattern:
+        raise UsageError("This bank has its samples already. Give --group-pattern to `extract`.")
     own = [[table.described.rows[row]] * (row >= 0) for row in rows.tolist()]
     said = table_evidence(table.described, samples, own, bool(chosen.group_column))
-    if not (said := [each for each in said if each.keys and each.unit != "group"]):
+    said = [each for each in said if each.keys and each.unit != "group"]
+    if chosen.ungrouped or not said:
         return index
     old = remembered(index, samples)
     new = reread(index, samples, replace(old, known=(*old.known, *said)))

@@ -61,6 +61,7 @@ def choices(error):
         ("{c}/P{n:03}_visit{k}/1.png", "patient"),
         ("{c}/{name}_visit{k}/1.png", "patient"),
         ("{c}/{long}_{day}_{k}/1.png", "patient"),
+        ("{c}/{day}_A{n}/{k}.png", "patient"),
         ("{c}/{day}/P{n:02}/{k}.png", "patient"),
         ("{c}/{day}/{name}/{k}.png", "folder"),
         ("{c}/hospital_{site}/{long}/{k}.png", "patient"),
@@ -173,6 +174,7 @@ def test_sites_above_classes_stop_with_both_readings(classes, extra):
     [
         ("CD138_pos CD138_neg", "CD138_pos: CD138_neg:"),
         ("test_positive test_negative", "test_positive: test_negative:"),
+        ("test_pos/left test_neg/left", "test_pos: test_neg:"),
         ("hospital_A/a hospital_A/b hospital_B/a hospital_B/b", "a: b: a: b:"),
         ("original/a original/b augmented/a augmented/b", "a: b: a: b:"),
         ("a b again/a again/b", "a: b: a: b:"),
@@ -302,6 +304,8 @@ def test_masks_under_any_ending_are_known_by_their_pixels(tree):
     found = tree.find()
     assert found.left_out["masks"] == [f"{n}/lesion/M{n}_lesion.bmp" for n in range(3)]
     assert [len(sample.views[""].masks) for sample in found.samples] == [1, 0] * 3
+    assert len(tree.find(include=("*.bmp",)).samples) == 6
+    assert list(tree.get("id", include=("*_lesion.bmp",))) == found.left_out["masks"]
 
 
 def test_pickles_are_refused_by_name(tree):

@@ -12,7 +12,7 @@ from featurebank.data.labels.patients import HANDFUL, MANY, Names, crowded, foll
 
 # What differs between one patient's pictures.
 _ASIDE = (
-    rf"(?<![^\W_])(?:(?:img|vid|pxl)[-_](?:{words.DATE})[-_]\d+"
+    rf"(?<![^\W_])(?:(?:img|vid|pxl)[-_](?:{words.DATE})[-_](?:wa)?\d+"
     rf"|(?:{words.DATE})(?:t?\d{{6}}|(?:[-_ t]| at )\d\d?[-_.:]\d\d[-_.:]\d\d)?"
     rf"|{words.VISIT}|{words.TIME}|{words.VIEW}|{words.ALTERED}"
     rf"|(?:slice|frame|{words.PLACE}|batch|class|grade)[-_ ]?\d+"
@@ -38,7 +38,7 @@ class Guess:
     key: str
     keys: Names
     stated: bool = False
-    told: bool = False  # what follows is a side, a visit or the like
+    told: bool = False  # what stands beside it is a side, a visit or the like
     doubtful: bool = False
     unit: str = "patient"
 
@@ -56,21 +56,22 @@ def guess_patients(names: Names, classes: Names, views: Names, fewest: int = 3) 
     stated = _stated(names, classes)
     others = {exam: name for exam, name in names.items() if exam not in stated}
     cuts = _numbered(others, classes, fewest)
-    share = _repeats(cuts, classes, views)
+    repeating = _repeating(cuts, classes, views)
     worded = None if stated else _worded(others, classes)
-    if worded and not worded.doubtful and not (share and _is_serial(cuts.values())):
+    if worded and not worded.doubtful and not (repeating and _is_serial(cuts.values())):
         return worded
     keys = {exam: cut.key for exam, cut in cuts.items()}
     counts = Counter(keys.values())
-    if not share or follows_labels(keys, classes) or len(counts) + len(stated) < 3:
+    if not repeating or follows_labels(keys, classes) or len(counts) + len(stated) < 3:
         return _guess(stated, stated=True) if stated else worded
-    if share < _SOME:
-        return worded or _guess(stated | {e: c for e, c in cuts.items() if counts[c.key] > 1})
+    if len(repeating) < _SOME * len(cuts):
+        return worded or _guess(stated | repeating)
     altered = sum(bool(_ALTERED.search(name)) for name in others.values()) > len(others) / 5
+    told = sum(bool(_TELLING.match(c.rest) or _TELLING.match(c.lead)) for c in cuts.values())
     return _guess(
         stated | cuts,
         stated=len(stated) > len(cuts),
-        told=sum(bool(_TELLING.match(cut.rest)) for cut in cuts.values()) > len(cuts) / 2,
+        told=told > len(cuts) / 2,
         doubtful=not stated and crowded(keys.values()) and not _is_serial(cuts.values()),
         unit="patient" if stated else "original" if altered else words.unit_in(min(counts)),
     )
@@ -137,23 +138,25 @@ def _numbered(names: Names, classes: Names, fewest: int) -> dict[str, Cut]:
     return cuts
 
 
-def _repeats(cuts: dict[str, Cut], classes: Names, views: Names) -> float:
-    """The share of the names that repeat for a reason. The 1.png of two classes are strangers."""
+def _repeating(cuts: dict[str, Cut], classes: Names, views: Names) -> dict[str, Cut]:
+    """The names that repeat for a reason. The 1.png of two classes are strangers."""
     leads = set(filter(re.compile(rf"(?i)\d|{_ASIDE}").search, {cut.lead for cut in cuts.values()}))
     variants = {
         exam: f"{views.get(exam, '')}/{cut.lead * (cut.lead in leads)}/{cut.rest}"
         for exam, cut in cuts.items()
     }
     kinds = Counter(key for key, _ in {(cut.key, variants[exam]) for exam, cut in cuts.items()})
-    varied = sum(kinds[cut.key] > 1 for cut in cuts.values())
+    varied = {exam: cut for exam, cut in cuts.items() if kinds[cut.key] > 1}
     if varied and not follows_labels(variants, classes):
-        return varied / len(cuts)
+        return varied
     counts = Counter(cut.key for cut in cuts.values())
-    numbers = sorted(map(number_in, counts))
     if sum(count for count in counts.values() if count > 1) <= len(cuts) / 2:
-        return 0
+        return {}
+    # Only a long id proves anything by coming again in another folder.
+    numbers = sorted(map(number_in, counts))
     bare = not any(cut.lead for cut in cuts.values()) and all(map(str.isdigit, counts))
-    return float(median(numbers) > _SERIAL and (bare or numbers[-1] - numbers[0] > 9 * len(counts)))
+    scattered = numbers[-1] - numbers[0] > 9 * len(counts)
+    return cuts if median(numbers) > _SERIAL and (bare or scattered) else {}
 
 
 def _is_serial(cuts: Iterable[Cut]) -> bool:
@@ -162,7 +165,8 @@ def _is_serial(cuts: Iterable[Cut]) -> bool:
 
 def _worded(names: Names, classes: Names) -> Guess | None:
     """anna_1 and anna_2 are one patient's, but BNE_378921 and BNE_447437 one kind of cell."""
-    spoken = [re.findall(r"[^\W\d_]+", name.lower()) for name in names.values()]
+    shapes = set(re.sub(r"\d+", " ", "/".join(names.values()).lower()).split("/"))
+    spoken = [re.findall(r"[^\W\d_]+", shape) for shape in shapes]
     last = {own[-1] for own in spoken if len(own) > 1}
     ends = last if len(last) <= HANDFUL else set()  # as in anna_overview and anna_closeup
     ends |= {word for word in set().union(*spoken) if re.fullmatch(_ASIDE, word)}

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -146,6 +146,10 @@ def _is_id(name: str) -> bool:
     return bool(PATIENT.search(name) or (re.search(r"\d{3}", name) and not _PART.match(name)))
 
 
+def _names_a_kind(name: str) -> bool:
+    return not (is_packaging(name) or _is_view(name) or PATIENT.match(name))
+
+
 def _are_serial(level: Names) -> bool:
     """Like P07, 00123 or LUNG-001, but not like CD138_pos beside CD138_neg, or 001_normal."""
     names = set(level.values())
@@ -183,9 +187,7 @@ def _take_splits(paths: Paths) -> tuple[Names, Paths]:
             at[path] = min(found, key=lambda n: split_in(path[n])[0] == "external")
     split = {path: split_in(path[n])[0] for path, n in at.items()}
     rest = {path: split_in(path[n])[1] for path, n in at.items()}
-    inner = {
-        path: next((x for x in path[n + 1 :] if not is_packaging(x)), "") for path, n in at.items()
-    }
+    inner = {path: next(filter(_names_a_kind, path[n + 1 :]), "") for path, n in at.items()}
     # Training_benign names a class, but train_augmented/benign does not.
     pairs = {(inner[path], rest[path]) for path in at if inner[path]}
     shared = len({name for name, _ in pairs}) < len(pairs)
@@ -225,9 +227,9 @@ def _telling(paths: Paths) -> Paths:
 
     def tells(above: tuple[str, ...], name: str) -> bool:
         inside = children.get((*above, name), set())
-        again = len(inside & children[above] - {name}) > 1  # the whole tree, inside itself
+        again = len((inside & children[above]) - {name}) > 1  # the whole tree, inside itself
         shard = name[-1].isdigit() and any(
-            re.match(rf"{re.escape(name)}\d{{3}}", n) for n in inside
+            inner.startswith(name) and re.match(r"\d{3}", inner[len(name) :]) for inner in inside
         )
         dated = _DATED.fullmatch(name) and not (name.isdigit() and len(above) in ids)
         dated = dated or (_MONTH.fullmatch(name) and all(map(_MONTH.fullmatch, children[above])))
@@ -241,7 +243,7 @@ def _telling(paths: Paths) -> Paths:
 def _unwrap(paths: Paths, parents: Names | None = None) -> Paths:
     """Drop leading levels at which no parent has more than one folder."""
     while level := _level(paths, 0):
-        pairs: Collection = {((parents or {}).get(exam), name) for exam, name in level.items()}
+        pairs = {((parents or {}).get(exam), name) for exam, name in level.items()}
         if len(pairs) > len(dict(pairs)) or any(PATIENT.match(name) for _, name in pairs):
             break
         paths = {exam: path[1:] for exam, path in paths.items()}

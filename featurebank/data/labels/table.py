@@ -158,11 +158,13 @@ def table_evidence(
         unit = "patient" if named and unit_of(heading) in ("", "group") else unit_of(heading)
         found.append(clue(source, unit or "patient", keys, named or unit == "patient"))
         # A column of former file names, or of P01_visit1, holds the patient only in part.
-        guess = None if named else guess_patients({e: stem(k) for e, k in keys if k}, {}, {})
-        files = any(EXTENSION.search(key) for _, key in keys)
+        cells = {row.group for row in table.rows if not (named or row.group.isdigit())}
+        guess = guess_patients({cell: stem(cell) for cell in sorted(cells) if cell}, {}, {})
+        files = any(map(EXTENSION.search, cells))
         if guess and "|" not in guess.lead and (guess.stated or guess.told or files):
             part = f"its part {guess.lead}({guess.key})"
-            found.append(clue(part, "patient", guess.keys.items(), True))
+            parts = ((exam, guess.keys.get(key, "")) for exam, key in keys)
+            found.append(clue(part, "patient", parts, True))
     for heading in dict.fromkeys(name for row in table.rows for name in row.ties):
         ties = ((exam, row.ties.get(heading, "")) for exam, row in pairs)
         found.append(
