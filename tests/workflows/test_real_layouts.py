@@ -122,7 +122,7 @@ def test_a_copy_of_a_test_image_is_not_trained_on(tmp_path):
     class_folders(tmp_path / "data" / "Training", count=6)
     class_folders(tmp_path / "data" / "Testing", count=2, seed=1)
     shutil.copy(tmp_path / "data/Testing/fine/p1x0_0.png", tmp_path / "data/Training/fine/leak.png")
-    data = run_recipe(tmp_path / "data", tmp_path / "out", **QUICK).summary["data"]
+    data = run_recipe(tmp_path / "data", tmp_path / "out", ungrouped=True, **QUICK).summary["data"]
     assert (data["train"], data["test"], sum(data["left_out"].values())) == (12, 4, 1)
 
 

@@ -19,7 +19,7 @@ def test_each_recipe_runs_and_its_model_predicts(name, tmp_path):
     elif name == "fetal-heart":
         exams.clips(data, frames=2)
     else:
-        class_folders(data, count=8)
+        class_folders(data, count=16)
         backbone = "squeezenet1_1" if name == "meniscus" else recipe["backbone"]
         torch.manual_seed(0)
         torch.save(
@@ -53,7 +53,7 @@ def test_options_override_a_users_own_recipe(tmp_path):
     data = class_folders(tmp_path / "data")
     summary = run_recipe(data, tmp_path / "out", file, heads="svm", no_report=True, jobs=2).summary
     assert summary["chosen"]["head"] == "svm" and len(summary["folds"]) == 2
-    assert summary["data"]["groups_from"] == ""  # stills have no frames to hold together
+    assert summary["data"]["unit"] == "patient"  # stills have no frames to hold together
     plain = run_recipe(
         data, tmp_path / "plain", file, heads="svm", preprocess="none", no_report=True, jobs=2
     )

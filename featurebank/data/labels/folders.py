@@ -68,7 +68,8 @@ def read_folders(exams: Iterable[str], headers: Names) -> Folders:
         counted = _count(second) > HANDFUL + 1 and all(map(str.isdigit, second.values()))
         kinds = crowded(second.values()) and not _level(below, 1)
         rival = (_recurs(second, top) and not counted) or kinds
-    levels = [second] * rival + [top] * (1 < _count(top) <= MANY and not _all(top, PATIENT))
+    outer = _could_be_classes(top) if rival else _count(top) <= MANY and not _all(top, PATIENT)
+    levels = [second] * rival + [top] * outer
     return Folders(splits, classes, below, views, levels, bool(classes and rival))
 
 
