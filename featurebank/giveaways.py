@@ -10,17 +10,17 @@ ROWS_PER_VALUE = 4  # with fewer, any column could follow the labels by chance
 _IDENTIFYING = re.compile(
     r"\b(born|dob|date|address|street|post ?code|zip|(tele)?phone|mobile|e? ?mail|initials)\b"
     r"|\b(mrn|ssn|nhs|accession|passport|social security|medical record)\b"
-    r"|birth ?(date|day)|of birth"
+    r"|birth ?(date|day)|of birth|nummer$"
     r"|\b(hospital|insurance|record|chart|file|folder|card|policy|national) (no|nr|num|number|id)\b"
     r"|\b(sur|fore|first|last|full|given|family|vor|nach|patient)name\b|\b(pre)?nom(bre|e)?\b"
-    r"|\b(doctor|physician|consultant|surgeon|operator|\w+logist|\w+grapher|kin|\w+ed by)$"
+    r"|\b(doctor|physician|consultant|surgeon|operator|\w+logist|\w+grapher|reader|kin|by|chart)$"
 )
 _THING = re.compile(r"site|cent(re|er)|hospital|institution|scanner|device|model|vendor|class|drug")
 
 
 def identifies(heading: str) -> bool:
     """Whether a column with this heading holds people's names, numbers, addresses or dates."""
-    title = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
+    title = " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
     named = re.search(r"\bnames?\b", title) and not _THING.search(title)
     return bool(named or _IDENTIFYING.search(title))
 

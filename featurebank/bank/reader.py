@@ -25,6 +25,10 @@ from featurebank.files import PathLike
 from featurebank.spec import FeatureSpec
 
 BLOCK_BYTES = 32 << 20
+FIRST_RULES = (
+    "This bank's patients were found by featurebank 0.1, which could divide them. Run `extract` "
+    "again; no feature is computed twice."
+)
 
 
 class Bank:
@@ -208,13 +212,14 @@ def _read_index(file: h5py.File) -> Index:
         return _read_texts(file[name]) if name in file else texts(default)
 
     blank, groups_from = [""] * len(file["samples/id"]), _attribute(file, "groups_from")
+    first_rules = "selection" in file and groups_from not in ("", "exam", "--group-pattern")
     return Index(
         samples={name: read(f"samples/{name}", blank) for name in SAMPLE_TEXTS},
         columns=dict(zip(read("columns/names", []), read("columns/values", []), strict=True)),
         skipped=dict(zip(read("skipped/id", []), read("skipped/reason", []), strict=True)),
         groups_from=groups_from,
         unit=_attribute(file, "unit") or ("exam" if groups_from == "exam" else "patient"),
-        warnings=tuple(read("warnings", [])),
+        warnings=tuple(read("warnings", [FIRST_RULES] * first_rules)),
         selection=file["selection"][()].tobytes().decode() if "selection" in file else "",
         shard=_attribute(file, "shard"),
     )

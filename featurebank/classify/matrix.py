@@ -11,6 +11,8 @@ from featurebank.errors import FeaturebankError
 from featurebank.giveaways import gives_away, identifies
 from featurebank.spec import MISSING
 
+LONG_NUMBER = 1e8  # longer than a date
+
 log = logging.getLogger(__name__)
 
 
@@ -42,8 +44,9 @@ def _check_imported(bank: Bank, cohort: Cohort, features: str, values: np.ndarra
     columns = [(name, column) for name, kept in bank.locate(features) for column in kept]
     for (name, column), own in zip(columns, values.T, strict=True):
         heading, category, _ = bank.sets[name].names[column].removesuffix(MISSING).partition("=")
-        if category and not bank.sets[name].spec and identifies(heading):
-            problem = "names people, and a model would hold those names"
+        personal = not bank.sets[name].spec and identifies(heading)
+        if personal and (category or np.nanmax(own) >= LONG_NUMBER):
+            problem = "identifies people, which a model must not"
         elif bank.sets[name].imported and gives_away(own[cohort.train], cohort.y[cohort.train]):
             problem = "only spells out the label"
         else:

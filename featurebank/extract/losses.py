@@ -1,6 +1,7 @@
 """What an extraction would take out of a bank, or change in it. Nothing goes silently."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 
 from featurebank.bank.layout import UNITS, Index, texts
 from featurebank.bank.reader import Bank
+from featurebank.data.labels.patients import Evidence, clue
 from featurebank.data.pixels import frame_numbers
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UnreadableError, offer, some
@@ -44,6 +46,13 @@ def check_losses(old: Bank, new: Index, extracted: Container[str], options: Extr
             raise FeaturebankError(f"{loss} Is this the right folder? If so, add --prune.")
         log.warning("%s Extract it again to fill them in.", loss)
     _tell_changes(old.index, new)
+
+
+def known_groups(index: Index) -> Evidence:
+    """The bank's groups, as evidence for the next reading."""
+    exams = (re.sub(r"#\d+$", "", id) for id in index.samples["id"])
+    groups = zip(exams, index.samples["group"], strict=True)
+    return clue(index.groups_from or "the bank", index.unit, groups, index.unit == "patient")
 
 
 def check_masks(samples: Sequence[Sample], spec: FeatureSpec) -> None:

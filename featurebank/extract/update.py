@@ -23,7 +23,13 @@ from featurebank.errors import FeaturebankError, UsageError, keeping_warnings
 from featurebank.extract.decode import Failure
 from featurebank.extract.extractor import Extractor
 from featurebank.extract.fingerprints import index_samples
-from featurebank.extract.losses import check_losses, check_masks, lost_classes, with_contents
+from featurebank.extract.losses import (
+    check_losses,
+    check_masks,
+    known_groups,
+    lost_classes,
+    with_contents,
+)
 from featurebank.extract.pieces import PieceWriter
 from featurebank.extract.pipeline import compute_rows, local_options, report_skipped, strict_error
 from featurebank.extract.plan import plan_specs, reading_of, search_reading, set_names
@@ -76,6 +82,8 @@ def _update(
     remembered = Selection.from_json(old.index.selection if old and not options.forget else "")
     with keeping_warnings() as warnings:
         selection = selection_of(options, options, remembered)
+        if old and remembered.names_patients and not selection.names_patients:
+            selection = replace(selection, known=(known_groups(old.index),))
         inventory = find_samples(data, selection, search_reading(reading_of(options)))
     stored = dict(old.sets) if old else {}
     specs = plan_specs(options, inventory.samples, stored)

@@ -155,7 +155,7 @@ def _with_patients(
     said = [each for each in said if each.keys and each.unit != "group"]
     if chosen.ungrouped or not said:
         return index
-    old = remembered(index, samples)
+    old = remembered(index)
     new = reread(index, samples, replace(old, known=(*old.known, *said)))
     if (new.samples["group"] != index.samples["group"]).any():
         log.info("Samples are now kept together by %s.", new.groups_from)

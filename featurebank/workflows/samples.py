@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from featurebank.bank.layout import EXTRACTING, Index
 from featurebank.data.labels import Selection, read_labels, selection_of
-from featurebank.data.labels.patients import clue
 from featurebank.data.sample import Sample
 from featurebank.errors import keeping_warnings
 from featurebank.extract.fingerprints import described
+from featurebank.extract.losses import known_groups
 from featurebank.options import FileOptions, LabelOptions
 
 
@@ -28,26 +28,23 @@ def samples_of(index: Index) -> list[Sample]:
 
 def relabelled(index: Index, options: LabelOptions) -> Index:
     """The bank's rows as `extract` would have read them with these options."""
-    samples = samples_of(index)
-    old = remembered(index, samples)
+    old = remembered(index)
     if options.labels and old.table:  # it gives way to the new one, and so does a pattern on it
-        pattern = None if old.table.group_column else old.group_pattern
+        pattern = None if old.names_patients else old.group_pattern
         old = replace(old, table=None, columns={}, group_pattern=pattern)
     selection = selection_of(options, FileOptions(), old)
-    if options.labels and selection.table and selection.table.group_column:
+    if options.labels and selection.names_patients:
         selection = replace(selection, ungrouped=options.ungrouped)
-    return reread(index, samples, selection)
+    return reread(index, samples_of(index), selection)
 
 
-def remembered(index: Index, samples: Sequence[Sample]) -> Selection:
+def remembered(index: Index) -> Selection:
     """What the bank's ids and headers show is read afresh. What else was said of patients holds."""
     old = Selection.from_json(index.selection)
     lost = "column|--group" if any(index.samples["header_id"]) else "column|--group|DICOM"
     if index.unit == "exam" or (index.selection and not re.search(lost, index.groups_from)):
         return old
-    groups = ((sample.exam, sample.group) for sample in samples)
-    said = clue(index.groups_from or "the bank", index.unit, groups, index.unit == "patient")
-    return replace(old, known=(said,))
+    return replace(old, known=(known_groups(index),))
 
 
 def reread(index: Index, samples: Sequence[Sample], selection: Selection) -> Index:

@@ -90,6 +90,11 @@ def choices(error):
         ("{c}/{name}_{view}.png", "patient"),
         ("{c}/{serial}_{long}_{view}.png", "patient"),
         ("{c}/2021/{month}/{name}/{k}.png", "folder"),
+        ("{c}/{name}_{day}_{k}/1.png", "patient"),
+        ("{c}/{serial}_P{n}.png", "patient"),
+        ("{c}/IMG_{serial}_{name}.png", "patient"),
+        ("{c}/{long}L{k}.png", "patient"),
+        ("{c}/{day}/{name}_{k}.png", "patient"),
         ("{c}/slide{n}_p{k}.png", "slide"),
         ("{c}/video{n}_frame{k}.png", "study"),
         ("{c}/{c}{n}_aug{k}.png", "original"),
@@ -175,6 +180,8 @@ def test_sites_above_classes_stop_with_both_readings(classes, extra):
         ("CD138_pos CD138_neg", "CD138_pos: CD138_neg:"),
         ("test_positive test_negative", "test_positive: test_negative:"),
         ("test_pos/left test_neg/left", "test_pos: test_neg:"),
+        ("internal external", "internal: external:"),
+        ("internal/P1 internal/P2 external/P1", "internal: internal: external:"),
         ("hospital_A/a hospital_A/b hospital_B/a hospital_B/b", "a: b: a: b:"),
         ("original/a original/b augmented/a augmented/b", "a: b: a: b:"),
         ("a b again/a again/b", "a: b: a: b:"),
@@ -247,6 +254,43 @@ def test_names_that_cut_across_a_patient_column_join_nobody(tree):
     ids = {f"fig{n // 2 if n % 40 < 6 else 100 + n}_{'ab'[n % 2]}.png": n // 3 for n in range(120)}
     found = read(ids, table=table_of(tree, ids, patient=lambda person, _: person))
     assert groups_of(found) == partition(ids)
+
+
+@pytest.mark.parametrize(
+    ("template", "people", "header"),
+    [
+        ("{serial}.dcm", 12, "H{}"),
+        ("{serial}.dcm", 12, "P{}_visit{}"),
+        ("{name}/{serial}.png", 12, ""),
+        ("{long}_{k}.png", 12, ""),
+    ],
+)
+def test_a_column_of_studies_headed_patient_divides_nobody(tree, template, people, header):
+    ids = spelt(template, people)
+    samples = [Sample(id, {}, header_id=header.format(ids[id], n)) for n, id in enumerate(ids)]
+    table = table_of(tree, ids, patient_id=lambda _, n: n)
+    assert groups_of(read_labels(samples, Selection(table))) == partition(ids)
+
+
+@pytest.mark.parametrize(
+    ("template", "people"),
+    [("{c}/{site}/{name}/{k}.png", 12), ("{name}/visit{k}/1.png", 4), ("{name}/m{k}/1.png", 5)],
+)
+def test_a_table_of_labels_leaves_the_patients_folders_to_be_found(tree, template, people):
+    ids = spelt(template, people, each=6)
+    assert groups_of(read(ids, table=table_of(tree, ids))) == partition(ids)
+
+
+def test_a_patient_may_be_spelt_in_several_ways(tree):
+    ids = spelt("{serial}.png")
+    table = table_of(tree, ids, patient=lambda p, n: ["P{}", "p_{:03}", "P {}"][n % 3].format(p))
+    assert groups_of(read(ids, table=table)) == partition(ids)
+
+
+def test_lesions_that_fill_gaps_are_not_called_patients(tree):
+    ids = spelt("{serial}.png", each=4)
+    cells = {"person_id": lambda p, _: p if p % 3 else "", "lesion_id": lambda _, n: n // 2}
+    assert read(ids, table=table_of(tree, ids, **cells)).unit == "lesion"
 
 
 def test_names_join_what_a_column_of_slides_divides(tree):

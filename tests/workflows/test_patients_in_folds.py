@@ -19,6 +19,7 @@ from featurebank import (
     extract_features,
     import_features,
     merge_banks,
+    open_bank,
     run_recipe,
     sweep,
 )
@@ -135,8 +136,14 @@ def test_the_next_extract_mends_a_banks_patients_and_says_so(tmp_path, caplog):
     before = extract_features(data, path, ungrouped=True, **TEXTURE).features("glcm")
     with h5py.File(path, "r+") as file:  # as the first release left it
         del file["selection"], file["samples/header_id"], file["warnings"], file.attrs["unit"]
+        file.attrs["groups_from"], file["selection"] = (
+            "folder names",
+            np.frombuffer(b"{}", np.uint8),
+        )
+    assert "Run `extract` again" in open_bank(path).index.warnings[0]
     caplog.clear()
     bank = extract_features(data, path, **TEXTURE)
+    assert not bank.index.warnings
     assert "0 samples to compute" in caplog.text
     assert "had no patients, and now has 9 patients from file names" in caplog.text
     np.testing.assert_array_equal(bank.features("glcm"), before)
@@ -208,7 +215,7 @@ def clinical(ids):
 
 @pytest.mark.parametrize(
     ("name", "number", "grouped"),
-    [("Patient Name", "NHS number", True), ("Patient Name", "Ref", True), ("Wer", "Ref", False)],
+    [("Patient Name", "NHS number", True), ("Surname", "Ref", True), ("Wer", "Ref", False)],
 )
 def test_names_and_numbers_never_reach_a_model(name, number, grouped, tmp_path):
     table, names, numbers, person = clinical([f"r{n:02}" for n in range(75)])
@@ -250,3 +257,10 @@ def test_rows_that_sum_up_a_table_are_no_samples(as_frame, tmp_path, caplog):
     table.to_csv(tmp_path / "t.csv", index=False)
     bank = import_features(table if as_frame else tmp_path / "t.csv", tmp_path / "b.h5", name="t")
     assert len(bank.ids) == 9 and "left out (3): Total, Min, Max" in caplog.text
+
+
+def test_a_table_without_patients_does_not_undo_one_with_them(listed, tmp_path):
+    data, table = listed
+    extract_features(data, tmp_path / "b.h5", labels=table(patient=np.arange(12) // 2), **TEXTURE)
+    bank = extract_features(data, tmp_path / "b.h5", labels=table(label=["x", "y"]), **TEXTURE)
+    assert bank.info()["groups"] == 6

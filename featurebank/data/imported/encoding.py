@@ -143,8 +143,8 @@ def _sorts_people(values: np.ndarray) -> bool:
 
 
 def _are_serials(values: np.ndarray) -> bool:
-    """Whole numbers of six digits or more, all of one length, as no measurement has."""
-    whole = len(values) >= 8 and (values == np.round(values)).all() and values.min() >= 1e5
+    """Whole numbers of eight digits or more, all of one length, as no measurement has."""
+    whole = len(values) >= 8 and (values == np.round(values)).all() and values.min() >= 1e7
     return bool(whole and np.ptp(np.floor(np.log10(values))) == 0 and (values % 100).any())
 
 

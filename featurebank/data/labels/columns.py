@@ -15,14 +15,17 @@ _FILE = re.compile(r"(image|img|scan|video|dicom)?(file|filename|filepath|path|f
 _IMAGE = re.compile(r"(image|img|scan|video|clip|file|isic|dicom)(id|name|index)?")
 _EXAM = re.compile(r"id|idcode|(exam|study|series|sample|case)(id|uid|instanceuid)?")
 _PATIENT = re.compile(
-    rf"({PERSON}|patienten|individual|pat){_ID}?(anon|hash)?|(pt|sub|\w+patient|\w+subject){_ID}"
-    rf"|pid|mrn|eid|rid|ssn|(nhs|chi|medicalrecord|socialsecurity){_ID}?|hospitalnumber"
+    rf"(anon[a-z]*)?({PERSON}|patienten|individual|pat|empi){_ID}?(anon|hash)?|pseudonym"
+    rf"|(pt|sub|\w+patient|\w+subject){_ID}|pid|mrn|eid|rid|ssn|hospital(no|number)"
+    rf"|(nhs|chi|medicalrecord|socialsecurity){_ID}?"
 )
+_SURNAME = re.compile("(sur|last|family)?name")
 _NUMBERED = re.compile(rf"\w+(id|uid|code)|accession{_ID}?")
 _NAME = re.compile(rf"({PERSON}|pt|full)s?(full)?name")
 _UNITS = {  # the columns that tie rows together, the widest first
     _PATIENT: "patient",
     _NAME: "patient",
+    _SURNAME: "patient",
     re.compile(rf"case{_ID}?|record{_ID}"): "patient",
     re.compile(rf"(lesion|nodule|tumou?r){_ID}"): "lesion",
     re.compile(rf"(slide|wsi){_ID}?"): "slide",
@@ -37,9 +40,10 @@ _LABEL_LIKE = re.compile(
 _SPLIT = re.compile(r"split|set|subset|partition|dataset|datasplit|traintest")
 _KNOWN = (_FILE, _IMAGE, _EXAM, _PATIENT, _NAME, _LABEL, _SPLIT)
 _SUMMARY = re.compile(
-    r"(grand |sub)?totals?|sum|count|mean|average|avg|median|std?(d?ev)?|sd|(min|max)(imum)?", re.I
+    r"(?i)((grand |sub)?totals?|sum(me)?|count|mean|average|avg|median|(min|max)(imum)?|variance"
+    r"|std?\W*(d?ev)?|standard deviation|sd|\d\d%)( ?\(.*\))?"
 )
-_TICKS = {"1": 1, "1.0": 1, "1,0": 1, "true": 1, "0": 0, "0.0": 0, "0,0": 0, "false": 0, "": 0}
+_TICK = re.compile(r"(?i)(?P<on>1(?:[.,]0+(?:e\+0+)?)?|true)|0(?:[.,]0+(?:e\+0+)?)?|false|")
 _TITLE_ROWS = 30
 
 
@@ -189,12 +193,13 @@ def find_roles(
         alike = [i for i in sheet.headed(_LABEL_LIKE) if len(set(sheet.column(i)) - {""}) > 1]
         labels = free(sheet.headed(_LABEL)) or free(alike)
         label_at = sheet.only(labels, "labels", "--label-column")
-    ties = [i for kind in _UNITS if kind is not _NAME for i in free(sheet.headed(kind))]
+    ties = [i for kind in _UNITS if kind not in (_NAME, _SURNAME) for i in free(sheet.headed(kind))]
     # So does any other id that only a few rows share, unlike a site's or a reader's.
     fewest = max(10, len(sheet.rows) // 5)
     ids = [
         i for i in free(sheet.headed(_NUMBERED)) if words(sheet.headings[i])[-1] in ("id", "uid")
     ]
+    ids += free(sheet.headed(_SURNAME)) if group_at is None else []
     ties += [i for i in ids if len(set(sheet.column(i))) > fewest]
     ties = [i for i in dict.fromkeys(ties) if group is None and _repeats(sheet.column(i))]
     ties = [i for i in ties if len(set(sheet.column(i))) > (2 if len(sheet.rows) > 20 else 0)]
@@ -206,18 +211,21 @@ def find_roles(
 
 def with_one_hot_label(sheet: Sheet) -> Sheet:
     """A run of columns in which nearly every row has a single 1 becomes one column, 'label'."""
-    cells = (sheet.column(i) for i in range(len(sheet.headings)))
-    ticks = [[_TICKS.get(cell.lower()) for cell in column] for column in cells]
-    binary = [i for i, column in enumerate(ticks) if None not in column][:100]
+    spare = max(len(sheet.rows) // 20, len(sheet.rows) >= 8)  # rows that may be wrong
+    ticks = {}
+    for index in range(min(len(sheet.headings), 200)):
+        hits = list(map(_TICK.fullmatch, sheet.column(index)))
+        if hits.count(None) <= spare:
+            ticks[index] = [bool(hit and hit["on"]) for hit in hits]
     best = range(0)
-    for start in binary:
+    for start in ticks:
         sums, end = [0] * len(sheet.rows), start
-        while end in binary and sum(total > 1 for total in sums) <= len(sums) / 20:
-            sums, end = [a + (b or 0) for a, b in zip(sums, ticks[end], strict=True)], end + 1
-            if sums.count(1) >= 0.95 * len(sums) and end - start > len(best):
+        while end in ticks and sum(total > 1 for total in sums) <= spare:
+            sums, end = [a + b for a, b in zip(sums, ticks[end], strict=True)], end + 1
+            if sums.count(1) >= len(sums) - spare and end - start > len(best):
                 best = range(start, end)
     # Beside another column of 0 and 1, two such as 'male' and 'female' prove nothing.
-    if len(best) < (2 if len(best) == len(binary) else 3) or not sheet.has_header:
+    if len(best) < (2 if len(best) == len(ticks) else 3) or not sheet.has_header:
         return sheet
     rows = []
     for number, row in enumerate(sheet.rows):

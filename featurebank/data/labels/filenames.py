@@ -8,7 +8,17 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from featurebank.data.labels import words
-from featurebank.data.labels.patients import HANDFUL, MANY, Names, crowded, follows_labels, spread
+from featurebank.data.labels.patients import (
+    HANDFUL,
+    MANY,
+    Evidence,
+    Names,
+    clue,
+    crowded,
+    follows_labels,
+    spread,
+)
+from featurebank.data.names import EXTENSION, stem
 
 # What differs between one patient's pictures.
 _ASIDE = (
@@ -18,10 +28,14 @@ _ASIDE = (
     rf"|(?:slice|frame|{words.PLACE}|batch|class|grade)[-_ ]?\d+"
     r"|(?:tile|patch)(?:[-_ ]?\d+)+|x[-_]?\d+[-_]?y[-_]?\d+)(?![^\W_])[\W_]*"
 )
-# A DICOM UID, a hash, or a word up to its last digit.
-_ID = r"(?<![^\W_])(?:[12](?:\.\d+){5,}|(?=(?:\d*[a-f]){2})[a-f\d]{8,}(?![^\W_])|[^\W_]*\d)"
+# A DICOM UID, a hash, a number before a side, or a word up to its last digit.
+_ID = (
+    r"(?<![^\W_])(?:[12](?:\.\d+){5,}|(?=(?:\d*[a-f]){2})[a-f\d]{8,}(?![^\W_])"
+    r"|\d{4,}(?=(?:[lr]|o[ds])\d(?![^\W_]))|[^\W_]*\d)"
+)
 _TELLING = re.compile(rf"[\W_]*(?:{_ASIDE}|[a-z]$)", re.IGNORECASE)
 _ALTERED = re.compile(rf"(?<![a-z])(?:{words.ALTERED})(?![a-z])", re.IGNORECASE)
+_COUNTER = re.compile(r"\d{1,3}")
 _SERIAL = 1000  # a number this large is an id by itself, whatever stands before it
 _SOME = 0.1  # of the names: fewer repeats than this do not show who everyone is
 
@@ -58,6 +72,8 @@ def guess_patients(names: Names, classes: Names, views: Names, fewest: int = 3) 
     cuts = _numbered(others, classes, fewest)
     repeating = _repeating(cuts, classes, views)
     worded = None if stated else _worded(others, classes)
+    if not (stated or worded or repeating):  # the name may follow the picture's number
+        worded = _worded(others, classes, lead=r"[^/]*?\d[-_ ]+")
     if worded and not worded.doubtful and not (repeating and _is_serial(cuts.values())):
         return worded
     keys = {exam: cut.key for exam, cut in cuts.items()}
@@ -75,6 +91,17 @@ def guess_patients(names: Names, classes: Names, views: Names, fewest: int = 3) 
         doubtful=not stated and crowded(keys.values()) and not _is_serial(cuts.values()),
         unit="patient" if stated else "original" if altered else words.unit_in(min(counts)),
     )
+
+
+def part_of(cells: Iterable[tuple[str, str]]) -> Evidence:
+    """Ids such as P01_visit1, or former file names, hold the patient only in part."""
+    pairs = [(exam, cell) for exam, cell in cells if cell and not cell.isdigit()]
+    guess = guess_patients({cell: stem(cell) for _, cell in pairs}, {}, {})
+    files = any(EXTENSION.search(cell) for _, cell in pairs)
+    if not guess or "|" in guess.lead or not (guess.stated or guess.told or files):
+        return Evidence("", "patient", ())
+    parts = ((exam, guess.keys.get(cell, "")) for exam, cell in pairs)
+    return clue(f"its part {guess.lead}({guess.key})", "patient", parts, True)
 
 
 def number_in(key: str) -> int:
@@ -125,9 +152,9 @@ def _numbered(names: Names, classes: Names, fewest: int) -> dict[str, Cut]:
         depth = next(
             (n for n in depths if not follows_labels(columns[n], classes)), len(counts) - 1
         )
-        # A long id that repeats may follow the picture's own number, or a part of the body.
+        # An id that repeats may follow the picture's own number, or a part of the body.
         long = [n for n in depths if HANDFUL < counts[n] < 0.7 * len(style) and n >= depth]
-        long = [n for n in long if median(map(len, columns[n].values())) > 5]
+        long = [n for n in long if not any(map(_COUNTER.fullmatch, columns[n].values()))]
         depth = long[0] if long and counts[depth] == len(style) else depth
         alone = (depth in long and spread(columns[depth], columns[0]) > 1.3) or (
             fewest < HANDFUL and median(map(number_in, columns[depth].values())) >= _SERIAL
@@ -163,7 +190,7 @@ def _is_serial(cuts: Iterable[Cut]) -> bool:
     return median(number_in(cut.key) for cut in cuts) >= _SERIAL
 
 
-def _worded(names: Names, classes: Names) -> Guess | None:
+def _worded(names: Names, classes: Names, lead: str = "") -> Guess | None:
     """anna_1 and anna_2 are one patient's, but BNE_378921 and BNE_447437 one kind of cell."""
     shapes = set(re.sub(r"\d+", " ", "/".join(names.values()).lower()).split("/"))
     spoken = [re.findall(r"[^\W\d_]+", shape) for shape in shapes]
@@ -172,25 +199,28 @@ def _worded(names: Names, classes: Names) -> Guess | None:
     ends |= {word for word in set().union(*spoken) if re.fullmatch(_ASIDE, word)}
     key = r"[^\W\d_][^/\d.]*?(?=[-_ (]*\d|\.|$"
     key += rf"|[-_ ](?i:{'|'.join(sorted(ends))})(?![a-z]))" if ends else ")"
-    match = re.compile(key).match
-    keys = {exam: hit[0] for exam, name in names.items() if (hit := match(name))}
+    match = re.compile(f"{lead}({key})(.*)").match
+    hits = {exam: hit for exam, name in names.items() if (hit := match(name))}
+    keys = {exam: hit[1] for exam, hit in hits.items()}
     counts = Counter(keys.values())
     hashes = sum(bool(re.fullmatch(r"(?i)[a-f]{1,3}", key)) for key in counts) > len(counts) / 2
     repeated = sum(n for key, n in counts.items() if n > 1 and not _TELLING.fullmatch(key + "_"))
     if repeated <= len(names) / 2 or hashes or follows_labels(keys, classes):
         return None
     # Each patient's pictures are counted from the start, while cells are numbered throughout.
-    folders = {exam: exam.rpartition("/")[0] for exam in keys}
-    counted = {exam: f"{folders[exam]}/{names[exam][len(key) :]}" for exam, key in keys.items()}
-    restarts = spread(counted, keys) > 1.5
-    places = {exam: f"{folders[exam]}/{classes.get(exam)}" for exam in keys}
-    many = len(counts) > HANDFUL and spread(places, keys) > 3
+    counted = {exam: f"{exam.rpartition('/')[0]}/{hit[2]}" for exam, hit in hits.items()}
+    restarts = not lead and spread(counted, keys) > 1.5
+    told = sum(bool(_TELLING.match(hit[2])) for hit in hits.values()) > len(hits) / 2
+    places = {
+        exam: f"{exam.partition('/')[0] * ('/' in exam)}/{classes.get(exam)}" for exam in keys
+    }
+    many = len(counts) > HANDFUL and spread(places, keys) > 4
     many = many and max(counts.values()) < len(keys) / 3
     if not restarts and (not many or all(map(str.isupper, counts))):
         return None
     size = len(keys) / len(counts)
-    sure = size <= 30 if len(counts) > MANY else restarts and size <= HANDFUL
-    return Guess("", key, keys, told=True, doubtful=not (many and sure))
+    sure = size <= 30 if len(counts) > MANY else (restarts or told) and size <= HANDFUL
+    return Guess(lead, key, keys, told=True, doubtful=not (many and sure))
 
 
 def _guess(cuts: dict[str, Cut], **traits: Any) -> Guess:

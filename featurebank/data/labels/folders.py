@@ -24,7 +24,9 @@ _DATED = re.compile(rf"(?:{words.DATE})(?:[-_ t]?\d{{4,6}})?|(?:199|20[0-3])\d(?
 _MONTH = re.compile(rf"(?:\d\d[-_ ])?{words.MONTH}", re.I)
 _PLACE = re.compile(rf"(?<![a-z])(?:{words.PLACE})(?![a-z]{{2}})", re.I)
 _VIEW = re.compile(rf"(?:{words.VIEW}|{words.VISIT}|{words.ALTERED})$", re.I)
-_VISIT = re.compile(rf"{words.VISIT}|(?:{words.TIME})(?![a-z])|(?:study|exam)[-_ ]?\d|ses-", re.I)
+_VISIT = re.compile(
+    rf"{words.VISIT}|(?:{words.TIME})(?![a-z])|(?:study|exam)[-_ ]?\d|ses-|m\d+$", re.I
+)
 _PART = re.compile(
     r"(?:study|exam|series|scan|acc(?:ession)?|se|st|im|img)[-_ ]?\d|[\d.]{20}", re.I
 )
@@ -78,9 +80,19 @@ def folder_evidence(folders: Folders, labels: Names) -> Iterator[Evidence]:
     paths, top = folders.below, folders.classes
     sizes = Counter(label for label, _ in {(labels[e], top[e]) for e in top if labels.get(e)})
     everywhere = spread(top, folders.splits) > 1.5
-    if _count(top) > HANDFUL and min(sizes.values(), default=0) > 1 and not everywhere:
+    revisited = _all(_level(paths, 0), _VISIT) or _all(folders.views, _VISIT)
+    if (
+        (_count(top) > HANDFUL or revisited)
+        and min(sizes.values(), default=0) > 1
+        and not everywhere
+    ):
         paths = {exam: (top[exam], *paths[exam]) for exam in top}
     paths = {exam: tuple(n for n in path if n != labels.get(exam)) for exam, path in paths.items()}
+    # A few wards or subtypes may stand above the patients.
+    outer, inner = _level(paths, 0), _level(paths, 1)
+    few = _count(outer) <= HANDFUL < _count(inner) and not any(map(_is_id, set(outer.values())))
+    if few and not (_recurs(inner, outer) or _all(inner, _PART, _VISIT)):
+        paths = {exam: path[1:] or path for exam, path in paths.items()}
     first = _level(paths, 0)
     named = {e: name for e, path in paths.items() if (name := next(filter(_is_id, path), ""))}
     if _count(first) > _count(named) and spread(named, first) > 2:
@@ -94,13 +106,14 @@ def folder_evidence(folders: Folders, labels: Names) -> Iterator[Evidence]:
         folder = {exam: f"{top.get(exam, '')}/{name}" for exam, name in names.items()}
         classes = {folder[exam]: top[exam] for exam in names if exam in top}
         guess = guess_patients({folder[exam]: name for exam, name in names.items()}, classes, {})
-        guess = guess if guess and not guess.doubtful else Guess("", "", {})
+        guess = guess or Guess("", "", {})
         parts = [(exam, guess.keys.get(folder[exam], name)) for exam, name in names.items()]
-        if guess.stated or guess.told:
+        if (guess.stated or guess.told) and not guess.doubtful:
             yield clue("folder names", guess.unit, parts, guess.stated)
             continue
         unit = words.unit_in(min(names.values(), default=""))
-        unit = unit if unit != "patient" or visited or _are_serial(names) else "folder"
+        people = (visited or _are_serial(names)) and not (guess.doubtful and guess.told)
+        unit = unit if unit != "patient" or people else "folder"
         yield clue("folder names", unit, names.items(), False)
         yield clue("folder names", "folder", parts if guess.keys else (), False)
 

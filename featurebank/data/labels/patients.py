@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from featurebank.spelling import one_spelling, spelling_key
+from featurebank.spelling import spelling_key
 
 HANDFUL = 5
 MANY = 20  # more names than this are seldom classes, sites or kinds
 
 DICOM = "DICOM patient id"
-ANONYMOUS = re.compile(r"anon(ymous|ymi[sz]ed)?|unknown|none|null|n/?a|removed|\W*", re.IGNORECASE)
+ANONYMOUS = re.compile(r"(?i)anon(ymous|ymi[sz]ed)?|unknown|none|null|n/?a|removed|-1|\W*")
+_UNSPOKEN = re.compile(r"(?<!\d)(?:[- ]|0+(?=\d))|[- ](?!\d)")
 
 Names = Mapping[str, str]  # by the id of an exam
 
@@ -23,23 +24,39 @@ class Evidence:
     stated: bool = False  # a heading or the names themselves say what it is: it is no guess
 
 
+@dataclass(frozen=True)
+class Grouping:
+    groups: Names
+    sources: tuple[str, ...] = ()
+    unit: str = "patient"
+
+
 def clue(source: str, unit: str, pairs: Iterable[tuple[str, str]], stated: bool) -> Evidence:
-    filled = [(exam, key) for exam, key in pairs if not ANONYMOUS.fullmatch(key)]
-    spelt = one_spelling([key for _, key in filled])
-    keys = [(exam, key) for (exam, _), key in zip(filled, spelt, strict=True) if key]
-    return Evidence(source, unit, keys, stated)
+    """P7 and p_007 are one key, under its first spelling."""
+    filled = [(exam, key) for exam, key in pairs if key]
+    first: dict[str, str] = {}
+    spelt = {
+        key: first.setdefault(_UNSPOKEN.sub("", spelling_key(key)), key)
+        for key in dict.fromkeys(key for _, key in filled)
+        if not ANONYMOUS.fullmatch(key)
+    }
+    return Evidence(source, unit, [(e, spelt[key]) for e, key in filled if key in spelt], stated)
 
 
-def weigh(evidence: Iterable[Evidence], labels: Names) -> tuple[Names, list[Evidence]]:
-    """Each exam's group, and the evidence behind it, the surest first."""
-    groups: Names = {}
-    used: list[Evidence] = []
+def weigh(evidence: Iterable[Evidence], labels: Names) -> Grouping:
+    found = Grouping({})
+    surest = None
     for each in sorted(evidence, key=lambda each: (each.unit != "patient", not each.stated)):
+        groups = found.groups
         if not _plausible(each, labels) or (united := _united(groups, each.keys)) == groups:
             continue
-        if not (used and _swallows(each, used[0], groups, united)):
-            groups, used = united, [*used, each]
-    return groups, used
+        if surest and _swallows(each, surest, groups, united):
+            continue
+        # Where only a lesion is known, the groups are no longer all patients.
+        lesser = not surest or not {united[exam] for exam in groups} >= set(united.values())
+        found = Grouping(united, (*found.sources, each.source), each.unit if lesser else found.unit)
+        surest = surest or each
+    return found
 
 
 def crowded(keys: Collection[str]) -> bool:
@@ -76,11 +93,10 @@ def _swallows(evidence: Evidence, surest: Evidence, groups: Names, united: Names
     before, after = len(set(groups.values())), len({united[exam] for exam in groups})
     if evidence.stated and evidence.unit == "patient":
         return after == 1 < before
-    fewest = before / 2 if surest.stated else min(MANY, before / 6)
+    guess = surest.stated and evidence.source != DICOM
+    fewest = before / 4 if guess else min(MANY, before / 6)
     # A guess that cuts across the known patients is about something else.
-    across = (
-        surest.stated and spread(groups, dict(evidence.keys)) > 1.2 and evidence.source != DICOM
-    )
+    across = guess and spread(groups, dict(evidence.keys)) > 1.2
     contradicts = surest.unit == "patient" and (after < fewest or (across and after < before))
     return contradicts or (2 * after <= before and crowded(united.values()))
 

@@ -6,9 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from featurebank.data.labels.evidence import path_evidence
+from featurebank.data.labels.filenames import part_of
 from featurebank.data.labels.folders import Folders, pattern_for, read_folders
 from featurebank.data.labels.matching import rows_of
-from featurebank.data.labels.patients import ANONYMOUS, DICOM, MANY, Evidence, Names, clue, weigh
+from featurebank.data.labels.patients import (
+    ANONYMOUS,
+    DICOM,
+    MANY,
+    Evidence,
+    Grouping,
+    Names,
+    clue,
+    crowded,
+    weigh,
+)
 from featurebank.data.labels.selection import Selection
 from featurebank.data.labels.table import Row, Table, agreed, table_evidence
 from featurebank.data.sample import Sample
@@ -38,9 +49,12 @@ def read_labels(
     """Samples keep a label or split that nothing replaces. Without `paths`, ids name no folders."""
     table, exams = selection.table, {sample.exam: sample.exam for sample in samples}
     headers = {s.exam: s.header_id for s in samples if not ANONYMOUS.fullmatch(s.header_id)}
-    headers = headers if len(set(headers.values())) > 1 else {}
+    # An export may put the site or the class where the patient should be.
+    wordy = crowded(headers.values()) and not re.search(r"\d", "".join(headers.values()))
+    headers = headers if len(set(headers.values())) > 1 and not wordy else {}
     folders = read_folders(exams if paths else (), headers)
     known = [*selection.known, clue(DICOM, "patient", headers.items(), False)]
+    known.append(replace(part_of(headers.items()), source=DICOM, stated=False))
 
     def patients() -> Iterator[Names]:
         """What else a table's ids may name."""
@@ -54,7 +68,8 @@ def read_labels(
     by_exam = {sample.exam: label for sample, label in zip(samples, labels, strict=True) if label}
     stated = table_evidence(table, samples, rows, "group_column" in selection.columns)
 
-    groups, used = _groups(exams, folders, by_exam, selection, stated, known)
+    grouping = _groups(exams, folders, by_exam, selection, stated, known)
+    groups = grouping.groups
     strays = dict.fromkeys(exam for exam in by_exam if groups and exam not in groups)
     if table and table.group_column and stated[0].stated and not selection.ungrouped:
         # A sample with no patient could be anyone's, so training on it could leak.
@@ -75,9 +90,9 @@ def read_labels(
         )
     moved = (s.id for s in read if folders.splits.get(s.exam, s.split) != s.split)
     warn_of("The table moves samples to another split", moved)
-    if not used:
+    if not groups:
         return Labelled(read, "exam", "exam") if any(s.group for s in read) else Labelled(read)
-    return Labelled(read, " and ".join(dict.fromkeys(e.source for e in used)), used[0].unit)
+    return Labelled(read, " and ".join(dict.fromkeys(grouping.sources)), grouping.unit)
 
 
 def _labels(
@@ -151,20 +166,20 @@ def _groups(
     selection: Selection,
     stated: list[Evidence],
     known: list[Evidence],
-) -> tuple[Names, list[Evidence]]:
+) -> Grouping:
     """What the user names replaces the guesses."""
     if selection.ungrouped:
-        return {}, []
-    cells = dict(stated[0].keys) if selection.table and selection.table.group_column else {}
+        return Grouping({})
+    cells = dict(stated[0].keys) if selection.names_patients else {}
     if selection.group_pattern:
         return weigh([_by_pattern(selection, exams, cells)], {})
     seen, question = path_evidence(exams, folders, labels)
     if "group_column" in selection.columns:
         return weigh(stated + [_for_gaps(each, cells) for each in known + seen], {})
-    groups, used = weigh(stated + known + seen, labels)
-    if question and labels and not groups:
+    grouping = weigh(stated + known + seen, labels)
+    if question and labels and not grouping.groups:
         raise question
-    return groups, used
+    return grouping
 
 
 def _for_gaps(evidence: Evidence, filled: Names) -> Evidence:

@@ -39,6 +39,10 @@ class Selection:
                 problem = f"{flag(option)} '{pattern}' is not a regular expression: {error}."
                 raise UsageError(problem) from error
 
+    @property
+    def names_patients(self) -> bool:
+        return bool(self.table and self.table.group_column)
+
     @classmethod
     def from_json(cls, text: str) -> "Selection":
         return msgspec.json.decode(text or "{}", type=cls)

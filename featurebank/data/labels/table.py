@@ -9,10 +9,10 @@ from pathlib import Path
 
 from featurebank.data.labels import columns
 from featurebank.data.labels.columns import Roles, Sheet, find_roles, unit_of
-from featurebank.data.labels.filenames import guess_patients
+from featurebank.data.labels.filenames import part_of
 from featurebank.data.labels.patients import Evidence, clue
 from featurebank.data.labels.words import DATE, PLACE, split_in, split_name
-from featurebank.data.names import EXTENSION, stem, words
+from featurebank.data.names import words
 from featurebank.data.sample import Sample
 from featurebank.data.sheets import read_sheets
 from featurebank.errors import FeaturebankError, offer, some, warn_of
@@ -157,14 +157,7 @@ def table_evidence(
         warn_of("Patients who share a file count as one", joined, limit=100)
         unit = "patient" if named and unit_of(heading) in ("", "group") else unit_of(heading)
         found.append(clue(source, unit or "patient", keys, named or unit == "patient"))
-        # A column of former file names, or of P01_visit1, holds the patient only in part.
-        cells = {row.group for row in table.rows if not (named or row.group.isdigit())}
-        guess = guess_patients({cell: stem(cell) for cell in sorted(cells) if cell}, {}, {})
-        files = any(map(EXTENSION.search, cells))
-        if guess and "|" not in guess.lead and (guess.stated or guess.told or files):
-            part = f"its part {guess.lead}({guess.key})"
-            parts = ((exam, guess.keys.get(key, "")) for exam, key in keys)
-            found.append(clue(part, "patient", parts, True))
+        found += [] if named else [part_of(keys)]
     for heading in dict.fromkeys(name for row in table.rows for name in row.ties):
         ties = ((exam, row.ties.get(heading, "")) for exam, row in pairs)
         found.append(
@@ -178,9 +171,8 @@ def table_evidence(
 
 def _rows(sheet: Sheet, roles: Roles, split: str) -> list[Row]:
     labels, groups = _values(sheet, roles.label), _values(sheet, roles.group)
-    if roles.group not in (None, roles.id) and "name" in words(sheet.headings[roles.group or 0]):
-        digests = (hashlib.sha256(spelling_key(name).encode()).hexdigest() for name in groups)
-        groups = [name and digest[:12] for name, digest in zip(groups, digests, strict=True)]
+    if roles.group is not None and roles.group != roles.id:
+        groups = _nameless(sheet, roles.group)
     splits = [split_name(value) or split for value in _values(sheet, roles.split)]
     if roles.split is not None and all(re.fullmatch(r"(?i)(fold\W?_?)?\d*", s) for s in splits):
         heading = sheet.headings[roles.split]
@@ -193,7 +185,7 @@ def _rows(sheet: Sheet, roles: Roles, split: str) -> list[Row]:
     people = len(set(groups)) if roles.group is not None else len(sheet.rows)
     others = {sheet.headings[i]: _values(sheet, i) for i in _other_columns(sheet, roles)}
     kept = {name: values for name, values in others.items() if is_category(name, values, people)}
-    ties = {sheet.headings[i]: _values(sheet, i) for i in roles.ties}
+    ties = {sheet.headings[i]: _nameless(sheet, i) for i in roles.ties}
     ids = sheet.column(roles.id)
     if "" in ids:
         log.warning("Rows of %s that have no id are ignored (%d).", sheet.file, ids.count(""))
@@ -221,6 +213,14 @@ def _values(sheet: Sheet, index: int | None) -> list[str]:
         for cell in set(cells)
     }
     return [tidy[cell] for cell in cells]
+
+
+def _nameless(sheet: Sheet, index: int) -> list[str]:
+    """A column of patients, with a hash in place of each name."""
+    cells = _values(sheet, index)
+    if "name" not in sheet.headings[index].lower():
+        return cells
+    return [cell and hashlib.sha256(spelling_key(cell).encode()).hexdigest()[:12] for cell in cells]
 
 
 def is_category(heading: str, values: list[str], people: int) -> bool:

@@ -28,7 +28,7 @@ DATE = (
 )
 PLACE = "site|cent(?:re|er)|hospital|clinic|institution|scanner|device|vendor|camera|cohort"
 VISIT = r"(?:visit|ses|session|time(?:point)?|tp|day|week|month|year)[-_ ]?\d+|v\d"
-TIME = "pre|post|before|after|early|late|baseline|follow[-_ ]?up|retest"
+TIME = "pre|post|before|after|early|late|base(?:line)?|final|follow[-_ ]?up|retest"
 VIEW = (
     r"left|right|[lr]|o[ds]|[lr]?(?:cc|mlo)|ap|pa|lat|lateral|frontal|axial|coronal|sagittal"
     r"|flair|t\d(?:w|ce?|gd)?|dwi|adc|anat|\d{1,4}x|view[-_ ]?\d+"
@@ -41,7 +41,8 @@ _UNITS = {
 }
 ALTERED = (
     r"(?:aug[a-z]*|[hv]?flip[a-z]*|mirror[a-z]*|copy|original|nois[ey]|(?:zoom|blurr?|shift|shear"
-    r"|cropp?|bright|resiz|scal)(?:ed?|ness)?)\d*|rot(?:ated?|ation)?[-_]?\d*"
+    r"|cropp?|bright|resiz|scal)(?:ed?|ness)?)\d*"
+    r"|rot(?:ated?|ation)?\d*(?:[-_]\d+(?=[-_]))?"
 )
 
 
@@ -62,7 +63,11 @@ def split_in(name: str) -> tuple[str, str]:
 def split_name(name: str) -> str:
     """The split for any spelling of one, as Test_internal. 'not for training' stays as it is."""
     split, rest = split_in(name)
-    return split if split and (not rest or split_in(words(name)[0])[0]) else name
+    return (
+        split
+        if split and (rest.lower() in ("", "internal") or split_in(words(name)[0])[0])
+        else name
+    )
 
 
 def unit_in(name: str) -> str:
