@@ -7,6 +7,8 @@ from itertools import product
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from featurebank.data import Selection, find_samples
 from featurebank.data.labels import read_labels
@@ -132,6 +134,11 @@ def test_counters_dates_and_kinds_are_no_patients(template):
     found = read(spelt(template))
     assert {sample.group for sample in found.samples} == {""}
     assert {sample.label for sample in found.samples} == {"benign", "malignant"}
+
+
+def test_a_few_names_beside_dates_are_patients():
+    ids = spelt("{c}/{name}_{day}_{k}/1.png", people=5)
+    assert groups_of(read(ids)) == partition(ids)
 
 
 def test_numbers_that_start_again_in_each_class_are_strangers():
@@ -350,6 +357,33 @@ def test_masks_under_any_ending_are_known_by_their_pixels(tree):
     assert [len(sample.views[""].masks) for sample in found.samples] == [1, 0] * 3
     assert len(tree.find(include=("*.bmp",)).samples) == 6
     assert list(tree.get("id", include=("*_lesion.bmp",))) == found.left_out["masks"]
+
+
+PIECES = [
+    *"//__- .#(+[é中",
+    "P",
+    "1",
+    "07",
+    "20210304",
+    "train",
+    "test",
+    "left",
+    "case",
+    "anna",
+    ".rf.",
+]
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.lists(st.sampled_from(PIECES), max_size=7).map("".join), min_size=1, max_size=30)
+)
+def test_any_names_give_a_reading_or_a_question_whose_answers_work(names):
+    ids = {"/".join(filter(None, f"{name}x.png".split("/"))) for name in names}
+    try:
+        assert [sample.id for sample in read(ids).samples] == sorted(ids)
+    except FeaturebankError as error:
+        assert read(ids, **choices(error)[0]).samples
 
 
 def test_pickles_are_refused_by_name(tree):

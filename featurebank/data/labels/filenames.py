@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Any, NamedTuple
@@ -40,6 +40,12 @@ _SERIAL = 1000  # a number this large is an id by itself, whatever stands before
 _SOME = 0.1  # of the names: fewer repeats than this do not show who everyone is
 
 
+class _Field(NamedTuple):
+    prefix: int  # where the words start that belong to it
+    begin: int
+    end: int
+
+
 class Cut(NamedTuple):
     lead: str
     key: str
@@ -74,9 +80,9 @@ def guess_patients(names: Names, classes: Names, views: Names, fewest: int = 3) 
     worded = None if stated else _worded(others, classes)
     if not (stated or worded or repeating):  # the name may follow the picture's number
         worded = _worded(others, classes, lead=r"[^/]*?\d[-_ ]+")
-    if worded and not worded.doubtful and not (repeating and _is_serial(cuts.values())):
-        return worded
     keys = {exam: cut.key for exam, cut in cuts.items()}
+    if worded and not worded.doubtful and not (repeating and _are_serial(keys.values())):
+        return worded
     counts = Counter(keys.values())
     if not repeating or follows_labels(keys, classes) or len(counts) + len(stated) < 3:
         return _guess(stated, stated=True) if stated else worded
@@ -88,7 +94,7 @@ def guess_patients(names: Names, classes: Names, views: Names, fewest: int = 3) 
         stated | cuts,
         stated=len(stated) > len(cuts),
         told=told > len(cuts) / 2,
-        doubtful=not stated and crowded(keys.values()) and not _is_serial(cuts.values()),
+        doubtful=not stated and crowded(keys.values()) and not _are_serial(keys.values()),
         unit="patient" if stated else "original" if altered else words.unit_in(min(counts)),
     )
 
@@ -126,43 +132,50 @@ def _stated(names: Names, classes: Names) -> dict[str, Cut]:
 
 def _numbered(names: Names, classes: Names, fewest: int) -> dict[str, Cut]:
     """Up to the first number that tells people apart, in each style of name."""
-    styles: dict[str, dict[str, list[tuple[int, int, int]]]] = defaultdict(dict)
+    cuts = {}
+    for style in _styles(names):
+        columns = [
+            {exam: fields[min(depth, len(fields) - 1)] for exam, fields in style.items()}
+            for depth in range(max(map(len, style.values())))
+        ]
+        texts = [{e: names[e][f.begin : f.end] for e, f in column.items()} for column in columns]
+        depth, alone = _patient_field(texts, classes, fewest)
+        for exam, field in columns[depth].items():
+            name, start = names[exam], field.begin if alone else field.prefix
+            cuts[exam] = Cut(name[:start], name[start : field.end], name[field.end :])
+    return cuts
+
+
+def _styles(names: Names) -> Iterable[dict[str, list[_Field]]]:
+    """Each name's ids, with the names sorted by the shape of what comes before the first."""
+    styles: dict[str, dict[str, list[_Field]]] = defaultdict(dict)
     # Among ids of eight digits, a few look like dates.
     eights = re.findall(r"(?<!\d)\d{8}(?!\d)", " ".join(names.values()))
     dated = sum(bool(re.fullmatch(words.DATE, digits)) for digits in eights) > len(eights) / 2
-    field = re.compile(r"(?!\d{8})" * (not dated) + f"{_ASIDE}|(?P<id>{_ID})", re.IGNORECASE)
+    token = re.compile(r"(?!\d{8})" * (not dated) + f"{_ASIDE}|(?P<id>{_ID})", re.IGNORECASE)
     for exam, name in names.items():
-        start, spans = 0, []
-        for hit in field.finditer(name):
+        prefix, fields = 0, []
+        for hit in token.finditer(name):
             if hit["id"]:
-                spans.append((start, *hit.span()))
+                fields.append(_Field(prefix, *hit.span()))
             else:
-                start = hit.end()
-        if spans:
-            styles[re.sub(r"[^\W_]+", "a", name[spans[0][0] : spans[0][1]])][exam] = spans
-    cuts = {}
-    for style in styles.values():
-        places = [
-            {exam: spans[min(depth, len(spans) - 1)] for exam, spans in style.items()}
-            for depth in range(max(map(len, style.values())))
-        ]
-        columns = [{e: names[e][begin:end] for e, (_, begin, end) in at.items()} for at in places]
-        counts = [len(set(column.values())) for column in columns]
-        depths = [n for n, count in enumerate(counts) if count >= fewest]
-        depth = next(
-            (n for n in depths if not follows_labels(columns[n], classes)), len(counts) - 1
-        )
-        # An id that repeats may follow the picture's own number, or a part of the body.
-        long = [n for n in depths if HANDFUL < counts[n] < 0.7 * len(style) and n >= depth]
-        long = [n for n in long if not any(map(_COUNTER.fullmatch, columns[n].values()))]
-        depth = long[0] if long and counts[depth] == len(style) else depth
-        alone = (depth in long and spread(columns[depth], columns[0]) > 1.3) or (
-            fewest < HANDFUL and median(map(number_in, columns[depth].values())) >= _SERIAL
-        )
-        for exam, (start, begin, end) in places[depth].items():
-            name, start = names[exam], begin if alone else start
-            cuts[exam] = Cut(name[:start], name[start:end], name[end:])
-    return cuts
+                prefix = hit.end()
+        if fields:
+            styles[re.sub(r"[^\W_]+", "a", name[fields[0].prefix : fields[0].begin])][exam] = fields
+    return styles.values()
+
+
+def _patient_field(fields: Sequence[Names], classes: Names, fewest: int) -> tuple[int, bool]:
+    """Which of the names' ids is the patient's, and whether it needs nothing before it."""
+    counts, total = [len(set(field.values())) for field in fields], len(fields[0])
+    varying = [n for n, count in enumerate(counts) if count >= fewest]
+    first = next((n for n in varying if not follows_labels(fields[n], classes)), len(fields) - 1)
+    # An id that repeats may follow the picture's own number, or a part of the body.
+    shared = [n for n in varying if HANDFUL < counts[n] < 0.7 * total and n >= first]
+    shared = [n for n in shared if not any(map(_COUNTER.fullmatch, fields[n].values()))]
+    chosen = shared[0] if shared and counts[first] == total else first
+    wanders = chosen in shared and spread(fields[chosen], fields[0]) > 1.3
+    return chosen, wanders or (fewest < HANDFUL and _are_serial(fields[chosen].values()))
 
 
 def _repeating(cuts: dict[str, Cut], classes: Names, views: Names) -> dict[str, Cut]:
@@ -186,19 +199,13 @@ def _repeating(cuts: dict[str, Cut], classes: Names, views: Names) -> dict[str, 
     return cuts if median(numbers) > _SERIAL and (bare or scattered) else {}
 
 
-def _is_serial(cuts: Iterable[Cut]) -> bool:
-    return median(number_in(cut.key) for cut in cuts) >= _SERIAL
+def _are_serial(keys: Iterable[str]) -> bool:
+    return median(map(number_in, keys)) >= _SERIAL
 
 
 def _worded(names: Names, classes: Names, lead: str = "") -> Guess | None:
     """anna_1 and anna_2 are one patient's, but BNE_378921 and BNE_447437 one kind of cell."""
-    shapes = set(re.sub(r"\d+", " ", "/".join(names.values()).lower()).split("/"))
-    spoken = [re.findall(r"[^\W\d_]+", shape) for shape in shapes]
-    last = {own[-1] for own in spoken if len(own) > 1}
-    ends = last if len(last) <= HANDFUL else set()  # as in anna_overview and anna_closeup
-    ends |= {word for word in set().union(*spoken) if re.fullmatch(_ASIDE, word)}
-    key = r"[^\W\d_][^/\d.]*?(?=[-_ (]*\d|\.|$"
-    key += rf"|[-_ ](?i:{'|'.join(sorted(ends))})(?![a-z]))" if ends else ")"
+    key = _leading_words(names.values())
     match = re.compile(f"{lead}({key})(.*)").match
     hits = {exam: hit for exam, name in names.items() if (hit := match(name))}
     keys = {exam: hit[1] for exam, hit in hits.items()}
@@ -210,17 +217,30 @@ def _worded(names: Names, classes: Names, lead: str = "") -> Guess | None:
     # Each patient's pictures are counted from the start, while cells are numbered throughout.
     counted = {exam: f"{exam.rpartition('/')[0]}/{hit[2]}" for exam, hit in hits.items()}
     restarts = not lead and spread(counted, keys) > 1.5
-    told = sum(bool(_TELLING.match(hit[2])) for hit in hits.values()) > len(hits) / 2
-    places = {
-        exam: f"{exam.partition('/')[0] * ('/' in exam)}/{classes.get(exam)}" for exam in keys
-    }
+    size = len(keys) / len(counts)
+    aside = sum(bool(_TELLING.match(hit[2])) for hit in hits.values()) > len(hits) / 2
+    # A class has a few kinds, but many patients.
+    places = {e: f"{e.partition('/')[0] * ('/' in e)}/{classes.get(e)}" for e in keys}
     many = len(counts) > HANDFUL and spread(places, keys) > 4
     many = many and max(counts.values()) < len(keys) / 3
+    if size <= HANDFUL and (aside or (restarts and len(counts) > HANDFUL)):
+        return Guess(lead, key, keys, told=True)
     if not restarts and (not many or all(map(str.isupper, counts))):
         return None
-    size = len(keys) / len(counts)
-    sure = size <= 30 if len(counts) > MANY else (restarts or told) and size <= HANDFUL
-    return Guess(lead, key, keys, told=True, doubtful=not (many and sure))
+    return Guess(
+        lead, key, keys, told=True, doubtful=not (many and len(counts) > MANY and size <= 30)
+    )
+
+
+def _leading_words(names: Iterable[str]) -> str:
+    """A regular expression for the words before a number, a side or the like."""
+    shapes = set(re.sub(r"\d+", " ", "/".join(names).lower()).split("/"))
+    spoken = [re.findall(r"[^\W\d_]+", shape) for shape in shapes]
+    last = {own[-1] for own in spoken if len(own) > 1}
+    ends = last if len(last) <= HANDFUL else set()  # as in anna_overview and anna_closeup
+    ends |= {word for word in set().union(*spoken) if re.fullmatch(_ASIDE, word)}
+    ending = rf"|[-_ ](?i:{'|'.join(sorted(ends))})(?![a-z])" if ends else ""
+    return rf"[^\W\d_][^/\d.]*?(?=[-_ (]*\d|\.|${ending})"
 
 
 def _guess(cuts: dict[str, Cut], **traits: Any) -> Guess:

@@ -51,12 +51,7 @@ def read_folders(exams: Iterable[str], headers: Names) -> Folders:
         paths = {exam: path[1:] for exam, path in paths.items()}
         top, inner = inner, _level(paths, 1)
     views = {e: "/".join(filter(_is_view, path)) for e, path in paths.items() if path}
-    visits = (_all(inner, _VISIT) and 2 < _count(top) >= _count(inner)) or _count(top) > MANY
-    outnumber = _recurs(inner, top) and _count(top) > max(HANDFUL, _count(inner))
-    if _are_serial(top) or (inner and visits and _recurs(inner, top)) or outnumber:
-        classes: Names = {}
-    else:
-        classes = {} if _hold_one_patient(top, headers) else top
+    classes = {} if _are_patients(top, inner, headers) else top
     below = _unwrap(
         {
             exam: tuple(n for n in path[bool(classes) :] if not (_is_view(n) or _PLACE.search(n)))
@@ -76,23 +71,7 @@ def read_folders(exams: Iterable[str], headers: Names) -> Folders:
 
 
 def folder_evidence(folders: Folders, labels: Names) -> Iterator[Evidence]:
-    """`labels` may come from elsewhere, and then show that the top folders are no classes."""
-    paths, top = folders.below, folders.classes
-    sizes = Counter(label for label, _ in {(labels[e], top[e]) for e in top if labels.get(e)})
-    everywhere = spread(top, folders.splits) > 1.5
-    revisited = _all(_level(paths, 0), _VISIT) or _all(folders.views, _VISIT)
-    if (
-        (_count(top) > HANDFUL or revisited)
-        and min(sizes.values(), default=0) > 1
-        and not everywhere
-    ):
-        paths = {exam: (top[exam], *paths[exam]) for exam in top}
-    paths = {exam: tuple(n for n in path if n != labels.get(exam)) for exam, path in paths.items()}
-    # A few wards or subtypes may stand above the patients.
-    outer, inner = _level(paths, 0), _level(paths, 1)
-    few = _count(outer) <= HANDFUL < _count(inner) and not any(map(_is_id, set(outer.values())))
-    if few and not (_recurs(inner, outer) or _all(inner, _PART, _VISIT)):
-        paths = {exam: path[1:] or path for exam, path in paths.items()}
+    paths, top = _beside_labels(folders, labels), folders.classes
     first = _level(paths, 0)
     named = {e: name for e, path in paths.items() if (name := next(filter(_is_id, path), ""))}
     if _count(first) > _count(named) and spread(named, first) > 2:
@@ -121,6 +100,27 @@ def folder_evidence(folders: Folders, labels: Names) -> Iterator[Evidence]:
 def pattern_for(level: Names) -> str:
     names = (re.sub(r"\\([ -])", r"\1", re.escape(name)) for name in sorted(set(level.values())))
     return f"(?i)(?:^|/)({'|'.join(names)})(?:[/#]|$)"
+
+
+def _beside_labels(folders: Folders, labels: Names) -> Paths:
+    """The folders that may be patients. Labels from elsewhere can show that the top ones are."""
+    paths, top = folders.below, folders.classes
+    sizes = Counter(label for label, _ in {(labels[e], top[e]) for e in top if labels.get(e)})
+    everywhere = spread(top, folders.splits) > 1.5
+    revisited = _all(_level(paths, 0), _VISIT) or _all(folders.views, _VISIT)
+    if (
+        (_count(top) > HANDFUL or revisited)
+        and min(sizes.values(), default=0) > 1
+        and not everywhere
+    ):
+        paths = {exam: (top[exam], *paths[exam]) for exam in top}
+    paths = {exam: tuple(n for n in path if n != labels.get(exam)) for exam, path in paths.items()}
+    # A few wards or subtypes may stand above the patients.
+    outer, inner = _level(paths, 0), _level(paths, 1)
+    few = _count(outer) <= HANDFUL < _count(inner) and not any(map(_is_id, set(outer.values())))
+    if few and not (_recurs(inner, outer) or _all(inner, _PART, _VISIT)):
+        paths = {exam: path[1:] or path for exam, path in paths.items()}
+    return paths
 
 
 def _folders(exam: str) -> tuple[str, ...]:
@@ -179,7 +179,13 @@ def _could_be_classes(level: Names, most: int = MANY) -> bool:
     return 1 < _count(level) <= most and not _are_serial(level)
 
 
-def _hold_one_patient(top: Names, headers: Names) -> bool:
+def _are_patients(top: Names, inner: Names, headers: Names) -> bool:
+    """Named like ids; more than the visits in each; or each with one DICOM patient or sample."""
+    count = _count(top)
+    visits = _all(inner, _VISIT) and 2 < count >= _count(inner)
+    outnumber = visits or count > min(MANY, max(HANDFUL, _count(inner)))
+    if _are_serial(top) or (outnumber and _recurs(inner, top)):
+        return True
     inside = defaultdict(list)
     for exam, name in top.items():
         inside[name].append(exam)
