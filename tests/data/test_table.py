@@ -149,6 +149,7 @@ def test_ids_survive_as_text(tmp_path_factory, ids, delimiter, encoding):
         ("image,male,female,cancer\na,1,0,1\nb,0,1,1\n", ["", ""]),
         ("Image Index,Finding Labels,No Finding\na,Mass,\nb,Edema,\n", ["Mass", "Edema"]),
         ("image,A,B\n" + "a,1,0\n" * 7 + "b,n/a,0\n", [*"AAAAAAA", ""]),
+        ("image,A,B\na,1.00E+00,0e0\nb,FALSE,TRUE\n", ["A", "B"]),
         ("id,label\nanna,x\nmax,y\n", ["x", "y"]),
     ],
 )

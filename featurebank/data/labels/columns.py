@@ -43,7 +43,6 @@ _SUMMARY = re.compile(
     r"(?i)((grand |sub)?totals?|sum(me)?|count|mean|average|avg|median|(min|max)(imum)?|variance"
     r"|std?\W*(d?ev)?|standard deviation|sd|\d\d%)( ?\(.*\))?"
 )
-_TICK = re.compile(r"(?i)(?P<on>1(?:[.,]0+(?:e\+0+)?)?|true)|0(?:[.,]0+(?:e\+0+)?)?|false|")
 _TITLE_ROWS = 30
 
 
@@ -214,9 +213,10 @@ def with_one_hot_label(sheet: Sheet) -> Sheet:
     spare = max(len(sheet.rows) // 20, len(sheet.rows) >= 8)  # rows that may be wrong
     ticks = {}
     for index in range(min(len(sheet.headings), 200)):
-        hits = list(map(_TICK.fullmatch, sheet.column(index)))
-        if hits.count(None) <= spare:
-            ticks[index] = [bool(hit and hit["on"]) for hit in hits]
+        column = sheet.column(index)
+        read = {cell: _tick(cell) for cell in set(column)}
+        if sum(read[cell] not in (0, 1) for cell in column) <= spare:
+            ticks[index] = [read[cell] == 1 for cell in column]
     best = range(0)
     for start in ticks:
         sums, end = [0] * len(sheet.rows), start
@@ -274,6 +274,13 @@ def _id_column(sheet: Sheet, free: list[int], group: int | None) -> int:
     unique = [i for i in rest if not _repeats(sheet.column(i))]
     error = sheet.unclear("has no obvious column of file names or ids", "--id-column")
     raise FeaturebankError(f"{error}{offer(sheet.choices(unique[:10], '--id-column'))}")
+
+
+def _tick(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return {"true": 1, "false": 0, "": 0}.get(cell.lower())
 
 
 def _key(heading: str) -> str:
