@@ -59,8 +59,11 @@ def find_samples(
             some(ids, 3),
         )
     if not samples:
-        first = {reason: id_ for id_, reason in reversed(listing.skipped)}
-        reasons = [f"{id_}: {reason}" for reason, id_ in first.items()]
+        reasons = [f"{id_}: {reason}" for id_, reason in listing.skipped]
+        pickles = [id_ for id_ in left_out.get("other files", ()) if id_.lower().endswith(_PICKLES)]
+        reasons += [
+            f"{id_}: it is a pickle, which can run code; save it as .npy" for id_ in pickles[:1]
+        ]
         reasons += [f"{len(ids)} {kind} left out" for kind, ids in left_out.items()]
         why = f" ({some(reasons, 4)})" if reasons else ""
         raise FeaturebankError(f"Found no images, volumes or clips in {root}{why}.")
@@ -86,8 +89,6 @@ def _kinds(listing: Listing) -> dict[str, str]:
         try:
             if kind := pixels.kind_of(path):
                 kinds[id_] = kind
-            elif path.suffix.lower() in _PICKLES:
-                listing.skipped.append((id_, "it is a pickle, which can run code; save it as .npy"))
             else:
                 listing.left_out["other files"].append(id_)
         except UnreadableError as error:

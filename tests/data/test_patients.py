@@ -389,6 +389,7 @@ def test_any_names_give_a_reading_or_a_question_whose_answers_work(names):
 def test_pickles_are_refused_by_name(tree):
     with pytest.raises(FeaturebankError, match=r"1\.pck: it is a pickle"):
         tree.add("1.pck").find()
+    assert tree.add("1.png").find().skipped == []  # or --strict would stop at any stray pickle
 
 
 @pytest.mark.parametrize(

@@ -277,3 +277,8 @@ def test_numbers_are_read_in_any_countrys_spelling(thousandths, marks):
     spelling = str.maketrans({".": marks[0], ",": marks[1:]})
     cells = [f"{number:,}".removesuffix(".0").translate(spelling) for number in numbers]
     assert as_numbers("x", cells, decimal_mark([cells])).tolist() == numbers
+
+
+def test_a_new_bank_takes_ids_that_end_alike(tmp_path):
+    table = pd.DataFrame({"id": ["1.png", "a/1.png"], "label": ["x", "y"], "size": [0.1, 0.4]})
+    assert import_features(table, tmp_path / "b.h5", name="t").labels.tolist() == ["x", "y"]

@@ -62,7 +62,11 @@ def read_labels(
         yield from (dict(each.keys) for each in known + path_evidence(exams, folders, {})[0])
         yield from (_captures(start, exams) for start in _STARTS)
 
-    rows = rows_of(table, samples, patients()) if table else [[] for _ in samples]
+    listed = {row.id: [row] for row in table.rows} if table and not paths else {}
+    if table and len(listed) == len(table.rows) and listed.keys() == exams.keys():
+        rows = [listed[sample.exam] for sample in samples]  # the samples are the table's own rows
+    else:
+        rows = rows_of(table, samples, patients()) if table else [[] for _ in samples]
     merged = list(map(agreed, rows))
     labels = _labels(samples, merged, selection, folders if needs_labels else None)
     by_exam = {sample.exam: label for sample, label in zip(samples, labels, strict=True) if label}
