@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+from featurebank.spelling import words
+
 MOST_VALUES = 200
 ROWS_PER_VALUE = 4  # with fewer, any column could follow the labels by chance
 
@@ -20,7 +22,7 @@ _THING = re.compile(r"site|cent(re|er)|hospital|institution|scanner|device|model
 
 def identifies(heading: str) -> bool:
     """Whether a column with this heading holds people's names, numbers, addresses or dates."""
-    title = " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
+    title = " ".join(word for word in words(heading) if not word.isdigit())
     named = re.search(r"\bnames?\b", title) and not _THING.search(title)
     return bool(named or _IDENTIFYING.search(title))
 

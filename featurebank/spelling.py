@@ -1,9 +1,15 @@
-"""When two names, of classes or of patients, are the same name."""
+"""When two names, of classes or of patients, are the same name, and what a name's words are."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+
+
+def words(name: str) -> list[str]:
+    """'PatientID_2' gives patient, id and 2."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
 
 
 def spelling_key(name: str) -> str:

@@ -51,6 +51,10 @@ class Index:
     def __len__(self) -> int:
         return len(self.samples["id"])
 
+    @property
+    def extraction_warnings(self) -> tuple[str, ...]:
+        return tuple(text for text in self.warnings if text.startswith(EXTRACTING))
+
     def take(self, rows: np.ndarray) -> "Index":
         return replace(
             self,

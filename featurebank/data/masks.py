@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from featurebank.data.names import is_packaging, stem, words
+from featurebank.data.names import is_packaging, stem
 from featurebank.data.pixels import read_frames
 from featurebank.data.sample import Source
 from featurebank.errors import UnreadableError, some
 from featurebank.spec import Reading
+from featurebank.spelling import words
 
 log = logging.getLogger(__name__)
 

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from featurebank.spelling import words
+
 PLANES = ("axial", "coronal", "sagittal")
 
 # Listed, because a dot may be part of a name: DICOM UIDs are full of them.
@@ -17,12 +19,6 @@ _PACKAGING = re.compile(
     r"|part|batch|fold"
 )
 _NUMBERED_PACKAGING = {"images", "part", "batch", "fold", "set"}
-
-
-def words(name: str) -> list[str]:
-    """'PatientID_2' gives patient, id and 2."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
 
 
 def stem(name: str) -> str:

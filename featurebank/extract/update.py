@@ -102,8 +102,7 @@ def _update(
     if old:
         old.index = with_contents(old.index, index)
         check_losses(old, index, specs, options)
-    for spec in specs.values():
-        check_masks(inventory.samples, spec)
+    check_masks(inventory.samples, next(iter(specs.values())))  # the sets share one reading
     if check:
         check(index)
 
@@ -116,9 +115,7 @@ def _update(
     with keeping_warnings() as notices:
         failed = _compute(samples, index, banks, stored, extractors, workspace, options)
         lost_classes(samples, failed)
-    warnings += [
-        text for text in (old.index.warnings if old else ()) if text.startswith(EXTRACTING)
-    ]
+    warnings += old.index.extraction_warnings if old else ()
     warnings += [EXTRACTING + text for text in notices]
 
     pieces = workspace.pieces()

@@ -55,8 +55,7 @@ def cv_folds(bank: PathLike, **options: Any) -> list[tuple[np.ndarray, np.ndarra
     """
     check_names(options, CompareOptions, LabelOptions)
     opened, chosen, labels = Bank(bank), pick(CompareOptions, options), pick(LabelOptions, options)
-    if labels != LabelOptions():
-        opened.index = relabelled(opened.index, labels)
+    opened.index = relabelled(opened.index, labels)
     features = chosen.features or tuple(opened.sets)
     cohort = load_cohort(opened, features, with_known_split(chosen, opened.index))
     splits = checked_splits(cohort, chosen)

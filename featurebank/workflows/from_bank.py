@@ -62,8 +62,7 @@ def _from_bank(
     from featurebank.workflows.samples import relabelled
 
     checked_heads(options)
-    if labels != LabelOptions():
-        bank.index = relabelled(bank.index, labels)
+    bank.index = relabelled(bank.index, labels)
     folder = choose_folder(output, "results", options.overwrite)
     origin = provenance([verb, bank.path.name], given, options, labels, DataOptions(data))
     return compare_into(folder, bank, options, origin, Path(data) if data else None, jobs)

@@ -19,7 +19,7 @@ from featurebank.bank.workspace import writing
 from featurebank.bank.writer import write_bank
 from featurebank.data.imported import FeatureTable, Given, choose_names, encode, read_features
 from featurebank.data.labels import Selection, read_labels, to_remember
-from featurebank.data.labels.matching import rows_of
+from featurebank.data.labels.matching import row_numbers
 from featurebank.data.labels.table import table_evidence
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError, some
@@ -112,14 +112,13 @@ def imported_rows(
 def _rows_for(table: FeatureTable, samples: Sequence[Sample]) -> np.ndarray:
     """Each sample's row of the table, or -1."""
     patients = [{s.exam: getattr(s, name) for s in samples} for name in ("group", "header_id")]
-    rows = rows_of(replace(table.described, label_column=""), samples, patients)
+    rows = row_numbers(table.described, samples, patients)
     if several := [sample.id for sample, own in zip(samples, rows, strict=True) if len(own) > 1]:
         raise FeaturebankError(
             f"{table.file} has several rows for {some(several)}. Keep one for each, or choose "
             "another column of ids."
         )
-    number = {id(row): number for number, row in enumerate(table.described.rows)}
-    return np.array([number[id(own[0])] if own else -1 for own in rows])
+    return np.array([own[0] if own else -1 for own in rows])
 
 
 def _set_name(features: Given, options: ImportOptions) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from featurebank.bank.layout import EXTRACTING, Index
+from featurebank.bank.layout import Index
 from featurebank.data.labels import Selection, read_labels, selection_of
 from featurebank.data.sample import Sample
 from featurebank.errors import keeping_warnings
@@ -28,6 +28,8 @@ def samples_of(index: Index) -> list[Sample]:
 
 def relabelled(index: Index, options: LabelOptions) -> Index:
     """The bank's rows as `extract` would have read them with these options."""
+    if options == LabelOptions():
+        return index
     old = remembered(index)
     if options.labels and old.table:  # it gives way to the new one, and so does a pattern on it
         pattern = None if old.names_patients else old.group_pattern
@@ -57,5 +59,5 @@ def reread(index: Index, samples: Sequence[Sample], selection: Selection) -> Ind
         columns=new.columns,
         groups_from=read.groups_from,
         unit=read.unit,
-        warnings=(*warnings, *(text for text in index.warnings if text.startswith(EXTRACTING))),
+        warnings=(*warnings, *index.extraction_warnings),
     )

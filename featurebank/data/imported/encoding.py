@@ -12,11 +12,10 @@ from featurebank.data.imported.numbers import is_empty
 from featurebank.data.imported.reading import Column, FeatureTable
 from featurebank.data.labels.columns import heads_description
 from featurebank.data.labels.table import ROW_NAMES, is_category
-from featurebank.data.names import words
 from featurebank.errors import FeaturebankError, some, unknown
 from featurebank.giveaways import gives_away, identifies, nearly_gives_away
 from featurebank.spec import MISSING
-from featurebank.spelling import one_spelling, spelling_key
+from featurebank.spelling import one_spelling, spelling_key, words
 
 log = logging.getLogger(__name__)
 

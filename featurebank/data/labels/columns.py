@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from featurebank.data.labels.words import PERSON, split_name
-from featurebank.data.names import EXTENSION, words
+from featurebank.data.labels.words import PERSON, mentions_split, split_name
+from featurebank.data.names import EXTENSION
 from featurebank.data.sheets import Cells
 from featurebank.errors import FeaturebankError, offer, some, suggestion, warn_of
+from featurebank.spelling import words
 
 _ID = "(id|no|nr|num|number|nummer|code|uid|instanceuid|key|identifier|barcode|idx)"
 _FILE = re.compile(r"(image|img|scan|video|dicom)?(file|filename|filepath|path|fname)")
@@ -264,8 +265,10 @@ def _id_column(sheet: Sheet, free: list[int], group: int | None) -> int:
     if found is not None:
         return found
     numbered = [i for i in sheet.headed(_NUMBERED) if i in free and not _repeats(sheet.column(i))]
-    if numbered and (group is None or _repeats(sheet.column(group))):
-        return sheet.only(numbered, "ids", "--id-column") or numbered[0]
+    if group is None or _repeats(sheet.column(group)):
+        found = sheet.only(numbered, "ids", "--id-column")
+    if found is not None:
+        return found
     if group is not None and (sheet.has_header or group == 0):
         return group
     rest = [i for i in free if i not in sheet.headed(_LABEL)]
@@ -305,5 +308,8 @@ def _repeats(values: list[str]) -> bool:
 
 
 def _splits_in(sheet: Sheet, column: int) -> set[str]:
-    names = (cell for cell in set(sheet.column(column)) if not re.search(r"[/.]|\d\d", cell))
+    cells = sheet.column(column)
+    if not mentions_split("\n".join(cells)):  # settles a column of measurements quickly
+        return set()
+    names = (cell for cell in set(cells) if not re.search(r"[/.]|\d\d", cell))
     return set(map(split_name, names)) & {"train", "val", "test"}

@@ -32,8 +32,10 @@ class Match:
     unclear: dict[str, list[str]]  # ids that name several things
 
 
-def rows_of(table: Table, samples: Sequence[Sample], patients: Iterable[Names]) -> list[list[Row]]:
-    """Each sample's rows. All that finds no partner, or no label, is named."""
+def row_numbers(
+    table: Table, samples: Sequence[Sample], patients: Iterable[Names]
+) -> list[list[int]]:
+    """Each sample's rows, by number. All that finds no partner is named."""
     match = _best_match(table, samples, patients)
     log.info(
         "Column '%s' matches %d of %d samples, by %s.",
@@ -42,7 +44,12 @@ def rows_of(table: Table, samples: Sequence[Sample], patients: Iterable[Names]) 
     used = {row for numbers in match.rows.values() for row in numbers}
     warn_of("Rows without a file", (row.id for n, row in enumerate(table.rows) if n not in used))
     warn_of("Files without a row", (s.exam for n, s in enumerate(samples) if n not in match.rows))
-    rows = [[table.rows[row] for row in match.rows.get(n, ())] for n in range(len(samples))]
+    return [match.rows.get(n, []) for n in range(len(samples))]
+
+
+def rows_of(table: Table, samples: Sequence[Sample], patients: Iterable[Names]) -> list[list[Row]]:
+    """Each sample's rows. Those that give no label are named too."""
+    rows = [[table.rows[n] for n in own] for own in row_numbers(table, samples, patients)]
     bare = [own for own in rows if own and table.label_column and not agreed(own).label]
     clash = {own[0].id: any(row.label for row in own) for own in bare}
     warn_of("Rows with an empty label", (id_ for id_ in clash if not clash[id_]))

@@ -106,7 +106,7 @@ def _labels(
     if pattern := selection.label_pattern:
         cells = {sample.id: row.label for sample, row in zip(samples, rows, strict=True)}
         texts = [cells] * ("label_column" in selection.columns) + [ids, {id: id for id in ids}]
-        found = _first_captures(pattern, "--label-pattern", texts)
+        _, found = _first_captures(pattern, "--label-pattern", texts)
         warn_of(
             "Ids that --label-pattern misses stay unlabelled", (id for id in ids if id not in found)
         )
@@ -194,8 +194,7 @@ def _for_gaps(evidence: Evidence, filled: Names) -> Evidence:
 
 def _by_pattern(selection: Selection, exams: Names, cells: Names) -> Evidence:
     texts = [cells, exams] if "group_column" in selection.columns else [exams, cells]
-    found = _first_captures(str(selection.group_pattern), "--group-pattern", texts)
-    searched = cells if found == _captures(selection.group_pattern, cells) else exams
+    searched, found = _first_captures(str(selection.group_pattern), "--group-pattern", texts)
     if missed := [text for exam, text in searched.items() if exam not in found]:
         raise FeaturebankError(
             f"--group-pattern finds no patient in {len(missed)} of {len(searched)} ids: "
@@ -210,9 +209,10 @@ def _captures(pattern: str | None, texts: Mapping[str, str]) -> Names:
     return {id: value for id, hit in hits if hit and (value := (hit[1] or "").strip())}
 
 
-def _first_captures(pattern: str, option: str, choices: Iterable[Names]) -> Names:
+def _first_captures(pattern: str, option: str, choices: Iterable[Names]) -> tuple[Names, Names]:
+    """The first of these sets of texts in which the pattern finds anything, and what it finds."""
     for texts in (choices := list(filter(None, choices))):
         if found := _captures(pattern, texts):
-            return found
+            return texts, found
     examples = some(filter(None, choices[0].values()), 3)
     raise FeaturebankError(f"{option} '{pattern}' matches no id. Ids look like {examples}.")

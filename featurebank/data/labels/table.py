@@ -12,12 +12,11 @@ from featurebank.data.labels.columns import Roles, Sheet, find_roles, unit_of
 from featurebank.data.labels.filenames import part_of
 from featurebank.data.labels.patients import Evidence, clue
 from featurebank.data.labels.words import DATE, PLACE, split_in, split_name
-from featurebank.data.names import words
 from featurebank.data.sample import Sample
 from featurebank.data.sheets import read_sheets
 from featurebank.errors import FeaturebankError, offer, some, warn_of
 from featurebank.giveaways import identifies
-from featurebank.spelling import one_spelling, spelling_key
+from featurebank.spelling import one_spelling, spelling_key, words
 
 log = logging.getLogger(__name__)
 
@@ -84,17 +83,19 @@ def read_table(
     """Read and join CSV, TSV or Excel files. Columns that are not named are found if obvious."""
     asked = (id_column, label_column, group_column, split_column)
     sheets = [read_sheet(Path(path), [name for name in asked if name]) for path in paths]
-    sheets = [
-        s if find_roles(s, *asked).label is not None else columns.with_one_hot_label(s)
-        for s in sheets
-    ]
-    parts = [(sheet, find_roles(sheet, *asked)) for sheet in sheets]
+    parts = [_with_roles(sheet, asked) for sheet in sheets]
     # Files such as train-acl.csv and valid-acl.csv say in their names which split they list.
     splits = [split_in(Path(path).stem)[0] for path in paths]
     if not all(splits) or len(set(splits)) < 2:
         splits = [""] * len(paths)
 
     return table_of(parts, splits)
+
+
+def _with_roles(sheet: Sheet, asked: Sequence[str | None]) -> tuple[Sheet, Roles]:
+    roles = find_roles(sheet, *asked)
+    labelled = sheet if roles.label is not None else columns.with_one_hot_label(sheet)
+    return labelled, roles if labelled is sheet else find_roles(labelled, *asked)
 
 
 def table_of(parts: Sequence[tuple[Sheet, Roles]], splits: Sequence[str] = ("",)) -> Table:

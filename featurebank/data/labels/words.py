@@ -3,7 +3,8 @@
 import re
 from functools import lru_cache
 
-from featurebank.data.names import is_packaging, words
+from featurebank.data.names import is_packaging
+from featurebank.spelling import words
 
 _SPLITS = {  # of two in one name, as in train_val, the first here counts
     "test": {"test", "testing", "testset", "holdout"},
@@ -58,6 +59,11 @@ def split_in(name: str) -> tuple[str, str]:
     word = rf"[_ .-]?(?:(?<![a-zA-Z])|(?<=[a-z])(?=[A-Z]))(?i:{either})(?![a-z])[_ .-]?"
     rest = re.sub(word, " ", name).strip()
     return found[0], "" if rest.isdigit() or is_packaging(rest) else rest
+
+
+def mentions_split(text: str) -> bool:
+    folded = text.casefold()
+    return any(word in folded for spellings in _SPLITS.values() for word in spellings)
 
 
 def split_name(name: str) -> str:
