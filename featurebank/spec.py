@@ -7,6 +7,7 @@ import msgspec
 
 Readout = Literal["depths", "final", "logits"]
 Pool = Literal["mean", "max"]
+Volumes = Literal["all", "first"]
 
 MISSING = " is missing"  # ends the name of the column that is 1 where another has a gap, held as 0
 
@@ -20,6 +21,7 @@ class Reading:
     frames: int | None = None  # evenly spaced; None takes them all, up to a limit
     per_frame: bool = False
     masks: bool = False
+    volumes: Volumes = "all"  # of a 4-D file
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from featurebank.data import pixels
+from featurebank.data.dicom_samples import dicom_samples
 from featurebank.data.labels import Selection, read_labels
 from featurebank.data.labels.words import split_name
-from featurebank.data.masks import MASK_WORD, find_drawn, find_masks
+from featurebank.data.masks import MASK_WORD, Masks, find_drawn, find_masks
 from featurebank.data.names import EXTENSION, PLANES
 from featurebank.data.planes import join_planes
 from featurebank.data.sample import Sample, Source
@@ -20,7 +21,6 @@ from featurebank.spec import Reading
 
 log = logging.getLogger(__name__)
 
-Masks = dict[str, tuple[Path, ...]]  # by the id of the file or DICOM folder that they outline
 _PICKLES = (".pck", ".pkl", ".pickle")
 
 
@@ -140,22 +140,7 @@ def _samples(kinds: dict[str, str], masks: Masks, listing: Listing, root: str) -
             yield from _archive(id_, path, listing)
         else:
             yield Sample(id_, {"": Source((path,), masks=masks.get(id_, ()))})
-    for folder, ids in dicom.items():
-        found, refused = pixels.find_series(list(ids))
-        listing.skipped += [(ids[path], reason) for path, reason in refused]
-        several = sum(len(series.files) > 1 for series in found) > 1
-        number = 0
-        for series in sorted(found, key=lambda series: min(file.name for file in series.files)):
-            id_ = ids[series.files[0]]
-            outlines = masks.get(id_, ())
-            if len(series.files) > 1:
-                number += 1
-                id_ = (folder or ("." if root in dicom else root)) + (
-                    f"#series{number}" if several else ""
-                )
-                outlines = masks.get(folder, ())
-            source = Source(tuple(series.files), masks=outlines)
-            yield Sample(id_, {"": source}, header_id=series.patient_id)
+    yield from dicom_samples(dicom, masks, listing, root)
 
 
 def _archive(id_: str, path: Path, listing: Listing) -> Iterator[Sample]:

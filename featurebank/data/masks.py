@@ -27,6 +27,7 @@ _IMAGE_WORD = re.compile(r"[_. -](?:image|img|0000)$|^(?:image|img|volume)[_ -]"
 _LOOKS = 3  # files that are opened for each ending
 _FLAT_LEVELS = 8
 
+Masks = dict[str, tuple[Path, ...]]  # by the id of the file or DICOM folder that they outline
 Place = tuple[str, ...]
 
 

@@ -91,7 +91,7 @@ class _Slice:
         )
 
 
-def open_dicom(files: Sequence[Path]) -> Stack:
+def open_dicom(files: Sequence[Path], part: str = "") -> Stack:
     slices = _slices(files)
     header = slices[0].header
     modality = str(header.get("Modality") or "OT")

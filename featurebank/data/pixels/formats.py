@@ -35,7 +35,8 @@ def kind_of(path: Path) -> Kind | None:
     return _KINDS.get(_extension(path)) or ("dicom" if looks_like_dicom(path) else None)
 
 
-def open_stack(files: tuple[Path, ...], part: str = "") -> Stack:
+def open_volumes(files: tuple[Path, ...], part: str = "") -> list[Stack]:
+    """One stack, or one for each volume of a 4-D file. They share a shape and a position."""
     path = files[0]
     match kind_of(path):
         case "picture" if _extension(path) in _SLIDES:
@@ -43,17 +44,17 @@ def open_stack(files: tuple[Path, ...], part: str = "") -> Stack:
         case "picture":
             with path.open("rb") as file:
                 is_tiff = file.read(4) in _TIFF_SIGNATURES
-            return open_tiff(path) if is_tiff else open_picture(path)
+            return [open_tiff(path) if is_tiff else open_picture(path)]
         case "dicom":
-            return open_dicom(files)
+            return [open_dicom(files, part)]
         case "nifti":
-            return open_nifti(path)
+            return [open_nifti(path)]
         case "video":
-            return open_video(path)
+            return [open_video(path)]
         case "array":
-            return open_array(path)
+            return [open_array(path)]
         case "archive":
-            return open_archive_item(path, part)
+            return [open_archive_item(path, part)]
     raise UnreadableError("it is not in a known image format")
 
 

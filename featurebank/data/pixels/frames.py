@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from featurebank.data.pixels.failures import decoding
-from featurebank.data.pixels.formats import open_stack
+from featurebank.data.pixels.formats import open_volumes
 from featurebank.data.pixels.planes import PLANES, in_plane
 from featurebank.data.pixels.regions import read_region
 from featurebank.data.pixels.stack import MAX_FRAMES, Stack, evenly_spaced
@@ -60,9 +60,9 @@ def read_frames(
 
 def _open(source: Source, reading: Reading) -> tuple[Stack, Stack, np.ndarray | None]:
     """The sample as stored, the sample in the plane asked for, and its region in that plane."""
-    stored = open_stack(source.files, source.part)
+    stored = open_volumes(source.files, source.part)[0]
     stack = in_plane(stored, reading.plane)
-    return stored, stack, read_region(source, stored, reading.plane) if reading.masks else None
+    return stored, stack, read_region(source, stored, reading) if reading.masks else None
 
 
 def _choose(stack: Stack, region: np.ndarray | None, reading: Reading) -> list[int]:

@@ -8,19 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from featurebank.data.pixels.failures import decoding
-from featurebank.data.pixels.formats import kind_of, open_stack
+from featurebank.data.pixels.formats import kind_of, open_volumes
 from featurebank.data.pixels.planes import acquired_plane, in_plane
 from featurebank.data.pixels.stack import Stack
 from featurebank.data.sample import Frame, Source
 from featurebank.errors import UnreadableError
+from featurebank.spec import Reading
 
 _MARGIN = 0.2  # of the region's longer side, on each side
 _SMALLEST_CROP = 32
 _SAME_PLACE = 2  # mm
 
 
-def read_region(source: Source, image: Stack, plane: str) -> np.ndarray:
-    """The union of the masks: bool, with the shape of `image` in `plane`."""
+def read_region(source: Source, image: Stack, reading: Reading) -> np.ndarray:
+    """The union of the masks: bool, with the shape of `image` in the plane asked for."""
+    plane = reading.plane
     if not source.masks:
         raise UnreadableError("it has no mask")
     masks = (_read_mask(path, source, image, plane) for path in source.masks)
@@ -49,7 +51,7 @@ def _around(occupied: np.ndarray, side: int, length: int) -> slice:
 def _read_mask(path: Path, source: Source, image: Stack, plane: str) -> np.ndarray:
     try:
         with decoding(path):
-            mask = _binary(open_stack((path,)), lossy=path.suffix.lower() in (".jpg", ".jpeg"))
+            mask = _binary(open_volumes((path,))[0], lossy=path.suffix.lower() in (".jpg", ".jpeg"))
             if {kind_of(path), kind_of(source.files[0])} == {"nifti", "array"}:
                 mask = _in_reverse_axis_order(mask)
             return _line_up(mask, image, plane)

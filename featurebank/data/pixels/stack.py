@@ -26,6 +26,8 @@ class Stack:
     window: tuple[float, float] | None = None  # the file's own black and white
     lookup: Callable[[np.ndarray], np.ndarray] | None = None  # or its own curve, onto 0 to 1
     inverted: bool = False  # the lowest value is white
+    padding: tuple[float, float] | None = None  # the lowest and highest value that is no image
+    misread: str = ""  # its kind, in the plural, if version 1 of the formats got its pixels wrong
     # A row per axis of `shape`: the way it runs, as (left, posterior, superior) of the patient.
     directions: np.ndarray | None = None
     centre: np.ndarray | None = None  # where its middle lies on those axes, in mm
