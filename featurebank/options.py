@@ -12,7 +12,7 @@ import msgspec
 import msgspec.inspect
 
 from featurebank.errors import UsageError, unknown
-from featurebank.spec import Pool, Readout
+from featurebank.spec import Readout, Volumes
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Share = Annotated[float, msgspec.Meta(gt=0, lt=1)]
@@ -67,9 +67,10 @@ class ViewOptions:
     preprocess: Names = option(
         (), "Filters, as in median:size=5,bbhe: {filters}; or none.", "FILTERS"
     )
-    window: str = option("auto", "CENTRE,WIDTH or a CT preset such as lung.", "WINDOW")
+    window: str = option("auto", "CENTRE,WIDTH, a CT preset such as lung, or per-file.", "WINDOW")
     plane: str = option("acquired", "Slice volumes as axial, coronal or sagittal.", "PLANE")
     frames: Count | None = option(None, "Take N evenly spaced frames, not all.", "N")
+    volumes: Volumes = option("all", "Which volumes of a 4-D file to read.")
     per_frame: bool = option(False, "A row per frame, not per exam.")
     masks: bool = option(False, "Look only at the region that each image's mask marks.")
 
@@ -98,7 +99,7 @@ class PreviewOptions(ViewOptions, FileOptions, LabelOptions):
 @dataclass(frozen=True)
 class ExtractOptions(RuntimeOptions, FileOptions, LabelOptions, ViewOptions):
     readout: Readout = option("depths", "What to read out of the network.")
-    pool: Pool = option("max", "How an exam's frames become one row.")
+    pool: str = option("auto", "How frames become one row: even:N, max or mean.", "POOL")
     augment: Annotated[int, msgspec.Meta(ge=0, le=100)] = option(
         0, "Altered copies of each sample, for training only.", "N"
     )

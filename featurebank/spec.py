@@ -1,13 +1,20 @@
 """How a feature set is made. The bank stores it, the model copies it and `predict` replays it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import msgspec
 
 Readout = Literal["depths", "final", "logits"]
-Pool = Literal["mean", "max"]
 Volumes = Literal["all", "first"]
+
+# A survey of the data replaces AUTO, unless it finds only 8-bit pictures, which need no choice.
+AUTO = "auto"
+PER_FILE = "per-file"  # DICOM's own evidence aside, each file's values are scaled by themselves
+CT = "ct"  # the same, but files that state no modality are in Hounsfield units
+SHARED = "shared:"  # before the CENTRE,WIDTH of all deep files that state no modality
+FIRST_WINDOW = "version-1"  # what "auto" meant in version 1 of the formats
+EVEN = "even:"  # before the number of frames that every sample's maximum is taken over
 
 MISSING = " is missing"  # ends the name of the column that is 1 where another has a gap, held as 0
 
@@ -16,7 +23,7 @@ MISSING = " is missing"  # ends the name of the column that is 1 where another h
 class Reading:
     """How files become frames."""
 
-    window: str = "auto"  # "auto", a CT preset's name, or "CENTRE,WIDTH"
+    window: str = AUTO  # or one of the values above, a CT preset's name, or "CENTRE,WIDTH"
     plane: str = "acquired"  # or "axial", "coronal", "sagittal"
     frames: int | None = None  # evenly spaced; None takes them all, up to a limit
     per_frame: bool = False
@@ -54,7 +61,7 @@ class FeatureSpec:
     texture: Texture | None = None
     reading: Reading = Reading()
     filters: tuple[str, ...] = ()  # each with all its parameters spelled out
-    pool: Pool = "max"
+    pool: str = AUTO  # or "even:N", "max" or "mean"
     views: tuple[str, ...] = ("",)  # the planes whose features lie side by side
     augment: int = 0
 
@@ -64,6 +71,41 @@ class FeatureSpec:
     @classmethod
     def from_json(cls, text: str) -> "FeatureSpec":
         return msgspec.json.decode(text, type=cls)
+
+    def migrated(self, format_version: int) -> "FeatureSpec":
+        """A spec that was stored in this version of the formats, with the meaning that it had."""
+        if format_version > 1:
+            return self
+        window = FIRST_WINDOW if self.reading.window == AUTO else self.reading.window
+        return replace(self, reading=replace(self.reading, window=window, volumes="first"))
+
+    def following(self, other: "FeatureSpec | None") -> "FeatureSpec":
+        """This spec, with the other's choices where it has left them open."""
+        if other is None:
+            return self
+        reading, pool = self.reading, self.pool
+        if reading.window == AUTO and is_automatic(other.reading.window):
+            reading = replace(reading, window=other.reading.window)
+        if pool == AUTO and other.pool != "mean":
+            pool = other.pool
+        if reading.volumes == "all":
+            reading = replace(reading, volumes=other.reading.volumes)
+        return replace(self, reading=reading, pool=pool)
+
+    @property
+    def is_open(self) -> bool:
+        """A stored spec is open only while all its rows are 8-bit pictures."""
+        return AUTO in (self.reading.window, self.pool)
+
+
+def gives_rows_of(stored: FeatureSpec | None, wanted: FeatureSpec | None) -> bool:
+    """Whether the rows that one spec made are those that the other would make."""
+    return (stored.following(wanted) if stored and stored.is_open else stored) == wanted
+
+
+def is_automatic(window: str) -> bool:
+    """Whether the window leaves 8-bit files as they are, and heeds what a DICOM file is."""
+    return window in (AUTO, PER_FILE, CT, FIRST_WINDOW) or window.startswith(SHARED)
 
 
 def spec_differences(first: FeatureSpec | None, second: FeatureSpec | None) -> str:

@@ -9,11 +9,12 @@ import numpy as np
 from featurebank.bank.layout import PICTURE_FACTS, FeatureSet, Index
 from featurebank.bank.reader import Bank
 from featurebank.bank.writer import Gathered, write_bank
+from featurebank.spec import gives_rows_of
 
 
 def holders(name: str, wanted: FeatureSet, banks: Sequence[Bank]) -> list[Bank]:
     """The banks whose set of this name was made by the same spec."""
-    return [bank for bank in banks if name in bank.sets and bank.sets[name].spec == wanted.spec]
+    return [b for b in banks if name in b.sets and gives_rows_of(b.sets[name].spec, wanted.spec)]
 
 
 def has_rows(name: str, wanted: FeatureSet, index: Index, banks: Sequence[Bank]) -> np.ndarray:
@@ -45,6 +46,7 @@ def assemble(
         parts = [bank.sets[name] for bank in banks]
         totals[name] = replace(
             parts[0],
+            spec=wanted.spec,
             runtimes=tuple(sorted({runtime for part in parts for runtime in part.runtimes})),
             seconds=sum(part.seconds for part in parts),
         )

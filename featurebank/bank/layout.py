@@ -8,7 +8,7 @@ import numpy as np
 from featurebank.spec import FeatureSpec
 
 FORMAT = "featurebank"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 SAMPLE_TEXTS = ("id", "label", "group", "split", "header_id", "content", "mask", "stamp")
 # What decoding finds out about a sample. Each set has its own: they depend on window and frames.

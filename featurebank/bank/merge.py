@@ -11,9 +11,9 @@ from featurebank.bank.assemble import assemble, has_rows
 from featurebank.bank.layout import SAMPLE_TEXTS, UNITS, FeatureSet, Index, texts
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import writing
-from featurebank.errors import FeaturebankError, UsageError, some
+from featurebank.errors import FeaturebankError, UsageError, offer, some
 from featurebank.files import PathLike
-from featurebank.spec import spec_differences
+from featurebank.spec import FeatureSpec, gives_rows_of, spec_differences
 from featurebank.spelling import one_spelling
 
 
@@ -57,7 +57,9 @@ def _common_sets(parts: Sequence[Bank]) -> dict[str, FeatureSet]:
         for name, held in part.sets.items():
             origin = first.setdefault(name, part)
             other = origin.sets[name]
-            if held.spec != other.spec or held.names != other.names:
+            if gives_rows_of(other.spec, held.spec) and other.spec != held.spec:
+                first[name], other, held = part, held, other
+            if not gives_rows_of(held.spec, other.spec) or held.names != other.names:
                 how = spec_differences(other.spec, held.spec) or "their columns differ"
             elif not other.reproduced_by(held.probe, held.runtimes):
                 how = "their machines give different features for the same test image"
@@ -65,9 +67,25 @@ def _common_sets(parts: Sequence[Bank]) -> dict[str, FeatureSet]:
                 continue
             raise FeaturebankError(
                 f"'{name}' was made differently in {origin.path} and {part.path} ({how}). "
-                "Extract both in the same way."
+                f"Extract both in the same way.{_way_to(other.spec, held.spec)}"
             )
     return {name: origin.sets[name] for name, origin in first.items()}
+
+
+def _way_to(wanted: FeatureSpec | None, other: FeatureSpec | None) -> str:
+    """Each site takes a scale and a number of frames from its own files, unless it is told."""
+    if not (wanted and other):
+        return ""
+    options = [
+        f"--{name}={getattr(one, name)}"
+        for name, one, two in (
+            ("window", wanted.reading, other.reading),
+            ("volumes", wanted.reading, other.reading),
+            ("pool", wanted, other),
+        )
+        if getattr(one, name) != getattr(two, name)
+    ]
+    return offer([("the second, into a new bank, with", options)]) if options else ""
 
 
 def _site_names(parts: Sequence[Bank]) -> list[str]:

@@ -226,9 +226,9 @@ def _read_index(file: h5py.File) -> Index:
 
 
 def _read_set(group: h5py.Group) -> FeatureSet:
-    ours = "probe" in group
+    ours, version = "probe" in group, int(group.file.attrs["format_version"])
     return FeatureSet(
-        spec=FeatureSpec.from_json(_attribute(group, "spec")) if ours else None,
+        spec=FeatureSpec.from_json(_attribute(group, "spec")).migrated(version) if ours else None,
         names=tuple(_read_texts(group["names"])),
         probe=group["probe"][()] if ours else np.empty(0, np.float32),
         runtimes=tuple(_attribute(group, "runtimes").splitlines()),

@@ -20,7 +20,7 @@ from featurebank.processes import start_in_worker
 from featurebank.spec import FeatureSpec
 
 FORMAT = "featurebank-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECK_ROWS = 8
 
 
@@ -151,7 +151,12 @@ def load_model(path: PathLike) -> Model:
         parts = tuple(
             Part(
                 made.name,
-                FeatureSet(made.spec, made.names, arrays[f"parts/{n}/probe"], made.runtimes),
+                FeatureSet(
+                    made.spec and made.spec.migrated(header.format_version),
+                    made.names,
+                    arrays[f"parts/{n}/probe"],
+                    made.runtimes,
+                ),
                 arrays[f"parts/{n}/columns"],
             )
             for n, made in enumerate(header.parts)

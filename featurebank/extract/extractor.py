@@ -44,7 +44,7 @@ class Extractor:
                 f"made with {'; '.join(self.stored.runtimes)}. Try --precision fp32 or the library "
                 "versions used then, or extract again into a new bank."
             )
-        return replace(self.stored, runtimes=(runtime,), seconds=0)
+        return replace(self.stored, spec=self.spec, runtimes=(runtime,), seconds=0)
 
     def start(self, inputs: np.ndarray) -> Pending:
         assert self.feature_set  # the machine is checked before it computes any row

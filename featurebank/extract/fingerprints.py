@@ -11,11 +11,13 @@ from featurebank.data.sample import Sample
 from featurebank.extract.weights import sha256
 from featurebank.progress import progress_bar
 
+_DIGITS = 32
+
 
 def index_samples(samples: Sequence[Sample], known: Iterable[Index]) -> Index:
     """The bank's table of these samples. A file that cannot be opened goes under `skipped`."""
     remembered = {
-        stamp: (content, mask)
+        stamp[-_DIGITS:]: (content, mask)
         for index in known
         for stamp, content, mask in zip(
             *(index.samples[n] for n in ("stamp", "content", "mask")), strict=True
@@ -42,11 +44,16 @@ def index_samples(samples: Sequence[Sample], known: Iterable[Index]) -> Index:
                 skipped[sample.id] = f"it cannot be opened ({error.strerror})"
             else:
                 kept.append(sample)
-                rows.append({"content": content, "mask": mask, "stamp": stamp})
+                rows.append({"content": content, "mask": mask, "stamp": f"2:{stamp}"})
             bar.update()
     index = described(kept)
     found = {name: texts([row[name] for row in rows]) for name in ("content", "mask", "stamp")}
     return replace(index, samples=index.samples | found, skipped=skipped)
+
+
+def is_version_1(stamp: str) -> bool:
+    """Whether the row was last read in version 1 of the format, whose stamps have no prefix."""
+    return len(stamp) == _DIGITS
 
 
 def described(samples: Sequence[Sample]) -> Index:
@@ -67,4 +74,4 @@ def _stamp(file: Path) -> tuple[int, ...]:
 
 
 def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:_DIGITS]

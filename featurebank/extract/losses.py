@@ -29,19 +29,23 @@ def with_contents(old: Index, new: Index) -> Index:
     return replace(old, samples=old.samples | {"content": contents})
 
 
-def check_losses(old: Bank, new: Index, extracted: Container[str], options: ExtractOptions) -> None:
-    _check_samples(old.index, new, options)
+def check_losses(
+    old: Bank, new: Index, misread: np.ndarray, extracted: Container[str], options: ExtractOptions
+) -> None:
+    """The `misread` rows are to be computed again, perhaps under other ids."""
+    _check_samples(old.index.take(np.flatnonzero(~misread)), new, options)
     remaining = set(new.samples["id"])
-    stays = np.array([id in remaining for id in old.ids], bool)
+    stays = np.array([id in remaining for id in old.ids], bool) | misread
     for name, held in old.sets.items():
         keys = set(new.keys(held.masked))
         kept = old.present[name] & np.array(
             [key in keys for key in old.index.keys(held.masked)], bool
         )
+        kept &= ~misread if held.spec else True
         stale = int((old.present[name] & stays & ~kept).sum())
         if name in extracted or not stale:
             continue
-        loss = f"'{name}' loses {stale} rows, whose files or masks have changed."
+        loss = f"'{name}' loses {stale} rows, whose files or masks have changed or were misread."
         if not options.prune and not (kept.any() and held.spec):
             raise FeaturebankError(f"{loss} Is this the right folder? If so, add --prune.")
         log.warning("%s Extract it again to fill them in.", loss)

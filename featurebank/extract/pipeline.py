@@ -19,6 +19,7 @@ from featurebank.errors import FeaturebankError, some
 from featurebank.extract.decode import Exam, Failure, Row, decode
 from featurebank.extract.dispatch import in_processes, on_cluster
 from featurebank.extract.extractor import Extractor
+from featurebank.extract.pooling import pooled
 from featurebank.extract.runtimes import Pending
 from featurebank.options import RuntimeOptions
 from featurebank.progress import progress_bar
@@ -62,6 +63,11 @@ def report_skipped(skipped: Mapping[str, str]) -> None:
         lines = [f"  {some(ids, 3)}: {reason}" for reason, ids in by_reason.items()]
         more = ["  and others"] if len(lines) > 10 else []
         log.warning("Skipped (%d):\n%s", len(skipped), "\n".join(lines[:10] + more))
+
+
+def report_notices(notices: Mapping[str, int]) -> None:
+    for text, count in notices.items():
+        log.warning("In %d samples: %s", count, text)
 
 
 def local_options(options: RuntimeOptions) -> RuntimeOptions:
@@ -120,16 +126,16 @@ class _Batch:
     def outcomes(self) -> Iterator[Row | Failure]:
         for name, finish in self.pending.items():
             features, at = finish(), 0
-            pool = np.max if self.extractors[name].spec.pool == "max" else np.mean
+            pool = self.extractors[name].spec.pool
             for row in self.rows:
-                pooled = []
+                views = []
                 for view in row.inputs.pop(name, []):
                     frames, copies = view.shape[:2]
                     own = features[at : at + frames * copies]
-                    pooled.append(own if frames == 1 else pool(own.reshape(frames, copies, -1), 0))
+                    views.append(pooled(own.reshape(frames, copies, -1), pool))
                     at += frames * copies
-                if pooled:
-                    row.features[name] = np.concatenate(pooled, axis=1)
+                if views:
+                    row.features[name] = np.concatenate(views, axis=1)
         for row in self.rows:
             finite = all(np.isfinite(values).all() for values in row.features.values())
             yield (

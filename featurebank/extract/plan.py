@@ -2,27 +2,28 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from featurebank.bank.layout import FeatureSet
-from featurebank.data.pixels import check_reading
+from featurebank.data.names import PLANES
+from featurebank.data.pixels import check_reading, kind_of
+from featurebank.data.planes import plane_in
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.extract.backbones import DEFAULT_BACKBONE, find_backbone
 from featurebank.extract.filters import parse_filters, short_name
+from featurebank.extract.pooling import check_pool
 from featurebank.extract.texture import FETAL_HEART_NAMES
 from featurebank.extract.weights import FROM_FILE, sha256, weights_file
 from featurebank.options import ExtractOptions, ViewOptions, check_set_name
-from featurebank.spec import FeatureSpec, Network, Reading, Texture, spec_differences
+from featurebank.spec import FeatureSpec, Network, Reading, Texture, gives_rows_of, spec_differences
 
 TEXTURE_SIZE = 256
 TEXTURES = {"glcm": Texture(), "glcm9": Texture(features=FETAL_HEART_NAMES)}
 
 
 def reading_of(options: ViewOptions) -> Reading:
-    return check_reading(
-        Reading(options.window, options.plane, options.frames, options.per_frame, options.masks)
-    )
+    return check_reading(Reading(**{f.name: getattr(options, f.name) for f in fields(Reading)}))
 
 
 def backbones_of(options: ViewOptions) -> tuple[str, ...]:
@@ -41,7 +42,9 @@ def views_of(samples: Sequence[Sample], reading: Reading) -> tuple[tuple[str, ..
     counts = Counter(tuple(sorted(sample.views)) for sample in samples)
     views = counts.most_common(1)[0][0] if counts else ("",)
     if views == ("",):
-        return views, reading
+        if 2 * sum(_is_only_named(sample, reading.plane) for sample in samples) <= len(samples):
+            return views, reading
+        views = (reading.plane,)
     if reading.plane != "acquired" and reading.plane not in views:
         raise UsageError(f"These exams have no {reading.plane} plane, only {', '.join(views)}.")
     return views if reading.plane == "acquired" else (reading.plane,), replace(
@@ -49,8 +52,17 @@ def views_of(samples: Sequence[Sample], reading: Reading) -> tuple[tuple[str, ..
     )
 
 
+def _is_only_named(sample: Sample, plane: str) -> bool:
+    """Whether its path names the plane, in a format that has no orientation of its own."""
+    file = next(iter(sample.views.values())).files[0]
+    names = (sample.id, "/".join(file.parts[-2:]))
+    is_named = plane in PLANES and plane in map(plane_in, names)
+    return is_named and kind_of(file) not in ("dicom", "volume")
+
+
 def set_names(options: ExtractOptions) -> dict[str, str]:
     """The name of each set, with its backbone or texture. Checks all that needs no data."""
+    check_pool(options.pool)
     backbones = backbones_of(options)
     for backbone in backbones:
         if not find_backbone(backbone).has_logits and options.readout == "logits":
@@ -82,7 +94,7 @@ def plan_specs(
         size=TEXTURE_SIZE,
         reading=reading,
         filters=parse_filters(options.preprocess),
-        pool=options.pool,
+        pool=check_pool(options.pool),
         views=views,
         augment=options.augment,
     )
@@ -95,7 +107,8 @@ def plan_specs(
         else:
             network = _network(source, options, files.get(source), old.network if old else None)
             spec = replace(common, network=network, size=find_backbone(source).size)
-        if name in stored and spec != old:
+        spec = spec.following(old)
+        if name in stored and not gives_rows_of(old, spec):
             raise FeaturebankError(
                 f"The bank's '{name}' was made another way ({spec_differences(old, spec)}). Repeat "
                 "the same options to extend it, or add --name NAME to keep both."

@@ -1,6 +1,6 @@
 """Computing a saved model's features for new files, through the code that made its bank."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,13 @@ from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError
 from featurebank.extract.decode import Failure, Row
 from featurebank.extract.extractor import Extractor
-from featurebank.extract.pipeline import compute_rows, local_options, report_skipped, strict_error
+from featurebank.extract.pipeline import (
+    compute_rows,
+    local_options,
+    report_notices,
+    report_skipped,
+    strict_error,
+)
 from featurebank.extract.plan import search_reading
 from featurebank.extract.weights import matching_weights
 from featurebank.options import RuntimeOptions
@@ -48,8 +54,11 @@ def replay(
             if isinstance(outcome, Failure):
                 skipped[outcome.id] = outcome.reason
             else:
-                rows.setdefault(outcome.id, outcome).features.update(outcome.features)
+                row = rows.setdefault(outcome.id, outcome)
+                row.features |= outcome.features
+                row.notices |= outcome.notices
 
+    report_notices(Counter(text for row in rows.values() for text in row.notices))
     report_skipped(skipped)
     samples = [sample for sample in inventory.samples if sample.id not in skipped]
     if not samples:

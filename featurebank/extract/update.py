@@ -3,7 +3,7 @@
 import logging
 import re
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from featurebank.data.sample import Sample
 from featurebank.devices import choose_devices
 from featurebank.errors import FeaturebankError, UsageError, keeping_warnings
 from featurebank.extract.decode import Failure
+from featurebank.extract.earlier import misread_rows, tell_kept
 from featurebank.extract.extractor import Extractor
 from featurebank.extract.fingerprints import index_samples
 from featurebank.extract.losses import (
@@ -31,10 +32,19 @@ from featurebank.extract.losses import (
     with_contents,
 )
 from featurebank.extract.pieces import PieceWriter
-from featurebank.extract.pipeline import compute_rows, local_options, report_skipped, strict_error
+from featurebank.extract.pipeline import (
+    compute_rows,
+    local_options,
+    report_notices,
+    report_skipped,
+    strict_error,
+)
 from featurebank.extract.plan import plan_specs, reading_of, search_reading, set_names
+from featurebank.extract.pooling import is_short
+from featurebank.extract.survey import settled
 from featurebank.files import PathLike
 from featurebank.options import ExtractOptions, ShardOptions, check_names, pick
+from featurebank.spec import FeatureSpec, gives_rows_of
 
 Check = Callable[[Index], object]
 
@@ -101,17 +111,27 @@ def _update(
         raise strict_error(*next(iter(skipped.items())))
     if old:
         old.index = with_contents(old.index, index)
-        check_losses(old, index, specs, options)
-    check_masks(inventory.samples, next(iter(specs.values())))  # the sets share one reading
+        misread = misread_rows(old, inventory, options.jobs)
+        check_losses(old, index, misread, specs, options)
+        old.present |= {n: old.present[n] & ~misread for n, held in old.sets.items() if held.spec}
+    check_masks(inventory.samples, next(iter(specs.values())))  # masks are for all sets or none
     if check:
         check(index)
 
     extractors = {}
+    choices: dict[FeatureSpec, FeatureSpec] = {}
     for name, spec in specs.items():
+        tell_kept(name, options, spec, inventory.samples)
+        # Shards must agree, so each of them surveys the whole data set.
+        if shard or name not in stored or not has_rows(name, stored[name], index, banks).all():
+            looked = FeatureSpec(0, reading=spec.reading, pool=spec.pool, views=spec.views)
+            if looked not in choices:
+                choices[looked] = settled(looked, inventory.samples, options.jobs)
+            spec = spec.following(choices[looked])
         wanted = FeatureSet(spec, (), np.empty(0))
         earlier = [bank.sets[name] for bank in holders(name, wanted, banks)]
         extractors[name] = Extractor(spec, local_options(options), earlier[0] if earlier else None)
-        stored.setdefault(name, wanted)
+        stored[name] = replace(stored.get(name, wanted), spec=spec)
     with keeping_warnings() as notices:
         failed = _compute(samples, index, banks, stored, extractors, workspace, options)
         lost_classes(samples, failed)
@@ -135,7 +155,7 @@ def _update(
     used = [
         p
         for p in pieces
-        if all(n in stored and stored[n].spec == s.spec for n, s in p.sets.items())
+        if all(n in stored and gives_rows_of(s.spec, stored[n].spec) for n, s in p.sets.items())
     ]
     if len(banks) > 1 or old is None or not index.same_as(old.index):
         assemble(path, index, stored, banks, workspace.folder)
@@ -154,11 +174,15 @@ def _compute(
     """Save the missing rows as pieces, and give the reason for each sample that fails."""
     known = {name: has_rows(name, sets[name], index, banks) for name in extractors}
     by_id = {sample.id: sample for sample in samples}
+    passes = defaultdict(list)  # sets that read a file alike share its decoding
+    for name, extractor in extractors.items():
+        passes[extractor.spec.reading].append(name)
     jobs = []
     for row, (id, content) in enumerate(zip(index.samples["id"], index.keys(), strict=True)):
-        if lacking := tuple(name for name in extractors if not known[name][row]):
-            # Seeded by content, a sample's copies are the same in any order, shard or folder.
-            jobs.append((by_id[id], int(content[:12], 16), lacking))
+        for names in passes.values():
+            if lacking := tuple(name for name in names if not known[name][row]):
+                # Seeded by content, a sample's copies are the same in any order, shard or folder.
+                jobs.append((by_id[id], int(content[:12], 16), lacking))
     for name, has in known.items():
         log.info("%s: %d samples to compute, %d already done.", name, (~has).sum(), has.sum())
 
@@ -166,6 +190,7 @@ def _compute(
     pieces = PieceWriter(workspace, index, needed)
     failed: dict[str, str] = {}
     notices: Counter[str] = Counter()
+    short = 0
     try:
         for outcome in compute_rows(jobs, needed, options):
             if isinstance(outcome, Failure):
@@ -173,10 +198,17 @@ def _compute(
             else:
                 pieces.add(outcome)
                 notices.update(outcome.notices)
+                frames = outcome.facts["shape"][3]
+                short += any(is_short(frames, needed[name].spec) for name in outcome.features)
     finally:
         pieces.flush()
-    for text, count in notices.items():
-        log.warning("In %d samples: %s", count, text)
+    report_notices(notices)
+    if short > 0.1 * len(index):
+        log.warning(
+            "%d samples have fewer frames than their set pools, so their length can be a clue to "
+            "their class. Extract into a new bank, and leave out --pool.",
+            short,
+        )
     return failed
 
 

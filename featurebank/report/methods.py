@@ -16,7 +16,7 @@ from featurebank.report.wording import (
     ranking_name,
     units,
 )
-from featurebank.spec import FeatureSpec
+from featurebank.spec import AUTO, CT, EVEN, PER_FILE, SHARED, FeatureSpec
 
 READOUTS = {
     "depths": "its pooled embedding and each channel's mean and deviation at several depths",
@@ -57,9 +57,8 @@ def _features(part: Part) -> str:
     spec = part.made.spec
     if spec is None:
         return f"The {len(part.columns)} features of {part.name} were computed elsewhere."
-    window = spec.reading.window
     steps = [
-        "windowed automatically" if window == "auto" else f"windowed ({window})",
+        _windowed(spec.reading.window),
         spec.reading.masks * f"{'restricted to' if spec.texture else 'cropped around'} their masks",
         f"resized to {spec.size} by {spec.size} pixels",
         bool(spec.filters) * f"filtered ({'; '.join(spec.filters)})",
@@ -83,14 +82,28 @@ def _features(part: Part) -> str:
     )
 
 
+def _windowed(window: str) -> str:
+    if window.startswith(SHARED):
+        centre, width = window.removeprefix(SHARED).split(",")
+        return f"put on one intensity scale (centre {centre}, width {width}) chosen without labels"
+    return {
+        AUTO: "windowed automatically",
+        PER_FILE: "windowed each by its own values or header",
+        CT: "windowed from -1000 to 1000 HU",
+    }.get(window, f"windowed ({window})")
+
+
 def _frames(spec: FeatureSpec) -> str:
     reading = spec.reading
     planes = [view for view in spec.views if view] or [reading.plane]
     frames = f"{reading.frames} evenly spaced frames" if reading.frames else "its frames"
-    pool = {"max": "maximum", "mean": "mean"}[spec.pool]
+    pool = "mean" if spec.pool == "mean" else "maximum"
+    if spec.pool.startswith(EVEN):
+        pool += f" over {spec.pool.removeprefix(EVEN)} of them, evenly spaced, and any outliers"
     use = "each a sample" if reading.per_frame else f"pooled by each feature's {pool}"
     where = f"{listed(planes)} plane" + "s, side by side" * (len(planes) > 1)
-    return f"Any volume or clip gave {frames} in the {where}, {use}."
+    first = " Of a 4-D file, only the first volume was read." * (reading.volumes == "first")
+    return f"Any volume or clip gave {frames} in the {where}, {use}.{first}"
 
 
 def _comparison(results: Results) -> list[str]:

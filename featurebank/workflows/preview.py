@@ -1,6 +1,7 @@
 """`preview`: a sheet of samples exactly as the backbone will see them."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from featurebank.extract.plan import (
     search_reading,
     views_of,
 )
+from featurebank.extract.survey import settled
 from featurebank.files import PathLike
 from featurebank.options import PreviewOptions, check_names, pick
 from featurebank.report.sheet import Tile, draw_sheet
@@ -53,6 +55,10 @@ def preview(data: PathLike, output: PathLike = "preview.png", **options: Any) ->
     )
     views, reading = views_of(inventory.samples, reading_of(chosen))
 
+    # A pool is named, since only the window is to be settled.
+    common = FeatureSpec(size, reading=reading, filters=filters, pool="max", views=views)
+    common = settled(common, inventory.samples, None)
+
     by_class = defaultdict(list)
     for sample in inventory.samples:
         by_class[sample.label].append(sample)
@@ -66,7 +72,7 @@ def preview(data: PathLike, output: PathLike = "preview.png", **options: Any) ->
         tiles = []
         for place in np.unique(np.linspace(0, len(samples) - 1, min(wanted, len(samples))).round()):
             for view in views:
-                spec = FeatureSpec(size, reading=reading, filters=filters, views=(view,))
+                spec = replace(common, views=(view,))
                 try:
                     tiles.append(_tile(samples[int(place)], spec, for_network=bool(backbones)))
                 except UnreadableError as error:

@@ -101,7 +101,7 @@ def map_outside(file, other):
         (flip_a_feature, "is corrupted"),
         (lambda path: path.write_text("id,label"), "not an HDF5 file"),
         (edit(lambda file, _: file.attrs.pop("format")), "of another program"),
-        (edit(lambda file, _: file.attrs.modify("format_version", 2)), "newer featurebank"),
+        (edit(lambda file, _: file.attrs.modify("format_version", 3)), "newer featurebank"),
         (edit(link_outside), "outside itself"),
         (edit(store_outside), "outside itself"),
         (edit(map_outside), "outside itself"),
@@ -174,7 +174,7 @@ def test_sites_merge_only_with_their_ids_kept_apart(tmp_path):
     north, south, odd = site("north", 1), site("south", 2), site("odd", 3, pool="mean")
     with pytest.raises(FeaturebankError, match="--prefix"):
         merge_banks([north, south], tmp_path / "all.h5")
-    with pytest.raises(FeaturebankError, match="pool: max against mean"):
+    with pytest.raises(FeaturebankError, match="pool: auto against mean"):
         merge_banks([north, odd], tmp_path / "all.h5", prefix=True)
     with pytest.raises(FeaturebankError, match="holds features that these banks lack"):
         merge_banks([north, south], odd, prefix=True)

@@ -56,7 +56,7 @@ def test_a_bad_model_is_told_for_what_it_is(saved, tmp_path):
         "is corrupted": saved[:150] + bytes([saved[150] ^ 1]) + saved[151:],
         "not a featurebank model": blobs(tmp_path / "b.h5").read_bytes(),
         "newer featurebank": with_member(
-            saved, "model.json", lambda t: json.dumps(json.loads(t) | {"format_version": 2})
+            saved, "model.json", lambda t: json.dumps(json.loads(t) | {"format_version": 3})
         ),
         "no longer gives its stored answers": with_member(
             saved, weights, lambda b: npy(1.05 * np.load(io.BytesIO(b)))

@@ -1,4 +1,6 @@
+import nibabel
 import numpy as np
+import pydicom
 import pytest
 import tifffile
 from PIL import Image
@@ -6,6 +8,7 @@ from PIL import Image
 from featurebank.data.pixels import check_reading
 from featurebank.errors import Notice, UsageError
 from featurebank.spec import Reading
+from tests.exams import write_dicom
 
 
 @pytest.mark.parametrize(
@@ -76,3 +79,34 @@ def test_canonical_spelling():
 def test_bad_options(reading, advice):
     with pytest.raises(UsageError, match=advice):
         check_reading(reading)
+
+
+@pytest.mark.parametrize(
+    ("modality", "photometric", "kind", "padding"),
+    [
+        ("MR", "MONOCHROME2", np.int16, -32768),
+        ("DX", "MONOCHROME2", np.uint16, 65535),
+        ("CR", "MONOCHROME1", np.int16, -2000),
+    ],
+)
+def test_padding_is_black_and_outside_the_range(
+    read, picture, tmp_path, modality, photometric, kind, padding
+):
+    tissue = picture.astype(kind) * 9 + picture % 7
+    write_dicom(tmp_path / "bare.dcm", tissue, photometric, Modality=modality)
+    padded = np.pad(tissue, 4, constant_values=padding)
+    write_dicom(tmp_path / "a.dcm", padded, photometric, Modality=modality)
+    dataset = pydicom.dcmread(tmp_path / "a.dcm")
+    dataset.add_new("PixelPaddingValue", "SS" if padding < 0 else "US", padding)
+    dataset.save_as(tmp_path / "a.dcm")
+    assert np.array_equal(read(tmp_path / "a.dcm")[0], np.pad(read(tmp_path / "bare.dcm")[0], 4))
+
+
+def test_volumes_share_a_window_unless_they_are_another_kind_of_image(read, volume, tmp_path):
+    times = np.stack([volume, 2 * volume, volume / 1e5], dtype=np.float32)
+    nibabel.Nifti1Image(times.T, np.diag([-1.0, -1, 3, 1])).to_filename(tmp_path / "a.nii")
+    plain, enhanced, tiny = read(tmp_path / "a.nii").reshape(times.shape).astype(int)
+    assert np.abs(2 * plain - enhanced)[enhanced < 255].max() <= 1
+    assert np.abs(tiny - enhanced).max() <= 1
+    middles = read(tmp_path / "a.nii", frames=1)
+    assert np.array_equal(middles, [plain[3], enhanced[3], tiny[3]])

@@ -1,22 +1,34 @@
 """Choose a sample's frames and deliver them upright, windowed and masked."""
 
 import itertools
+import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from featurebank.data.pixels.failures import decoding
-from featurebank.data.pixels.formats import open_volumes
+from featurebank.data.pixels.formats import kind_of, open_volumes
+from featurebank.data.pixels.levels import Levels, levels_of, sampled_values
 from featurebank.data.pixels.planes import PLANES, in_plane
 from featurebank.data.pixels.regions import read_region
 from featurebank.data.pixels.stack import MAX_FRAMES, Stack, evenly_spaced
 from featurebank.data.pixels.windows import check_window, windower
 from featurebank.data.sample import Frame, Source
-from featurebank.errors import UnreadableError, UsageError, unknown
-from featurebank.spec import Reading
+from featurebank.errors import Notice, UnreadableError, UsageError, unknown
+from featurebank.spec import AUTO, Reading
 
 DEFAULT_FRAMES = 256
+
+
+@dataclass(frozen=True)
+class Glance:
+    """What a survey of a data set needs to know of one file."""
+
+    frames: int
+    modality: str
+    levels: Levels | None
+    misread: str
 
 
 def check_reading(reading: Reading) -> Reading:
@@ -32,11 +44,23 @@ def check_reading(reading: Reading) -> Reading:
     return replace(reading, plane=plane, window=check_window(reading.window))
 
 
+def glance_at(source: Source, reading: Reading) -> Glance:
+    with decoding(source.files[0]), warnings.catch_warnings(action="ignore", category=Notice):
+        _, volumes, region = _open(source, reading)
+        stack, levels = volumes[0], None
+        is_open = reading.window == AUTO and not stack.modality
+        if is_open and next(stack.read([0])).dtype != np.uint8:
+            from_camera = kind_of(source.files[0]) in ("picture", "video")
+            is_scan = not from_camera and (stack.is_volume or stack.directions is not None)
+            levels = levels_of(sampled_values(stack), is_scan)
+        return Glance(len(_choose(volumes, region, reading)), stack.modality, levels, stack.misread)
+
+
 def frame_numbers(source: Source, reading: Reading) -> list[int]:
-    """The frames that `read_frames` gives, counted from 0 in the plane asked for."""
+    """The frames that `read_frames` gives, from 0 in the plane asked for, volume after volume."""
     with decoding(source.files[0]):
-        _, stack, region = _open(source, reading)
-        return _choose(stack, region, reading)
+        _, volumes, region = _open(source, reading)
+        return _choose(volumes, region, reading)
 
 
 def read_frames(
@@ -44,30 +68,45 @@ def read_frames(
 ) -> Iterator[Frame]:
     """The frames that `reading` selects, or exactly those numbered in `only`."""
     with decoding(source.files[0]):
-        stored, stack, region = _open(source, reading)
-        numbers = _choose(stack, region, reading) if only is None else list(only)
+        stored, volumes, region = _open(source, reading)
+        numbers = _choose(volumes, region, reading) if only is None else list(only)
+        count = volumes[0].count
         for number in numbers:
-            if not 0 <= number < stack.count:
-                raise UnreadableError(f"it has no frame {number}; the last is {stack.count - 1}")
-            if region is not None and not region[number].any():
+            if not 0 <= number < (total := count * len(volumes)):
+                raise UnreadableError(f"it has no frame {number}; the last is {total - 1}")
+            if region is not None and not region[number % count].any():
                 raise UnreadableError(f"its mask is empty in frame {number}")
-        acquired = stack if reading.plane == "acquired" else in_plane(stored, "acquired")
+        is_acquired = reading.plane == "acquired"
+        acquired = volumes if is_acquired else [in_plane(stack, "acquired") for stack in stored]
         to_8_bits = windower(acquired, reading.window)
-        for number, values in zip(numbers, _in_any_order(stack, numbers), strict=True):
-            pixels = np.ascontiguousarray(to_8_bits(values))
-            yield Frame(pixels, None if region is None else region[number].copy())
+        for volume, run in itertools.groupby(numbers, lambda number: number // count):
+            slices = [number % count for number in run]
+            stack = in_plane(stored[volume], reading.plane)  # anew: it may hold its voxels
+            for number, values in zip(slices, _in_any_order(stack, slices), strict=True):
+                pixels = np.ascontiguousarray(to_8_bits(volume, values))
+                yield Frame(pixels, None if region is None else region[number].copy())
 
 
-def _open(source: Source, reading: Reading) -> tuple[Stack, Stack, np.ndarray | None]:
-    """The sample as stored, the sample in the plane asked for, and its region in that plane."""
-    stored = open_volumes(source.files, source.part)[0]
-    stack = in_plane(stored, reading.plane)
-    return stored, stack, read_region(source, stored, reading) if reading.masks else None
+def _open(source: Source, reading: Reading) -> tuple[list[Stack], list[Stack], np.ndarray | None]:
+    """The volumes as stored, the same in the plane asked for, and their region in that plane."""
+    stored = open_volumes(source.files, source.part)
+    if reading.volumes == "first" and stored[0].misread:  # as in every spec of version 1
+        text = f"featurebank 0.1 misread {stored[0].misread}. Refit any model that it made of them."
+        warnings.warn(text, Notice, stacklevel=1)
+    if reading.volumes == "first" and len(stored) > 1:
+        text = "Some files hold several volumes. This set reads only the first of each."
+        warnings.warn(text, Notice, stacklevel=1)
+        stored = stored[:1]
+    volumes = [in_plane(stack, reading.plane) for stack in stored]
+    return stored, volumes, read_region(source, stored[0], reading) if reading.masks else None
 
 
-def _choose(stack: Stack, region: np.ndarray | None, reading: Reading) -> list[int]:
-    usable = range(stack.count) if region is None else np.flatnonzero(region.any(axis=(1, 2)))
-    return [int(usable[i]) for i in evenly_spaced(len(usable), reading.frames or DEFAULT_FRAMES)]
+def _choose(volumes: list[Stack], region: np.ndarray | None, reading: Reading) -> list[int]:
+    count = volumes[0].count
+    usable = range(count) if region is None else np.flatnonzero(region.any(axis=(1, 2)))
+    wanted = reading.frames or max(1, DEFAULT_FRAMES // len(volumes))
+    slices = [int(usable[i]) for i in evenly_spaced(len(usable), wanted)]
+    return [volume * count + number for volume in range(len(volumes)) for number in slices]
 
 
 def _in_any_order(stack: Stack, numbers: list[int]) -> Iterator[np.ndarray]:

@@ -1,14 +1,23 @@
-"""From a file's own values to 8 bits. One window serves all the frames of a sample."""
+"""From a file's own values to 8 bits. One window serves all the frames of a volume or clip."""
 
 import functools
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from featurebank.data.pixels.stack import Stack, evenly_spaced
-from featurebank.errors import Notice, UnreadableError, UsageError, unknown
+from featurebank.data.pixels.levels import (
+    Limits,
+    cannot_be_ct,
+    full_scale,
+    image_values,
+    looks_like_ct,
+    sampled_values,
+)
+from featurebank.data.pixels.stack import Stack
+from featurebank.errors import Notice, UsageError, unknown
+from featurebank.spec import AUTO, CT, FIRST_WINDOW, PER_FILE, SHARED, is_automatic
 
 # Centre and width in Hounsfield units.
 WINDOW_PRESETS: dict[str, tuple[float, float]] = {
@@ -24,57 +33,79 @@ WINDOW_PRESETS: dict[str, tuple[float, float]] = {
     "wide": (0, 2000),
 }
 
-Limits = tuple[float, float]  # the values shown as black and white
-
+_NAMED = (AUTO, PER_FILE, CT, FIRST_WINDOW, *WINDOW_PRESETS)
 _PERCENTILES = (0.1, 99.9)
-_SURVEYED_FRAMES = 32
-_SURVEYED_PIXELS = 250_000  # per frame, roughly
-_FULL_SCALES = (65535, 16383, 4095, 1023, 255, 1)
 _UNBOUNDED_MODALITIES = ("MR", "PT", "NM")  # their values have nothing to do with the bit depth
+_FAINT = 1 / 8  # of a 4-D file's range: a volume with less is another kind of image
 
 
 def check_window(window: str) -> str:
     """The canonical spelling."""
     name = window.strip().lower().replace("_", "-").replace(" ", "-")
-    if name == "auto" or name in WINDOW_PRESETS:
+    if name in _NAMED:
         return name
     if not any(character.isdigit() for character in name):
-        raise unknown("window", window, ["auto", *WINDOW_PRESETS])
-    advice = f"Window '{window}' should be a centre and a positive width, such as 40,400."
+        raise unknown("window", window, _NAMED)
+    prefix = SHARED * name.startswith(SHARED)
+    advice = f"Window '{window}' should be a centre and a positive width, such as {prefix}40,400."
     try:
-        centre, width = map(float, window.split(","))
+        centre, width = map(float, window.strip()[len(prefix) :].split(","))
     except ValueError:
         raise UsageError(advice) from None
     if not (math.isfinite(centre + width) and width > 0):
         raise UsageError(advice)
-    return f"{centre:.12g},{width:.12g}"
+    return f"{prefix}{centre:.12g},{width:.12g}"
 
 
-def windower(stack: Stack, window: str) -> Callable[[np.ndarray], np.ndarray]:
-    """The function that turns each frame of `stack`, in whatever plane, into 8 bits."""
-    chosen = None if window == "auto" else _limits_of(window)
-    surveyed = functools.cache(lambda: _default_limits(stack, _survey(stack)))
+def shared_window(limits: Limits) -> str:
+    black, white = limits
+    return check_window(f"{SHARED}{(black + white) / 2},{white - black}")
 
-    def grey_levels(frame: np.ndarray) -> np.ndarray:
+
+def windower(volumes: Sequence[Stack], window: str) -> Callable[[int, np.ndarray], np.ndarray]:
+    """The function that turns a frame of the numbered volume, in whatever plane, into 8 bits."""
+    stack = volumes[0]
+    chosen = None if is_automatic(window) else _limits_of(window)
+    # In CT, MR and the like, a header's window is only the taste of a site or of the last viewer.
+    trusted = window == FIRST_WINDOW or stack.modality not in ("CT", *_UNBOUNDED_MODALITIES)
+    padding = None if chosen or window == FIRST_WINDOW else stack.padding
+
+    @functools.cache
+    def surveyed() -> list[Limits]:
+        own = [_default_limits(one, sampled_values(one), window, padding) for one in volumes]
+        black, white = min(low for low, _ in own), max(high for _, high in own)
+        return [(a, b) if b - a < _FAINT * (white - black) else (black, white) for a, b in own]
+
+    def grey_levels(volume: int, frame: np.ndarray) -> np.ndarray:
         is_8_bit = frame.dtype == np.uint8
         if window in WINDOW_PRESETS and (is_8_bit or stack.modality not in ("", "CT")):
             text = f"The {window} window is in Hounsfield units, but some files are not."
             warnings.warn(text, Notice, stacklevel=1)
         if is_8_bit and frame.ndim == 3:
             return frame
-        if limits := chosen or stack.window:
+        if limits := chosen or (stack.window if trusted else None):
             return _scale(frame, limits)
-        if stack.lookup:
+        if stack.lookup and trusted:
             return _scale(stack.lookup(frame), (0, 1))
         if is_8_bit:
             return frame
-        return _scale(frame, _default_limits(stack, frame) if stack.count == 1 else surveyed())
+        if window.startswith(SHARED) and not stack.modality:
+            return _on_shared_scale(frame, _limits_of(window))
+        if stack.count == len(volumes) == 1:
+            return _scale(frame, _default_limits(stack, frame, window, padding))
+        return _scale(frame, surveyed()[volume])
 
-    return (lambda frame: 255 - grey_levels(frame)) if stack.inverted else grey_levels
+    def shown(volume: int, frame: np.ndarray) -> np.ndarray:
+        pixels = 255 - grey_levels(volume, frame) if stack.inverted else grey_levels(volume, frame)
+        if padding:  # where it is grey, a careless header has named a value of the image itself
+            return pixels * ~((pixels == 255) & (padding[0] <= frame) & (frame <= padding[1]))
+        return pixels
+
+    return shown
 
 
 def _limits_of(window: str) -> Limits:
-    centre, width = WINDOW_PRESETS.get(window) or map(float, window.split(","))
+    centre, width = WINDOW_PRESETS.get(window) or map(float, window.removeprefix(SHARED).split(","))
     return centre - width / 2, centre + width / 2
 
 
@@ -86,50 +117,27 @@ def _scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
     return np.rint(np.nan_to_num(levels, copy=False), out=levels).astype(np.uint8)
 
 
-def _survey(stack: Stack) -> np.ndarray:
-    """Values from all over the stack, whichever frames were asked for."""
-    step = math.ceil(math.sqrt(stack.shape[1] * stack.shape[2] / _SURVEYED_PIXELS))
-    frames = stack.read(evenly_spaced(stack.count, _SURVEYED_FRAMES))
-    return np.concatenate([frame[::step, ::step].flatten() for frame in frames])
+def _on_shared_scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
+    black, white = limits
+    if np.mean(frame > white) > 0.25 or np.mean((frame < black) & (frame != 0)) > 0.75:
+        text = "Some files lie far outside the scale that this set took from its first files."
+        warnings.warn(text, Notice, stacklevel=1)
+    return _scale(frame, limits)
 
 
-def _default_limits(stack: Stack, values: np.ndarray) -> Limits:
-    values = values[np.isfinite(values)].astype(np.float64)
-    if not values.size:
-        raise UnreadableError("it holds no finite values")
-    if stack.modality == "CT" or (not stack.modality and _looks_like_ct(values)):
+def _default_limits(
+    stack: Stack, values: np.ndarray, window: str, padding: Limits | None
+) -> Limits:
+    values = image_values(values, padding)
+    if stack.modality == "CT" or (
+        not stack.modality
+        and (looks_like_ct(values) or (window == CT and not cannot_be_ct(values)))
+    ):
         return _limits_of("wide")
     is_picture = not stack.is_volume and stack.modality not in _UNBOUNDED_MODALITIES
-    if is_picture and (top := _full_scale(values)):
+    if is_picture and (top := full_scale(values)):
         return 0, top
     black, white = np.percentile(values, _PERCENTILES)
     if black == white:  # nearly all background
         black, white = values.min(), values.max()
     return black, (white if white > black else black + max(1, abs(black)))
-
-
-def _looks_like_ct(values: np.ndarray) -> bool:
-    """Only Hounsfield units put much of an image near -1000 (air) and much near 0 (tissue)."""
-    air, tissue = np.mean(np.abs(values + 975) < 75), np.mean(np.abs(values) < 150)
-    return bool(air > 0.05 and tissue > 0.05)
-
-
-def _full_scale(values: np.ndarray) -> int | None:
-    """The white of the bit depth that a picture was evidently made for.
-
-    Using it, where there is one, makes a deep picture look like its 8-bit copy.
-    """
-    low, high = values.min(), values.max()
-    for top in _FULL_SCALES:
-        if low < 0 or high > top:
-            break
-        fills_the_range = high - low >= top / 2
-        if fills_the_range or (top >= 255 and high > 1 and _is_widened(values - low, top)):
-            return top
-    return None
-
-
-def _is_widened(offsets: np.ndarray, top: int) -> bool:
-    """Whether the values are 8-bit levels, multiplied up to reach `top`."""
-    step = top // 255
-    return not (offsets[:1000] % step).any() and not (offsets % step).any()

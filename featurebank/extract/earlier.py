@@ -1,0 +1,75 @@
+"""Extending a bank whose rows were read by the rules of format version 1."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from featurebank.bank.reader import Bank
+from featurebank.data import Inventory
+from featurebank.data.pixels import kind_of
+from featurebank.data.sample import Sample
+from featurebank.extract.fingerprints import is_version_1
+from featurebank.extract.plan import reading_of, views_of
+from featurebank.extract.survey import is_plain, look_at
+from featurebank.options import ExtractOptions
+from featurebank.spec import AUTO, CT, FIRST_WINDOW, FeatureSpec, Reading
+
+NOT_SCANS = "localisers and screen captures"
+
+log = logging.getLogger(__name__)
+
+
+def tell_kept(
+    name: str, asked: ExtractOptions, kept: FeatureSpec, samples: Sequence[Sample]
+) -> None:
+    """Say where a set goes on with other rules than the default, if these samples would notice."""
+    old = {
+        f"--window {FIRST_WINDOW}, by which a file's own window can be a clue to its class": (
+            reading_of(asked).window != kept.reading.window == FIRST_WINDOW
+        ),
+        "--pool max, by which a sample's length can be a clue to its class": (
+            asked.pool == AUTO and kept.pool == "max" and not kept.reading.per_frame
+        ),
+        "--volumes first": asked.volumes != kept.reading.volumes,
+    }
+    if any(old.values()) and not all(map(is_plain, samples)):
+        log.warning(
+            "'%s' keeps its stored rules: %s. For today's defaults, extract it again with "
+            "--name NEW, or into a new bank.",
+            *(name, "; ".join(rule for rule, applies in old.items() if applies)),
+        )
+
+
+def misread_rows(old: Bank, inventory: Inventory, jobs: int | None) -> np.ndarray:
+    """Which of the bank's rows hold files that version 1 took for something else."""
+    rows = zip(old.ids, old.index.samples["stamp"], strict=True)
+    early = [_file_id(id) if is_version_1(stamp) else "" for id, stamp in rows]
+    if not any(early):
+        return np.zeros(len(early), bool)
+    exams = {sample.exam: sample for sample in inventory.samples if _may_be_misread(sample)}
+    views, _ = views_of(inventory.samples, Reading())
+    kinds = dict.fromkeys(inventory.left_out.get(NOT_SCANS, ()), NOT_SCANS)
+    for seen in look_at(exams.values(), FeatureSpec(0, None, None, Reading(CT), views=views), jobs):
+        if kind := next((view.misread for view in seen.views if view.misread), ""):
+            # Some slices of a series may have been samples of their own.
+            id, sources = _file_id(seen.exam), exams[seen.exam].views.values()
+            names = [file.name for source in sources for file in source.files]
+            kinds |= dict.fromkeys([id, *names, *(f"{id}/{name}" for name in names)], kind)
+    if counts := Counter(kinds[id] for id in early if id in kinds):
+        log.warning(
+            "featurebank 0.1 misread the files of %d rows, which are recomputed or dropped: %s.",
+            *(counts.total(), ", ".join(f"{kind} ({n})" for kind, n in counts.items())),
+        )
+    return np.array([id in kinds for id in early], bool)
+
+
+def _file_id(id: str) -> str:
+    return re.sub(r"(#series\d+)?(#\d+)?$", "", id, count=1)
+
+
+def _may_be_misread(sample: Sample) -> bool:
+    is_clip = kind_of(next(iter(sample.views.values())).files[0]) == "video"
+    return not (is_clip or is_plain(sample))

@@ -1,0 +1,106 @@
+"""Settling an automatic window and pooling, from a look at some of the files and at no label."""
+
+import logging
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from joblib import cpu_count
+
+from featurebank.data import pixels
+from featurebank.data.pixels.frames import Glance, glance_at
+from featurebank.data.pixels.levels import common_scale
+from featurebank.data.pixels.windows import shared_window
+from featurebank.data.sample import Sample
+from featurebank.errors import UnreadableError
+from featurebank.extract.decode import Exam, Failure, view_source
+from featurebank.extract.dispatch import in_processes
+from featurebank.extract.pooling import even_pool
+from featurebank.spec import AUTO, CT, PER_FILE, FeatureSpec
+
+SURVEYED = 100  # exams
+_STILLS = (".png", ".jpg", ".jpeg", ".bmp")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Seen:
+    exam: str
+    views: list[Glance]
+
+
+def settled(spec: FeatureSpec, samples: Sequence[Sample], jobs: int | None) -> FeatureSpec:
+    """The spec with a value in place of each AUTO, unless these samples need none."""
+    exams = list({sample.exam: sample for sample in samples}.values())
+    others = [sample for sample in exams if not is_plain(sample)] if spec.is_open else []
+    others.sort(key=_lot)
+    seen = [view for one in look_at(others[:SURVEYED], spec, jobs) for view in one.views]
+    if not seen:
+        return spec
+    if spec.reading.window == AUTO:
+        spec = replace(spec, reading=replace(spec.reading, window=_window(seen)))
+    if spec.pool == AUTO:
+        stills = [1] * (len(seen) * (len(exams) - len(others)) // len(others))
+        counts = [1] if spec.reading.per_frame else [view.frames for view in seen] + stills
+        spec = replace(spec, pool=even_pool(counts))
+        if min(counts) < max(counts):
+            log.info(
+                "Samples have %d to %d frames. So that their length is no clue: --pool %s.",
+                *(min(counts), max(counts), spec.pool),
+            )
+    return spec
+
+
+def is_plain(sample: Sample) -> bool:
+    """Whether it is an 8-bit picture, which every automatic window and pooling leaves as it is."""
+    files = (source.files[0] for source in sample.views.values())
+    return all(file.suffix.lower() in _STILLS and not pixels.may_be_deep(file) for file in files)
+
+
+def look_at(samples: Iterable[Sample], spec: FeatureSpec, jobs: int | None) -> list[Seen]:
+    """In worker processes, as any decoding. Files that cannot be read are left for later."""
+    exams = [Exam((sample,), (0,), {"": spec}) for sample in sorted(samples, key=lambda s: s.id)]
+    outcomes = in_processes(_look, exams, min(jobs or cpu_count(), len(exams))) if exams else ()
+    return [outcome for outcome in outcomes if isinstance(outcome, Seen)]
+
+
+def _look(exams: Sequence[Exam]) -> list[Seen | Failure]:
+    outcomes: list[Seen | Failure] = []
+    for exam in exams:
+        [sample], [spec] = exam.samples, exam.specs.values()
+        try:
+            views = [glance_at(*view_source(sample, view, spec)) for view in spec.views]
+            outcomes.append(Seen(sample.exam, views))
+        except UnreadableError as error:
+            outcomes.append(Failure(sample.id, str(error)))
+    return outcomes
+
+
+def _lot(sample: Sample) -> tuple[int, int]:
+    """A random order that is the same in every shard, and however files are sorted into classes."""
+    source, middle = next(iter(sample.views.values())), b""
+    with suppress(OSError), source.files[-1].open("rb") as file:
+        file.seek(source.files[-1].stat().st_size // 2)
+        middle = file.read(4096)
+    return zlib.crc32(middle + source.part.encode()), zlib.crc32(sample.exam.encode())
+
+
+def _window(seen: Sequence[Glance]) -> str:
+    deep = [view.levels for view in seen if view.levels]
+    stated = sum(view.modality == "CT" for view in seen) > 0.1 * len(seen)
+    evident = sum(file.is_ct for file in deep) > 0.1 * len(deep)
+    if evident or (stated and sum(file.is_not_ct for file in deep) <= len(deep) / 2):
+        return CT
+    if not (deep and (scale := common_scale(deep))):
+        return PER_FILE
+    window = shared_window(scale)
+    log.info("All files share one scale, from %g to %g: --window %s.", *scale, window)
+    if np.mean([file.high - file.low < (scale[1] - scale[0]) / 16 for file in deep]) > 0.1:
+        log.warning(
+            "Some files are very faint on the scale that all share. If their brightness is not "
+            "comparable, extract with --window per-file."
+        )
+    return window
