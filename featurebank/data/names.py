@@ -13,6 +13,7 @@ EXTENSION = re.compile(
     r"|nii(?:\.gz)?|np[yz]|mp4|m4v|avi|mov|mpe?g|mkv|webm|wmv|ogv)(?=#|$)",
     re.IGNORECASE | re.MULTILINE,
 )
+_FILE_PART = re.compile(rf"({EXTENSION.pattern})#series\d+$|#volume\d+$", re.IGNORECASE)
 _PACKAGING = re.compile(
     r"images?|imgs?|pictures?|photos?|scans?|files?|data|dataset|set|frames|slices"
     r"|volumes|videos|clips|tiles|patches|png|jpe?g|tiff?|bmp|dicoms?|dcm|nifti|nii|npy"
@@ -23,6 +24,11 @@ _NUMBERED_PACKAGING = {"images", "part", "batch", "fold", "set"}
 
 def stem(name: str) -> str:
     return EXTENSION.sub("", name)
+
+
+def whole_file(exam: str) -> str:
+    """The id of the file, for one of the volumes in a DICOM file. Any other id is unchanged."""
+    return _FILE_PART.sub(r"\1", exam) if "#" in exam else exam
 
 
 @lru_cache(maxsize=4096)

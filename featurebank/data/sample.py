@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from featurebank.data.names import whole_file
+
 
 @dataclass(frozen=True)
 class Source:
     """Where one picture, volume or clip lies."""
 
     files: tuple[Path, ...]  # several for a DICOM series, in slice order
-    part: str = ""  # which item of an archive, such as "train/7"
+    part: str = ""  # which item of an archive, such as "train/7", or volume of a DICOM file
     masks: tuple[Path, ...] = ()  # their union is the region of interest
 
 
@@ -34,6 +36,11 @@ class Sample:
     def exam(self) -> str:
         """The id without a frame's number."""
         return self.id if self.frame is None else self.id.rpartition("#")[0]
+
+    @property
+    def origin(self) -> str:
+        """What has a label and a patient: the exam, or the file if it is one volume of several."""
+        return whole_file(self.exam)
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ def imported_rows(
 
 def _rows_for(table: FeatureTable, samples: Sequence[Sample]) -> np.ndarray:
     """Each sample's row of the table, or -1."""
-    patients = [{s.exam: getattr(s, name) for s in samples} for name in ("group", "header_id")]
+    patients = [{s.origin: getattr(s, name) for s in samples} for name in ("group", "header_id")]
     rows = row_numbers(table.described, samples, patients)
     if several := [sample.id for sample, own in zip(samples, rows, strict=True) if len(own) > 1]:
         raise FeaturebankError(

@@ -111,9 +111,12 @@ def _complete(matches: list[Match], ids: list[str]) -> bool:
 
 def _readings(samples: Sequence[Sample]) -> Iterator[tuple[str, list[str]]]:
     """Each thing that an id could name, with every sample's name for it."""
-    ids, exams = [sample.id for sample in samples], [sample.exam for sample in samples]
+    ids, exams = [sample.id for sample in samples], [sample.origin for sample in samples]
     yield _FILES, exams
-    if ids != exams:
+    volumes = [sample.exam for sample in samples]
+    if volumes != exams:
+        yield "volumes", volumes
+    if ids != volumes:
         yield "frames", ids
     ends = [_folder_ends(exam) for exam in exams]
     for depth in range(max(map(len, ends), default=0)):

@@ -22,6 +22,7 @@ from featurebank.data.labels.patients import (
 )
 from featurebank.data.labels.selection import Selection
 from featurebank.data.labels.table import Row, Table, agreed, table_evidence
+from featurebank.data.names import whole_file
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, offer, some, warn_of
 from featurebank.spelling import case_matters, one_spelling
@@ -47,13 +48,14 @@ def read_labels(
     samples: Sequence[Sample], selection: Selection, needs_labels: bool = True, paths: bool = True
 ) -> Labelled:
     """Samples keep a label or split that nothing replaces. Without `paths`, ids name no folders."""
-    table, exams = selection.table, {sample.exam: sample.exam for sample in samples}
-    headers = {s.exam: s.header_id for s in samples if not ANONYMOUS.fullmatch(s.header_id)}
+    table, exams = selection.table, {sample.origin: sample.origin for sample in samples}
+    headers = {s.origin: s.header_id for s in samples if not ANONYMOUS.fullmatch(s.header_id)}
     # An export may put the site or the class where the patient should be.
     wordy = crowded(headers.values()) and not re.search(r"\d", "".join(headers.values()))
     headers = headers if len(set(headers.values())) > 1 and not wordy else {}
     folders = read_folders(exams if paths else (), headers)
-    known = [*selection.known, clue(DICOM, "patient", headers.items(), False)]
+    known = [replace(e, keys=[(whole_file(id), k) for id, k in e.keys]) for e in selection.known]
+    known.append(clue(DICOM, "patient", headers.items(), False))
     known.append(replace(part_of(headers.items()), source=DICOM, stated=False))
 
     def patients() -> Iterator[Names]:
@@ -63,13 +65,13 @@ def read_labels(
         yield from (_captures(start, exams) for start in _STARTS)
 
     listed = {row.id: [row] for row in table.rows} if table and not paths else {}
-    if table and len(listed) == len(table.rows) and listed.keys() == exams.keys():
+    if table and len(listed) == len(table.rows) and listed.keys() == {s.exam for s in samples}:
         rows = [listed[sample.exam] for sample in samples]  # the samples are the table's own rows
     else:
         rows = rows_of(table, samples, patients()) if table else [[] for _ in samples]
     merged = list(map(agreed, rows))
     labels = _labels(samples, merged, selection, folders if needs_labels else None)
-    by_exam = {sample.exam: label for sample, label in zip(samples, labels, strict=True) if label}
+    by_exam = {sample.origin: label for sample, label in zip(samples, labels, strict=True) if label}
     stated = table_evidence(table, samples, rows, "group_column" in selection.columns)
 
     grouping = _groups(exams, folders, by_exam, selection, stated, known)
@@ -79,20 +81,22 @@ def read_labels(
         # A sample with no patient could be anyone's, so training on it could leak.
         what = f"Samples with no patient in column '{table.group_column}' stay unlabelled"
         warn_of(f"{what}; fill it in, or use --ungrouped", strays)
-        labels = [label * (s.exam not in strays) for s, label in zip(samples, labels, strict=True)]
+        labels = [
+            label * (s.origin not in strays) for s, label in zip(samples, labels, strict=True)
+        ]
     else:
         warn_of("Samples in no group count as one each", strays)
 
     read = []
     for sample, row, label in zip(samples, merged, labels, strict=True):
-        own = sample.split or folders.splits.get(sample.exam, "")
-        # Frames of one exam are near copies, so they stay together whatever was asked.
-        group = groups.get(sample.exam, "" if sample.frame is None else sample.exam)
+        own = sample.split or folders.splits.get(sample.origin, "")
+        # Frames and volumes of one file are near copies, so they stay together whatever was asked.
+        group = groups.get(sample.origin, "" if sample.id == sample.origin else sample.origin)
         columns = {**sample.columns, **row.columns}
         read.append(
             replace(sample, label=label, group=group, split=row.split or own, columns=columns)
         )
-    moved = (s.id for s in read if folders.splits.get(s.exam, s.split) != s.split)
+    moved = (s.id for s in read if folders.splits.get(s.origin, s.split) != s.split)
     warn_of("The table moves samples to another split", moved)
     if not groups:
         return Labelled(read, "exam", "exam") if any(s.group for s in read) else Labelled(read)
@@ -102,7 +106,7 @@ def read_labels(
 def _labels(
     samples: Sequence[Sample], rows: list[Row], selection: Selection, folders: Folders | None
 ) -> list[str]:
-    table, ids = selection.table, {sample.id: sample.exam for sample in samples}
+    table, ids = selection.table, {sample.id: sample.origin for sample in samples}
     if pattern := selection.label_pattern:
         cells = {sample.id: row.label for sample, row in zip(samples, rows, strict=True)}
         texts = [cells] * ("label_column" in selection.columns) + [ids, {id: id for id in ids}]
@@ -131,7 +135,7 @@ def _labels(
 
 
 def _from_folders(samples: Sequence[Sample], folders: Folders, table: Table | None) -> list[str]:
-    classes, exams = folders.classes, {sample.exam: sample.exam for sample in samples}
+    classes, exams = folders.classes, {sample.origin: sample.origin for sample in samples}
     if "train" in folders.splits.values():
         classes = {exam: name for exam, name in classes.items() if exam in folders.splits}
     if table and table.other_columns and (folders.unsure or not classes):
@@ -160,7 +164,7 @@ def _from_folders(samples: Sequence[Sample], folders: Folders, table: Table | No
     if len(names := sorted(set(classes.values()))) > MANY:
         what = f"{len(names)} folders are taken as classes: {some(names, 3)}"
         log.warning("%s. If they are patients, give --labels.", what)
-    return [classes.get(sample.exam, "") for sample in samples]
+    return [classes.get(sample.origin, "") for sample in samples]
 
 
 def _groups(

@@ -149,7 +149,7 @@ def table_evidence(
     """The patient column comes first. `named` says that the user chose it."""
     if table is None:
         return []
-    pairs = [(sample.exam, row) for sample, own in zip(samples, rows, strict=True) for row in own]
+    pairs = [(sample.origin, row) for sample, own in zip(samples, rows, strict=True) for row in own]
     found = []
     if heading := table.group_column:
         keys, source = [(exam, row.group) for exam, row in pairs], f"column {heading}"
