@@ -5,27 +5,72 @@ from pathlib import Path
 
 from featurebank.data import pixels
 from featurebank.data.masks import Masks
+from featurebank.data.names import EXTENSION
+from featurebank.data.pixels import Series
 from featurebank.data.sample import Sample, Source
 from featurebank.data.walk import Listing
+
+_ASIDES = "localisers and screen captures"
 
 
 def dicom_samples(
     dicom: Mapping[str, Mapping[Path, str]], masks: Masks, listing: Listing, root: str
 ) -> Iterator[Sample]:
     """`dicom` has each file's id, by folder."""
+    found = {}
     for folder, ids in dicom.items():
-        found, refused = pixels.find_series(list(ids))
+        found[folder], refused = pixels.find_series(list(ids))
         listing.skipped += [(ids[path], reason) for path, reason in refused]
-        several = sum(len(series.files) > 1 for series in found) > 1
-        number = 0
-        for series in sorted(found, key=lambda series: min(file.name for file in series.files)):
+    roles = {(_study(series, folder), series.role) for folder in found for series in found[folder]}
+
+    for folder, ids in dicom.items():
+        name = folder or ("." if root in dicom else root)
+        endings = _endings([series for series in found[folder] if len(series.files) > 1])
+        kept, asides = set(), []
+        for series in found[folder]:
             id_ = ids[series.files[0]]
-            outlines = masks.get(id_, ())
+            if any((_study(series, folder), role) in roles for role in _gives_way_to(series)):
+                asides.append(series)
+                continue
+            kept.add(series.files[0])
             if len(series.files) > 1:
-                number += 1
-                id_ = (folder or ("." if root in dicom else root)) + (
-                    f"#series{number}" if several else ""
-                )
-                outlines = masks.get(folder, ())
-            source = Source(tuple(series.files), masks=outlines)
+                source = Source(series.files, masks=masks.get(folder, ()))
+                id_ = name + endings[series.files[0]]
+            else:
+                source = Source(series.files, series.part, masks.get(id_, ()))
+                id_ = _part_id(id_, series.part)
             yield Sample(id_, {"": source}, header_id=series.patient_id)
+        named = (_part_id(ids[f], s.part * (f in kept)) for s in asides for f in s.files)
+        listing.left_out[_ASIDES] += dict.fromkeys(named)
+
+
+def _study(series: Series, folder: str) -> tuple[str, ...]:
+    return (series.patient_id, series.study) if series.patient_id or series.study else (folder,)
+
+
+def _gives_way_to(series: Series) -> tuple[str, ...]:
+    if series.role == "aside":
+        return "scan", "picture"
+    # Pictures that were converted to DICOM are secondary captures too, and belong to no study.
+    return ("scan",) if series.role == "capture" and (series.patient_id or series.study) else ()
+
+
+def _endings(stacks: list[Series]) -> dict[Path, str]:
+    """What follows the folder's name in each one's id, by its first file.
+
+    Version 1 made a series of every run. They keep their numbers, since tables hold these ids.
+    """
+    runs = sorted(run for series in stacks for run in series.runs)
+    numbers = {run: number for number, run in enumerate(runs, 1)}
+    endings, last = {}, len(runs)
+    for series in stacks:
+        number = numbers[min(series.runs)] if series.runs else (last := last + 1)
+        is_only = len(stacks) == 1 or (bool(series.runs) and len(runs) == 1)
+        endings[series.files[0]] = "" if is_only else f"#series{number}"
+    return endings
+
+
+def _part_id(id_: str, part: str) -> str:
+    # Without an extension, IM_1#series2 would be read as a series in a folder.
+    word = part if EXTENSION.search(id_) else part.replace("series", "volume")
+    return f"{id_}#{word}" if part else id_

@@ -4,8 +4,12 @@ import numpy as np
 import pydicom
 import pytest
 
+from featurebank.data.find import find_samples
+from featurebank.data.labels import Selection
 from featurebank.data.pixels import Series, find_series
+from featurebank.data.pixels.dicom import open_dicom
 from featurebank.errors import Notice, UnreadableError
+from featurebank.spec import Reading
 
 
 def stacks(files):
@@ -121,3 +125,70 @@ def test_each_slice_has_its_own_rescale(read, series, volume):
     expected = read(files)
     edit(files[1], PixelData=(volume[1] * 2 + 10).tobytes(), RescaleSlope=0.5, RescaleIntercept=-5)
     assert np.array_equal(read(files), expected)
+
+
+ORIGINAL, ADDED = ["ORIGINAL", "PRIMARY", "AXIAL"], ["ORIGINAL", "PRIMARY", "AXIAL", "ADD"]
+
+
+def found_in(folder):
+    samples = find_samples(folder, Selection(), Reading(), needs_labels=False).samples
+    return {sample.id: sample.views[""].files for sample in samples}
+
+
+def test_a_real_head_ct_whose_image_type_changes_is_one_volume(shared):
+    [(id_, files)] = found_in(shared / "scanners/ge-head-ct").items()
+    slices = sorted(map(pydicom.dcmread, files), key=lambda one: one.ImagePositionPatient[2])
+    with pytest.warns(Notice, match="unevenly spaced"):
+        stack = open_dicom(files)
+    assert id_ == "ge-head-ct" and stack.count == 4
+    assert np.array_equal(stack.load(), [one.pixel_array for one in slices])
+    assert stack.misread and stack.padding == (-1500, -1500)
+
+
+@pytest.mark.parametrize("changed", [[0], [5], [0, 1], [2, 3], [0, 2, 4]])
+@pytest.mark.parametrize("kind", [ADDED, ["DERIVED", "SECONDARY"], None])
+@pytest.mark.parametrize("series_uid", ["1.2.3", ""])
+def test_image_types_that_continue_a_stack_are_joined(series, volume, changed, kind, series_uid):
+    files = series(volume, ImageType=ORIGINAL, SeriesInstanceUID=series_uid)
+    assert not open_dicom(files).misread
+    for number in changed:
+        edit(files[number], ImageType=kind)
+    assert stacks(files) == {tuple(files)}
+    assert open_dicom(files).misread
+
+
+def test_image_types_at_the_same_positions_stay_apart(series, volume):
+    kinds = {name: ["ORIGINAL", "PRIMARY", name] for name in "MP"}
+    magnitude, phase = (series(volume, name, ImageType=kind) for name, kind in kinds.items())
+    partial = series(volume[:4], "a", ImageType=["DERIVED", "PRIMARY", "ADC"])
+    expected = {tuple(magnitude), tuple(phase), tuple(partial)}
+    assert stacks(magnitude + phase + partial) == expected
+    for files, kind in zip((magnitude, phase), kinds.values(), strict=True):
+        for path in files[4:]:
+            edit(path, ImageType=[*kind, "NORM"])
+    assert stacks(magnitude + phase + partial) == expected
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"ImagePositionPatient": [0, 0, 7]},
+        {"ImagePositionPatient": [0, 0, 18], "PixelSpacing": [2, 2]},
+        {"ImageOrientationPatient": [0, 1, 0, 0, 0, -1]},
+    ],
+)
+def test_a_reformats_reference_picture_is_no_slice(series, volume, values):
+    files = series(volume, ImageType=["DERIVED", "SECONDARY", "MPR"])
+    [picture] = series(volume[:1], "r", ImageType=["DERIVED", "SECONDARY", "OTHER"])
+    edit(picture, **values)
+    found = {one.files: one.role for one in find_series([*files, picture])[0]}
+    assert found == {tuple(files): "scan", (picture,): "aside"}
+
+
+def test_joining_one_series_does_not_renumber_the_next(series, volume, tmp_path):
+    first = series(volume, "a", ImageType=ORIGINAL)
+    second = series(volume, "b", SeriesInstanceUID="1.2.4")
+    for path in first[:3]:
+        edit(path, ImageType=ADDED)
+    name = tmp_path.name
+    assert found_in(tmp_path) == {f"{name}#series1": tuple(first), f"{name}#series3": tuple(second)}

@@ -1,5 +1,6 @@
 """DICOM images, series and multi-frame files, through pydicom."""
 
+import functools
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,9 +11,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from featurebank.data.pixels import geometry
+from featurebank.data.pixels import dicom_values, geometry, mosaics
 from featurebank.data.pixels.dicom_codecs import decode_frames
-from featurebank.data.pixels.dicom_values import lookup_of, values_of, window_of
+from featurebank.data.pixels.dicom_headers import (
+    TOMOGRAPHIC,
+    StoredFrame,
+    frame_count,
+    looks_like_dicom,
+    read_header,
+    why_not_a_scan,
+)
+from featurebank.data.pixels.dicom_tables import Table
+from featurebank.data.pixels.enhanced import Part, parts_of
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.stack import TILE_FIRST, Stack, check_size
 from featurebank.errors import Notice, UnreadableError
@@ -20,80 +30,29 @@ from featurebank.errors import Notice, UnreadableError
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-_TOMOGRAPHIC = ("CT", "MR", "PT", "NM")
-_NOT_SCANS = {"SEG": "a DICOM segmentation", "RTDOSE": "a radiotherapy dose map"}
+__all__ = ["looks_like_dicom", "open_dicom"]
+
 _WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
-
-
-def looks_like_dicom(path: Path) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            start = file.read(132)
-    except OSError:
-        return False
-    # Old archives leave out the preamble, and begin with an early element of group 2 or 8.
-    bare = start[:2] in (b"\2\0", b"\10\0") and start[2:4] <= b"\x16\0" and start[3:4] == b"\0"
-    return start[128:] == b"DICM" or (bare and len(start) == 132)
-
-
-def read_header(path: Path) -> "Dataset":
-    import pydicom
-
-    if not looks_like_dicom(path):
-        path.open("rb").close()  # if it cannot be opened, that is the reason
-        raise UnreadableError("it is damaged, or not the DICOM file that its name suggests")
-    return pydicom.dcmread(path, stop_before_pixels=True, force=True)
-
-
-def why_not_a_scan(header: "Dataset") -> str:
-    """Empty for an image. Raises for a file that ends before it has said what it holds."""
-    from pydicom import uid
-
-    kind = uid.UID(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID", ""))
-    if kind == uid.MediaStorageDirectoryStorage:
-        return "a DICOMDIR index, with no pixel data"
-    if header.get("Modality") in _NOT_SCANS:
-        return f"{_NOT_SCANS[header.Modality]}, not a scan"
-    if header.get("Rows") and header.get("Columns") and "BitsAllocated" in header:
-        return ""
-    if not kind.is_valid or "Image" in kind.name or "SOPClassUID" not in header:
-        raise UnreadableError("damaged or cut short (it ends before its pixel data)")
-    return "no pixel data" + (f" ({kind.name})" if kind.keyword else "")
-
-
-def frame_count(header: "Dataset") -> int:
-    return int(header.get("NumberOfFrames") or 1)
+_SCALING = "PixelValueTransformationSequence"
 
 
 @dataclass(frozen=True)
 class _Slice:
-    """One frame of one file."""
+    frame: StoredFrame
+    placement: geometry.Placement | None
+    tile: tuple[slice, slice] | None = None  # the part of the frame that it is, in a mosaic
 
-    path: Path
-    header: "Dataset"
-    index: int
-
-    def holder(self, group: str) -> "Dataset":
-        """Enhanced files move some values into a group, which frames have each or share."""
-        own = self.header.get("PerFrameFunctionalGroupsSequence") or []
-        shared = self.header.get("SharedFunctionalGroupsSequence") or []
-        for groups in (*own[self.index : self.index + 1], *shared):
-            if groups.get(group):
-                return groups.get(group)[0]
-        return self.header
-
-    def placement(self) -> geometry.Placement | None:
-        return geometry.placement_of(
-            self.holder("PlanePositionSequence").get("ImagePositionPatient"),
-            self.holder("PlaneOrientationSequence").get("ImageOrientationPatient"),
-        )
+    @property
+    def size(self) -> tuple[int, int]:
+        if self.tile is None:
+            return self.frame.header.Rows, self.frame.header.Columns
+        rows, columns = self.tile
+        return rows.stop - rows.start, columns.stop - columns.start
 
 
 def open_dicom(files: Sequence[Path], part: str = "") -> Stack:
-    slices = _slices(files)
-    header = slices[0].header
+    slices = _series_slices(files) if len(files) > 1 else _file_slices(files[0], part)
+    header = slices[0].frame.header
     modality = str(header.get("Modality") or "OT")
     placements = _placements(slices)
     directions, centre, even = None, None, True
@@ -112,46 +71,97 @@ def open_dicom(files: Sequence[Path], part: str = "") -> Stack:
             "put each acquisition in a folder of its own"
         )
 
-    def read(numbers: Sequence[int]) -> Iterator[np.ndarray]:
-        for path, run in itertools.groupby((slices[n] for n in numbers), lambda one: one.path):
-            wanted = list(run)
-            frames = decode_frames(path, wanted[0].header, [one.index for one in wanted])
-            with _blaming(path, files):
-                for one, frame in zip(wanted, frames, strict=True):
-                    scaling = one.holder("PixelValueTransformationSequence")
-                    yield values_of(frame, one.header, scaling)
-
-    is_volume = len(slices) > 1 and (bool(placements) or modality in _TOMOGRAPHIC)
+    is_volume = len(slices) > 1 and (bool(placements) or modality in TOMOGRAPHIC)
     # The windows in a tomographic volume's headers change from slice to slice and site to site.
-    own_window = not (is_volume and modality in _TOMOGRAPHIC)
-    display = slices[len(slices) // 2].holder("FrameVOILUTSequence")
-    lookup = lookup_of(display) if own_window else None
+    own_window = not (is_volume and modality in TOMOGRAPHIC)
+    middle = slices[len(slices) // 2].frame
+    display, scaling = middle.holder("FrameVOILUTSequence"), middle.holder(_SCALING)
+    table = dicom_values.display_table(middle.header, scaling, display) if own_window else None
+    lookup = dicom_values.lookup_of(display, table) if own_window else None
+    padding = [end for one in slices for end in dicom_values.padding_of(one.frame)]
     return Stack(
-        (len(slices), header.Rows, header.Columns),
-        read,
+        (len(slices), *slices[0].size),
+        lambda numbers: _read([slices[number] for number in numbers], files),
         is_volume=is_volume,
         modality=modality,
-        window=window_of(display) if own_window and not lookup else None,
+        window=dicom_values.window_of(display) if own_window and not lookup else None,
         lookup=lookup,
-        inverted=header.get("PhotometricInterpretation") == "MONOCHROME1",
+        inverted=dicom_values.is_inverted(header),
+        padding=(min(padding), max(padding)) if padding else None,
+        misread=_misread(slices, part, table, dicom_values.modality_table(middle.header, scaling)),
         directions=directions,
         centre=centre,
         evenly_spaced=even,
     )
 
 
-def _slices(files: Sequence[Path]) -> list[_Slice]:
-    slices: list[_Slice] = []
+def _read(slices: list[_Slice], files: Sequence[Path]) -> Iterator[np.ndarray]:
+    for path, run in itertools.groupby(slices, lambda one: one.frame.path):
+        wanted = list(run)
+        header = wanted[0].frame.header
+        with _blaming(path, files):
+            if wanted[0].tile:
+                [sheet] = decode_frames(path, header, [0])
+                stored = iter([sheet[one.tile] for one in wanted])
+            else:
+                stored = decode_frames(path, header, [one.frame.index for one in wanted])
+            for one, pixels in zip(wanted, stored, strict=True):
+                yield dicom_values.values_of(pixels, header, one.frame.holder(_SCALING))
+
+
+def _series_slices(files: Sequence[Path]) -> list[_Slice]:
+    frames: list[StoredFrame] = []
     for path in files:
         with _blaming(path, files):
-            header = read_header(path)
-            if reason := why_not_a_scan(header):
-                raise UnreadableError(reason)
-            if header.get("SOPClassUID") == _WHOLE_SLIDE:
-                raise UnreadableError(f"it is a whole-slide image; {TILE_FIRST}")
-            check_size(frame_count(header), header.Rows, header.Columns)
-        slices += [_Slice(path, header, index) for index in range(frame_count(header))]
-    return slices
+            frames += _frames(path, _scan_header(path))
+    return [_Slice(frame, frame.placement()) for frame in frames]
+
+
+def _file_slices(path: Path, part: str) -> list[_Slice]:
+    with decoding(path):
+        status = path.stat()
+        version = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        header, parts = _remembered(path, version) if part else _contents(path)
+        if (parts or part) and part not in parts:
+            raise UnreadableError(
+                f"it holds {max(1, len(parts))} volumes, which are not those asked for; "
+                "save the one that is meant as a file of its own"
+            )
+        if parts and parts[part].is_tangled:
+            raise UnreadableError(
+                "its frames do not form whole volumes: some positions repeat more than others; "
+                "export each acquisition as a file of its own"
+            )
+        frames = parts[part].frames if parts else _frames(path, header)
+        if mosaics.is_mosaic(header):
+            tiles = mosaics.tiles_of(frames[0])
+            return [_Slice(frames[0], t.placement, (t.rows, t.columns)) for t in tiles]
+        return [_Slice(frame, frame.placement()) for frame in frames]
+
+
+def _contents(path: Path) -> tuple["Dataset", dict[str, Part]]:
+    header = _scan_header(path)
+    return header, parts_of(path, header)
+
+
+@functools.lru_cache(maxsize=1)
+def _remembered(path: Path, version: object) -> tuple["Dataset", dict[str, Part]]:
+    """A file's parts are opened one after another, and each needs all of its long header."""
+    return _contents(path)
+
+
+def _scan_header(path: Path) -> "Dataset":
+    header = read_header(path)
+    if reason := why_not_a_scan(header):
+        raise UnreadableError(reason)
+    if header.get("SOPClassUID") == _WHOLE_SLIDE:
+        raise UnreadableError(f"it is a whole-slide image; {TILE_FIRST}")
+    check_size(frame_count(header), header.Rows, header.Columns)
+    return header
+
+
+def _frames(path: Path, header: "Dataset") -> list[StoredFrame]:
+    return [StoredFrame(path, header, index) for index in range(frame_count(header))]
 
 
 @contextmanager
@@ -168,16 +178,32 @@ def _blaming(path: Path, files: Sequence[Path]) -> Iterator[None]:
 
 def _placements(slices: list[_Slice]) -> list[geometry.Placement]:
     """Empty unless the slices are parallel and each has a position of its own."""
-    placements = [placement for one in slices if (placement := one.placement())]
-    if len(placements) < len(slices) or not all(map(placements[0].is_parallel_to, placements)):
-        return []
-    return placements if geometry.are_distinct(geometry.depths_of(placements)) else []
+    placements = [one.placement for one in slices if one.placement]
+    is_stack = len(placements) == len(slices) and geometry.form_a_stack(placements)
+    return placements if is_stack else []
 
 
 def _centre(one: _Slice, placements: list[geometry.Placement]) -> np.ndarray | None:
-    spacing = np.ravel(one.holder("PixelMeasuresSequence").get("PixelSpacing") or [])
-    if len(spacing) != 2:
+    if not (spacing := one.frame.spacing()):
         return None
-    down, across = spacing.astype(float) * (one.header.Rows - 1, one.header.Columns - 1) / 2
+    down, across = (np.array(one.size) - 1) * spacing / 2
     corner = np.mean([placement.position for placement in placements], axis=0)
     return corner + down * placements[0].down + across * placements[0].across
+
+
+def _misread(slices: list[_Slice], part: str, *tables: Table | None) -> str:
+    header = slices[0].frame.header
+    if slices[0].tile:
+        return "mosaics"
+    if part:
+        return "enhanced files with several volumes"
+    if slices[0].frame.path != slices[-1].frame.path:
+        if "ImagePositionPatient" not in header:
+            return "series of enhanced files"
+        if len({one.frame.kind() for one in slices}) > 1:
+            return "series whose image type changes"
+    if dicom_values.is_inverted(header) and header.PhotometricInterpretation == "MONOCHROME2":
+        return "images with an inverse presentation"
+    if any(table and table.misdescribed for table in tables):
+        return "images with a misdescribed lookup table"
+    return ""

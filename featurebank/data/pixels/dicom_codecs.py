@@ -5,6 +5,7 @@ pydicom's own plugins, GDCM aborts the process on some damaged files, pylibjpeg-
 the GPL, and Pillow lacks lossless and 12-bit JPEG.
 """
 
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -33,7 +34,7 @@ def decode_frames(path: Path, header: "Dataset", indices: Sequence[int]) -> Iter
     if syntax and syntax != uid.DeflatedExplicitVRLittleEndian:
         plugin = _plugin_for(syntax)
         try:
-            yield from iter_pixels(path, indices=indices, decoding_plugin=plugin)
+            yield from _decode_in_place(path, header, indices, plugin)
         except RuntimeError as error:
             raise UnreadableError(f"damaged or cut short ({syntax.name} data)") from error
         return
@@ -44,6 +45,30 @@ def decode_frames(path: Path, header: "Dataset", indices: Sequence[int]) -> Iter
         uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
     )
     yield from iter_pixels(whole, indices=indices)
+
+
+def _decode_in_place(
+    path: Path, header: "Dataset", indices: Sequence[int], plugin: str
+) -> Iterator[np.ndarray]:
+    """pydicom's iter_pixels would parse the header again, which takes seconds in a long file."""
+    from pydicom.datadict import keyword_for_tag
+    from pydicom.pixels import as_pixel_options, get_decoder
+
+    syntax = header.file_meta.TransferSyntaxUID
+    with path.open("rb") as file:
+        file.seek(header.pixels_start)
+        element = file.read(8 if syntax.is_implicit_VR else 12)
+        if len(element) < 8:
+            raise UnreadableError("damaged or cut short (it ends before its pixel data)")
+        group, number = struct.unpack_from("<HH" if syntax.is_little_endian else ">HH", element)
+        options = as_pixel_options(header, pixel_keyword=keyword_for_tag(group << 16 | number))
+        if not syntax.is_implicit_VR:
+            options["pixel_vr"] = element[4:6].decode("latin-1")
+        decoder = get_decoder(syntax)
+        for frame, _ in decoder.iter_array(
+            file, indices=indices, decoding_plugin=plugin, **options
+        ):
+            yield frame
 
 
 def _plugin_for(syntax: "UID") -> str:

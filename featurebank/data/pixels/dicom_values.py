@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from featurebank.data.pixels.dicom_headers import StoredFrame, numbers
+from featurebank.data.pixels.dicom_tables import Table, read_table
 from featurebank.data.pixels.stack import from_palette
 from featurebank.errors import UnreadableError
 
@@ -13,12 +15,15 @@ if TYPE_CHECKING:
 
 # pydicom makes RGB of these, and hands over any other colour space as it is stored.
 _DECODED_AS_RGB = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
+_PADDING = [
+    f"{precision}PixelPadding{end}"
+    for precision in ("", "Float", "DoubleFloat")
+    for end in ("Value", "RangeLimit")
+]
 
 
 def values_of(stored: np.ndarray, header: "Dataset", scaling: "Dataset") -> np.ndarray:
     """RGB, or grey in physical units."""
-    from pydicom.pixels import apply_modality_lut
-
     space = header.get("PhotometricInterpretation")
     if space == "PALETTE COLOR":
         first = header.RedPaletteColorLookupTableDescriptor[1]
@@ -27,9 +32,8 @@ def values_of(stored: np.ndarray, header: "Dataset", scaling: "Dataset") -> np.n
         if space not in _DECODED_AS_RGB:
             raise UnreadableError(f"its colour space, {space}, is not supported; export it as RGB")
         return stored
-    if scaling.get("ModalityLUTSequence"):
-        # pydicom counts entries in the type that it is given, where they could overflow.
-        return apply_modality_lut(stored.astype(np.int32), scaling)
+    if table := modality_table(header, scaling):
+        return table.look_up(stored)
     slope = first_number(scaling.get("RescaleSlope")) or 1
     intercept = first_number(scaling.get("RescaleIntercept")) or 0
     if (slope, intercept) == (1, 0):
@@ -60,21 +64,65 @@ def window_of(display: "Dataset") -> tuple[float, float] | None:
     return centre - width / 2, centre + width / 2 - 1  # DICOM's linear window counts whole values
 
 
-def lookup_of(display: "Dataset") -> Callable[[np.ndarray], np.ndarray] | None:
+def lookup_of(display: "Dataset", table: Table | None) -> Callable[[np.ndarray], np.ndarray] | None:
     """The table or sigmoid that radiographs and mammograms may carry in place of a ramp."""
-    from pydicom.pixels import apply_voi
-
-    if display.get("VOILUTSequence"):
-        table = display.VOILUTSequence[0]
-        count, first, bits = table.LUTDescriptor
-        # pydicom counts entries in their own type, so it would wrap an 8-bit table at 256.
-        table.LUTDescriptor = [count, first, 16]
-        levels = apply_voi(first + np.arange(count or 2**16), display) / (2**bits - 1)
-        return lambda values: levels.take(np.rint(values).astype(np.int32) - first, mode="clip")
+    if table:
+        return lambda values: table.look_up(np.rint(values)) / (2**table.bits - 1)
     if display.get("VOILUTFunction") == "SIGMOID" and (window := window_of(display)):
         centre, width = (window[0] + window[1] + 1) / 2, window[1] - window[0] + 1
         return lambda values: (1 + np.tanh(2 * (values - centre) / width)) / 2
     return None
+
+
+def modality_table(header: "Dataset", scaling: "Dataset") -> Table | None:
+    items = scaling.get("ModalityLUTSequence")
+    return read_table(items[0], header, bool(header.get("PixelRepresentation"))) if items else None
+
+
+def display_table(header: "Dataset", scaling: "Dataset", display: "Dataset") -> Table | None:
+    if not (items := display.get("VOILUTSequence")):
+        return None
+    ends = np.array(_stored_range(header))
+    signed = _is_grey(header) and values_of(ends, header, scaling).min() < 0
+    return read_table(items[0], header, signed)
+
+
+def is_inverted(header: "Dataset") -> bool:
+    """INVERSE is how the standard restates MONOCHROME1, so the two never cancel."""
+    space = header.get("PhotometricInterpretation")
+    shape = header.get("PresentationLUTShape")
+    return space == "MONOCHROME1" or (space == "MONOCHROME2" and shape == "INVERSE")
+
+
+def padding_of(frame: StoredFrame) -> tuple[float, ...]:
+    """The lowest and highest value that is no image, as `values_of` gives them. Or nothing."""
+    header = frame.header
+    ends = [end for name in _PADDING for end in numbers(header.get(name))]
+    if not ends or not np.isfinite(ends).all() or not _is_grey(header):
+        return ()
+    if "BitsStored" not in header:  # floating point
+        stored = np.array(ends, f"f{header.BitsAllocated // 8}")
+    else:
+        # Writers confuse US and SS, and decoding drops the bits that are not stored.
+        sign = "i" if header.get("PixelRepresentation") else "u"
+        stored = np.array(ends, int).astype(f"{sign}2").astype(int)
+        low, high = _stored_range(header)
+        if stored.min() == stored.max():
+            stored = (stored - low) % (high - low + 1) + low
+        stored = np.arange(max(low, stored.min()), min(high, stored.max()) + 1)
+        stored = stored.astype(f"{sign}{max(1, header.BitsAllocated // 8)}")
+    values = values_of(stored, header, frame.holder("PixelValueTransformationSequence"))
+    return (float(values.min()), float(values.max())) if values.size else ()
+
+
+def _stored_range(header: "Dataset") -> tuple[int, int]:
+    count = 2 ** min(header.get("BitsStored") or header.BitsAllocated, 32)
+    low = -count // 2 if header.get("PixelRepresentation") else 0
+    return low, low + count - 1
+
+
+def _is_grey(header: "Dataset") -> bool:
+    return header.get("PhotometricInterpretation") in ("MONOCHROME1", "MONOCHROME2")
 
 
 def first_number(value: Any) -> float | None:

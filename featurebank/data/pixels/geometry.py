@@ -21,10 +21,6 @@ class Placement:
     def normal(self) -> np.ndarray:
         return np.cross(self.across, self.down)
 
-    def is_parallel_to(self, other: "Placement") -> bool:
-        """Scanners round the orientation differently from slice to slice."""
-        return bool(self.down @ other.down > 0.9999 and self.across @ other.across > 0.9999)
-
 
 def placement_of(position: Any, orientation: Any) -> Placement | None:
     """From the header's two values, unless they are missing or anonymising has blanked them."""
@@ -50,3 +46,28 @@ def are_distinct(depths: np.ndarray) -> bool:
 def are_evenly_spaced(depths: np.ndarray) -> bool:
     steps = np.diff(np.sort(depths))
     return not steps.size or bool(steps.max() <= 1.25 * steps.min())
+
+
+def are_regular(placements: Sequence[Placement]) -> bool:
+    """Whether three or more slices lie in line at equal steps."""
+    if len(placements) < 3:
+        return False
+    depths = depths_of(placements)
+    steps = np.diff([placements[number].position for number in depths.argsort()], axis=0)
+    return are_distinct(depths) and bool(np.ptp(steps, axis=0).max() < 0.1)
+
+
+def parallel_sets(placements: Sequence[Placement]) -> list[np.ndarray]:
+    """The numbers of the slices in each orientation. Scanners round it from slice to slice."""
+    axes = np.array([(placement.down, placement.across) for placement in placements])
+    sets, rest = [], np.arange(len(placements))
+    while rest.size:
+        alike = ((axes[rest] * axes[rest[0]]).sum(axis=2) > 0.9999).all(axis=1)
+        sets.append(rest[alike])
+        rest = rest[~alike]
+    return sets
+
+
+def form_a_stack(placements: Sequence[Placement]) -> bool:
+    """Whether the slices are parallel, and each has a position of its own."""
+    return are_distinct(depths_of(placements)) and len(parallel_sets(placements)) == 1

@@ -1,0 +1,137 @@
+"""Tell apart the volumes among slices, be they a series' files or an enhanced file's frames."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from featurebank.data.pixels import geometry
+from featurebank.data.pixels.dicom_headers import StoredFrame, numbers
+
+_CONTENT = "FrameContentSequence"
+_CONVERTED = "UnassignedPerFrameConvertedAttributesSequence"  # what the classic files had
+_CLASSIC = (
+    "EchoNumbers",
+    "EchoTime",
+    "DiffusionBValue",
+    "TemporalPositionIdentifier",
+    "AcquisitionNumber",
+    "TriggerTime",
+    "InstanceNumber",
+)
+_ENHANCED = {
+    "MREchoSequence": ("EffectiveEchoTime",),
+    "MRDiffusionSequence": ("DiffusionBValue",),
+    _CONTENT: ("TemporalPositionIndex", "DimensionIndexValues"),
+    "TemporalPositionSequence": ("TemporalPositionTimeOffset",),
+    "CardiacSynchronizationSequence": (
+        "NominalPercentageOfCardiacPhase",
+        "NominalCardiacTriggerDelayTime",
+    ),
+    "RespiratorySynchronizationSequence": ("NominalPercentageOfRespiratoryPhase",),
+    "MRModifierSequence": ("InversionTimes",),
+    "MRTimingAndRelatedParametersSequence": ("FlipAngle",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """As much of a frame's header as sorting needs."""
+
+    placement: geometry.Placement
+    spacing: tuple[float, ...]
+    kind: tuple[str, ...]
+    repeat: tuple[object, ...]  # orders the acquisitions at one position
+
+
+S = TypeVar("S", bound=Slice)
+
+
+def repeat_of(frame: StoredFrame) -> tuple[object, ...]:
+    """What tells apart the acquisitions at one position, most telling first."""
+    converted = frame.holder(_CONVERTED)
+    classic = tuple(numbers(converted.get(name))[:1] or (0,) for name in _CLASSIC)
+    if "PerFrameFunctionalGroupsSequence" not in frame.header:
+        return (), classic
+    holders = ((frame.holder(group), names) for group, names in _ENHANCED.items())
+    content = frame.holder(_CONTENT)
+    gradients = frame.holder("MRDiffusionSequence").get("DiffusionGradientDirectionSequence") or ()
+    enhanced = (
+        *(numbers(holder.get(name)) for holder, names in holders for name in names),
+        numbers(content.get("FrameAcquisitionNumber")),
+        str(content.get("FrameReferenceDateTime") or content.get("FrameAcquisitionDateTime") or ""),
+        tuple(numbers(gradient.get("DiffusionGradientOrientation")) for gradient in gradients),
+    )
+    return enhanced, classic, frame.index
+
+
+def by_kind(parallel: Sequence[S]) -> list[list[S]]:
+    """Apart by image type, except where types continue one stack. Magnitude comes first."""
+    kinds = grouped(parallel, lambda one: one.kind)
+    if len(kinds) == 1 or (len({one.spacing for one in parallel}) == 1 and is_regular(parallel)):
+        return [list(parallel)]
+    kinds.sort(key=lambda slices: _rank(slices[0].kind))
+    joined: list[list[S]] = []
+    for kind in kinds:
+        fitting = [other for other in joined if _continue_each_other(other, kind)]
+        if fitting:
+            # Phase that changes its type carries on from phase, not from magnitude.
+            min(fitting, key=lambda other: len({*other[0].kind} ^ {*kind[0].kind})).extend(kind)
+        else:
+            joined.append(kind)
+    return joined
+
+
+def _rank(kind: tuple[str, ...]) -> tuple[object, ...]:
+    return "DERIVED" in kind, not {"M", "MAGNITUDE"} & set(kind), kind
+
+
+def _continue_each_other(first: list[S], second: list[S]) -> bool:
+    first, second = ([at[0] for at in by_position(slices)] for slices in (first, second))
+    both = first + second
+    if first[0].spacing != second[0].spacing or not geometry.are_distinct(depths(both)):
+        return False
+    origins = {first[0].kind[:1], second[0].kind[:1]}
+    # A lone derived picture is more likely to show where the others were cut than to be a slice.
+    is_plain = origins == {("ORIGINAL",)} or (len(origins) == 1 < min(len(first), len(second)))
+    return is_plain or is_regular(both)
+
+
+def by_repeat(positions: list[list[S]]) -> list[list[S]]:
+    """A stack for each echo or time point."""
+    positions = [sorted(at, key=lambda one: one.repeat) for at in positions]
+    repeats = len(positions[0])
+    if all(len({one.repeat for one in at}) == len(at) == repeats for at in positions):
+        return [list(stack) for stack in zip(*positions, strict=True)]
+    # Any split would be a guess. Reading this fails, and says why.
+    return [list(itertools.chain(*positions))]
+
+
+def by_position(slices: Sequence[S]) -> list[list[S]]:
+    along = depths(slices)
+    order = along.argsort(kind="stable")
+    starts = np.flatnonzero(np.diff(along[order]) > geometry.SAME_POSITION) + 1
+    return [[slices[number] for number in sorted(run)] for run in np.split(order, starts)]
+
+
+def by_orientation(slices: Sequence[S]) -> list[list[S]]:
+    sets = geometry.parallel_sets([one.placement for one in slices])
+    return [[slices[number] for number in parallel] for parallel in sets]
+
+
+def grouped(slices: Iterable[S], key: Callable[[S], Hashable]) -> list[list[S]]:
+    groups = defaultdict(list)
+    for one in slices:
+        groups[key(one)].append(one)
+    return list(groups.values())
+
+
+def is_regular(slices: Sequence[Slice]) -> bool:
+    return geometry.are_regular([one.placement for one in slices])
+
+
+def depths(slices: Sequence[Slice]) -> np.ndarray:
+    return geometry.depths_of([one.placement for one in slices])
