@@ -10,7 +10,7 @@ from featurebank.data.pixels import Series
 from featurebank.data.sample import Sample, Source
 from featurebank.data.walk import Listing
 
-_ASIDES = "localisers and screen captures"
+ASIDES = "localisers and screen captures"
 
 
 def dicom_samples(
@@ -41,7 +41,7 @@ def dicom_samples(
                 id_ = _part_id(id_, series.part)
             yield Sample(id_, {"": source}, header_id=series.patient_id)
         named = (_part_id(ids[f], s.part * (f in kept)) for s in asides for f in s.files)
-        listing.left_out[_ASIDES] += dict.fromkeys(named)
+        listing.left_out[ASIDES] += dict.fromkeys(named)
 
 
 def _study(series: Series, folder: str) -> tuple[str, ...]:

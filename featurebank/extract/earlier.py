@@ -9,6 +9,7 @@ import numpy as np
 
 from featurebank.bank.reader import Bank
 from featurebank.data import Inventory
+from featurebank.data.dicom_samples import ASIDES
 from featurebank.data.pixels import kind_of
 from featurebank.data.sample import Sample
 from featurebank.extract.fingerprints import is_version_1
@@ -16,8 +17,6 @@ from featurebank.extract.plan import reading_of, views_of
 from featurebank.extract.survey import is_plain, look_at
 from featurebank.options import ExtractOptions
 from featurebank.spec import AUTO, CT, FIRST_WINDOW, FeatureSpec, Reading
-
-NOT_SCANS = "localisers and screen captures"
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ def misread_rows(old: Bank, inventory: Inventory, jobs: int | None) -> np.ndarra
         return np.zeros(len(early), bool)
     exams = {sample.exam: sample for sample in inventory.samples if _may_be_misread(sample)}
     views, _ = views_of(inventory.samples, Reading())
-    kinds = dict.fromkeys(inventory.left_out.get(NOT_SCANS, ()), NOT_SCANS)
+    kinds = dict.fromkeys(inventory.left_out.get(ASIDES, ()), ASIDES)
     for seen in look_at(exams.values(), FeatureSpec(0, None, None, Reading(CT), views=views), jobs):
         if kind := next((view.misread for view in seen.views if view.misread), ""):
             # Some slices of a series may have been samples of their own.
@@ -67,7 +66,7 @@ def misread_rows(old: Bank, inventory: Inventory, jobs: int | None) -> np.ndarra
 
 
 def _file_id(id: str) -> str:
-    return re.sub(r"(#series\d+)?(#\d+)?$", "", id, count=1)
+    return re.sub(r"(#(series|volume)\d+)?(#\d+)?$", "", id, count=1)
 
 
 def _may_be_misread(sample: Sample) -> bool:
