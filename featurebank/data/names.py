@@ -3,20 +3,19 @@
 import re
 from functools import lru_cache
 
+from featurebank.data.extensions import KINDS
 from featurebank.spelling import words
 
 PLANES = ("axial", "coronal", "sagittal")
 
 # Listed, because a dot may be part of a name: DICOM UIDs are full of them.
 EXTENSION = re.compile(
-    r"\.(?:png|jpe?g|jfif|jp2|j2k|tiff?|bmp|webp|avif|gif|p[bgnp]m|dcm|dicom|dic|ima"
-    r"|nii(?:\.gz)?|np[yz]|mp4|m4v|avi|mov|mpe?g|mkv|webm|wmv|ogv)(?=#|$)",
-    re.IGNORECASE | re.MULTILINE,
+    rf"\.(?:{'|'.join(map(re.escape, KINDS))})(?=#|$)", re.IGNORECASE | re.MULTILINE
 )
 _PACKAGING = re.compile(
     r"images?|imgs?|pictures?|photos?|scans?|files?|data|dataset|set|frames|slices"
     r"|volumes|videos|clips|tiles|patches|png|jpe?g|tiff?|bmp|dicoms?|dcm|nifti|nii|npy"
-    r"|part|batch|fold"
+    r"|nrrds?|mha|mhd|part|batch|fold"
 )
 _NUMBERED_PACKAGING = {"images", "part", "batch", "fold", "set"}
 

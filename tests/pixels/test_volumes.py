@@ -1,5 +1,4 @@
 import itertools
-import warnings
 import zipfile
 
 import nibabel
@@ -8,7 +7,7 @@ import pytest
 
 from featurebank.data.pixels import PLANES, ArchiveItem, archive_items, find_series, read_frames
 from featurebank.data.sample import Source
-from featurebank.errors import Notice, UnreadableError
+from featurebank.errors import UnreadableError
 from featurebank.spec import Reading
 
 ORDERS = [
@@ -55,7 +54,7 @@ def test_an_unknown_orientation_is_not_guessed(read, volume, tmp_path):
             read(path, plane="axial")
 
 
-@pytest.mark.filterwarnings("ignore:Some NIfTI files hold several", "error::RuntimeWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     ("name", "shape"),
     [
@@ -67,7 +66,7 @@ def test_an_unknown_orientation_is_not_guessed(read, volume, tmp_path):
 )
 def test_public_volumes(read, shared, name, shape):
     path = shared / "formats/nifti" / name
-    pixels = read(path)
+    pixels = read(path, volumes="first")
     assert pixels.shape == shape
     values = nibabel.load(path).get_fdata()
     values = (values[..., 0] if values.ndim == 4 else values).T[:, ::-1]  # stored as LAS
@@ -76,24 +75,10 @@ def test_public_volumes(read, shared, name, shape):
     assert not pixels[~known].any()
 
 
-def test_four_dimensions(read, volume, tmp_path):
+def test_one_slice_over_time_is_a_clip(read, volume, tmp_path):
     path = tmp_path / "a.nii"
     nibabel.Nifti1Image(volume.T[:, :, None], np.eye(4)).to_filename(path)
-    assert read(path).shape == volume.shape  # one slice over time is a clip
-    nibabel.Nifti1Image(np.stack([volume.T] * 2, axis=3), np.eye(4)).to_filename(path)
-    with pytest.warns(Notice, match="Only the first"):
-        assert read(path).shape == volume.shape
-
-
-def test_the_first_volume_is_read_and_the_user_is_told_once(read, nifti, volume, tmp_path):
-    expected = read(nifti("first.nii", volume))
-    path = tmp_path / "a.nii"
-    both = np.stack([volume.T, volume.T[::-1]], axis=3)
-    nibabel.Nifti1Image(both, np.diag([-1.0, -1, 3, 1])).to_filename(path)
-    with warnings.catch_warnings(record=True, action="default") as caught:
-        for _ in range(3):
-            assert np.array_equal(read(path), expected)
-    assert [warning.category for warning in caught] == [Notice]
+    assert read(path).shape == volume.shape
 
 
 def test_frames_do_not_hold_on_to_their_file(nifti):
@@ -109,7 +94,7 @@ def test_damage_inside_a_gzip_is_noticed(read, nifti, volume):
     content = bytearray(path.read_bytes())
     content[-6] ^= 1
     path.write_bytes(content)
-    with pytest.raises(UnreadableError, match="CRC"):
+    with pytest.raises(UnreadableError, match="damaged"):
         read(path)
 
 

@@ -1,103 +1,154 @@
-"""NumPy's .npy files, and MedMNIST's .npz archives."""
+"""NumPy's arrays, which do not say what their axes are."""
 
 import functools
-import logging
-import warnings
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 
 from featurebank.data.pixels.failures import decoding
-from featurebank.data.pixels.stack import Stack, without_alpha
-from featurebank.errors import Notice, UnreadableError
+from featurebank.data.pixels.grids import check_volume_count
+from featurebank.data.pixels.stack import Stack, check_size, without_alpha
+from featurebank.errors import UnreadableError
 
-logger = logging.getLogger(__name__)
+FIRST, LAST = "slices first", "slices last"
+SLICES_LAST = "arrays with their slices last"
+_CHANNELS = (1, 3, 4)
+_SMALLEST_FRAME = 16  # two shorter axes may be equal by chance
 
-_SPLITS = ("train", "val", "test")
-
-
-@dataclass(frozen=True)
-class ArchiveItem:
-    part: str  # such as "train/7"
-    label: str
-    split: str
+Shape = tuple[int, ...]
 
 
-def open_array(path: Path) -> Stack:
-    return _as_stack(np.lib.format.open_memmap(path, mode="r"))
+def load_array(path: Path) -> np.ndarray:
+    """Mapped, which fails if the file is shorter than its header states."""
+    array = np.lib.format.open_memmap(path, mode="r")
+    _check_type(array)
+    return array
 
 
-def archive_items(path: Path) -> list[ArchiveItem]:
-    """Every item of a MedMNIST archive, without decompressing its images."""
-    items = []
-    with decoding(path), path.open("rb") as file, NpzFile(file) as archive:
-        splits = [split for split in _SPLITS if f"{split}_images" in archive]
-        if not splits:
-            raise UnreadableError(
-                "it is not a MedMNIST archive: it has no train_images, val_images or test_images"
-            )
-        labels = {split: _labels(archive, split) for split in splits}
-    multi_label = any(table.shape[1] > 1 for table in labels.values())
-    if multi_label:
-        logger.warning(
-            "%s has several labels per image, so its samples are unlabelled. "
-            "Give one label per image with --labels.",
-            path.name,
+def is_deep(dtype: np.dtype) -> bool:
+    return dtype not in (np.uint8, np.bool_)
+
+
+def open_array(array: np.ndarray, order: str = "") -> list[Stack]:
+    """`order` is FIRST or LAST, where the shape alone does not decide."""
+    _check_type(array)
+    if not array.size:
+        raise UnreadableError("it holds no pixels")
+    has_channels = array.ndim > 2 and array.shape[-1] in _CHANNELS
+    if has_channels and array.shape[-1] == 4 and array.dtype != np.uint8:  # not RGBA
+        if array.ndim == 3:
+            raise UnreadableError("it has 4 channels; save it as grey or RGB")
+        has_channels = False
+    shape = array.shape[: array.ndim - has_channels]
+    if len(shape) == 2:
+        volumes, order = array[None, None], FIRST
+    elif len(shape) == 3 and has_channels:
+        is_last = array.shape[3] == 1 and _guess(shape) == LAST and shape[2] < shape[1]
+        volumes, order = array[None], LAST if is_last else FIRST
+    elif len(shape) == 3:
+        volumes, order = array[None], order or _guess(shape)
+    elif len(shape) == 4:
+        axis, order = _layout(shape)
+        volumes = np.moveaxis(array, axis, 0)
+    else:
+        raise UnreadableError(f"an array of shape {array.shape} is not a picture or a volume")
+    if not order:
+        raise UnreadableError(
+            f"its shape, {shape}, does not show whether its slices come first or last; "
+            "save it as (slices, height, width, 1), or as NIfTI"
         )
-    for split, table in labels.items():
-        for number, row in enumerate(table):
-            label = "" if multi_label else str(row[0])
-            items.append(ArchiveItem(f"{split}/{number}", label, split))
-    return items
+    if order == LAST:
+        volumes = np.moveaxis(volumes, 3, 1)
+    count, height, width = volumes.shape[1:4]
+    check_size(count, height, width)
+    check_volume_count(len(volumes))
+
+    def read(volume: int, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        return (without_alpha(np.array(volumes[volume, number])) for number in numbers)
+
+    return [
+        Stack(
+            (count, height, width),
+            functools.partial(read, volume),
+            is_volume=count > 1,
+            misread=SLICES_LAST if order == LAST else "",
+        )
+        for volume in range(len(volumes))
+    ]
 
 
-def open_archive_item(path: Path, part: str) -> Stack:
-    split, _, number = part.partition("/")
-    if split in _SPLITS and number.isdigit():
-        status = path.stat()
-        images = _images(path, split, (status.st_mtime_ns, status.st_size))
-        if int(number) < len(images):
-            return _as_stack(images[int(number)])
-    raise UnreadableError(f"the archive has no item '{part}'")
+def slice_orders(paths: Iterable[Path]) -> dict[Path, str]:
+    """The arrays of a data set that its other arrays show to be in another order than they seem.
+
+    The number of slices varies between scans, so it will sometimes happen to equal a side.
+    """
+    shapes: dict[Path, Shape] = {}
+    for path in paths:
+        with suppress(UnreadableError), decoding(path):
+            shape = load_array(path).shape
+            if len(shape) == 3 and shape[2] not in _CHANNELS and min(shape):
+                shapes[path] = shape
+    guesses = {shape: _guess(shape) for shape in shapes.values()}
+    kin = defaultdict(set)  # by an order, the size of a frame in that order, and their own guess
+    for shape, guess in guesses.items():
+        kin[FIRST, shape[1:], guess].add(shape)
+        kin[LAST, shape[:2], guess].add(shape)
+    everyone = set(guesses.values()) - {""}
+
+    def settled(shape: Shape) -> str:
+        if _is_clear(shape):
+            return guesses[shape]
+        frames = {FIRST: shape[1:], LAST: shape[:2]}
+        votes = {o for o, frame in frames.items() if len(kin[o, frame, o]) > (guesses[shape] == o)}
+        if not (votes or guesses[shape]):
+            votes = {o for o, frame in frames.items() if len(kin[o, frame, ""]) > 1} or everyone
+        return min(votes) if len(votes) == 1 else guesses[shape]
+
+    orders = {path: settled(shape) for path, shape in shapes.items()}
+    return {path: order for path, order in orders.items() if order != guesses[shapes[path]]}
 
 
-def _labels(archive: NpzFile, split: str) -> np.ndarray:
-    """A row of labels per image."""
-    assert archive.zip is not None
-    with archive.zip.open(f"{split}_images.npy") as member:
-        np.lib.format.read_magic(member)
-        count = np.lib.format.read_array_header_1_0(member)[0][0]
-    labels = archive.get(f"{split}_labels", np.full(count, ""))
-    if len(labels) != count:
-        raise UnreadableError(f"its {split} split has {count} images but {len(labels)} labels")
-    return labels if labels.ndim == 2 else labels[:, None]
-
-
-@functools.lru_cache(maxsize=1)
-def _images(path: Path, split: str, version: tuple[int, int]) -> np.ndarray:
-    """Kept, because a split can only be decompressed whole. `version` notices a rewritten file."""
-    with path.open("rb") as file, NpzFile(file) as archive:
-        return archive[f"{split}_images"]
-
-
-def _as_stack(array: np.ndarray) -> Stack:
+def _check_type(array: np.ndarray) -> None:
     if array.dtype.kind not in "buif":
         raise UnreadableError(f"its values are of type {array.dtype}, not real numbers")
-    has_channels = array.ndim > 2 and array.shape[-1] in (1, 3, 4)
-    if has_channels and array.shape[-1] == 4 and array.dtype != np.uint8:  # not RGBA
-        raise UnreadableError("it has 4 channels; save it as grey or RGB")
-    dimensions = array.ndim - has_channels
-    if dimensions not in (2, 3):
-        raise UnreadableError(f"an array of shape {array.shape} is not a picture or a volume")
-    frames = array[None] if dimensions == 2 else array
-    count, height, width = frames.shape[:3]
-    if count == height != width and count > 1:
-        text = "Some arrays look like (height, width, slices), but slices are read along axis 0."
-        warnings.warn(text, Notice, stacklevel=1)
-    return Stack(
-        (count, height, width),
-        lambda numbers: (without_alpha(np.array(frames[number])) for number in numbers),
-        is_volume=count > 1,
-    )
+
+
+def _guess(shape: Shape) -> str:
+    """Slices come first, unless frames are squarer the other way. Empty if that is too close."""
+    first, middle, last = shape
+    if first == 1 or middle == last:
+        return FIRST
+    if first == middle:
+        return LAST
+    if last >= min(first, middle) or _oblong(first, middle) >= _oblong(middle, last):
+        return FIRST
+    return LAST if _is_clear(shape) else ""
+
+
+def _is_clear(shape: Shape) -> bool:
+    """Whether the shortest axis is an end, and frames are far squarer without it."""
+    first, middle, last = shape
+    odds = _oblong(middle, last) / _oblong(first, middle)
+    return (odds >= 2 and last == min(shape)) or (odds <= 1 / 2 and first == min(shape))
+
+
+def _oblong(one: int, other: int) -> float:
+    return max(one, other) / min(one, other)
+
+
+def _layout(shape: Shape) -> tuple[int, str]:
+    """Of four axes, the one that counts volumes, and the order of the other three."""
+
+    def likeness(axis: int) -> tuple[bool, int]:
+        height, width = shape[axis : axis + 2]
+        return height == width >= _SMALLEST_FRAME, min(height, width)
+
+    match max((2, 1, 0), key=likeness):  # where the frames begin
+        case 2:
+            return 0, FIRST
+        case 0:
+            return 3, LAST
+    return (0, LAST) if shape[0] < shape[3] else (3, FIRST)

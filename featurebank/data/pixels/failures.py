@@ -14,7 +14,7 @@ for _name in ("pydicom", "tifffile", "imagecodecs"):
     logging.getLogger(_name).propagate = False
     logging.getLogger(_name).addHandler(logging.NullHandler())
 logging.getLogger("nibabel.global").disabled = True
-_NOISY = re.compile(r"(PIL|pydicom|nibabel|tifffile)\b")
+_NOISY = re.compile(r"(PIL|pydicom|nibabel|nrrd|tifffile)\b")
 
 
 @contextmanager

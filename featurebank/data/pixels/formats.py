@@ -1,62 +1,92 @@
 """Which reader a file belongs to."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
-from featurebank.data.pixels.arrays import open_archive_item, open_array
+from featurebank.data.extensions import (
+    KINDS,
+    METAIMAGE,
+    NRRD,
+    PAIR_DATA,
+    PAIR_HEADERS,
+    SLIDES,
+    Kind,
+    extension_of,
+)
+from featurebank.data.pixels.archives import is_deep_archive, open_archive_item
+from featurebank.data.pixels.arrays import is_deep, load_array, open_array
+from featurebank.data.pixels.detached import locate
 from featurebank.data.pixels.dicom import looks_like_dicom, open_dicom
-from featurebank.data.pixels.nifti import open_nifti
-from featurebank.data.pixels.pictures import open_picture
+from featurebank.data.pixels.failures import decoding
+from featurebank.data.pixels.grids import open_grid
+from featurebank.data.pixels.metaimage import metaimage_data_names, metaimage_grid
+from featurebank.data.pixels.nifti import nifti_grid, pair_data_names
+from featurebank.data.pixels.nrrd import nrrd_data_names, nrrd_grid
+from featurebank.data.pixels.pairs import is_paired, pair_header
+from featurebank.data.pixels.pictures import is_deep_picture, open_picture
 from featurebank.data.pixels.stack import TILE_FIRST, Stack
-from featurebank.data.pixels.tiff import open_tiff
+from featurebank.data.pixels.tiff import is_deep_tiff, is_tiff, open_tiff
 from featurebank.data.pixels.video import open_video
 from featurebank.errors import UnreadableError
 
-Kind = Literal["picture", "dicom", "nifti", "video", "array", "archive"]
-
-_SLIDES = ("svs", "ndpi", "mrxs", "scn", "bif", "vms", "vmu", "svslide", "isyntax", "qptiff")
-_PICTURES = ("png", "jpg", "jpeg", "jpe", "jfif", "bmp", "tif", "tiff", "webp", "avif", "jp2")
-_EXTENSIONS: dict[Kind, tuple[str, ...]] = {
-    "picture": (*_PICTURES, "j2k", "gif", "pgm", "ppm", "pbm", "pnm", *_SLIDES),
-    "dicom": ("dcm", "dicom", "dic", "ima"),
-    "nifti": ("nii",),
-    "video": ("mp4", "m4v", "avi", "mov", "mpg", "mpeg", "mkv", "webm", "wmv", "ogv"),
-    "array": ("npy",),
-    "archive": ("npz",),
+_GRIDS = dict.fromkeys(NRRD, nrrd_grid) | dict.fromkeys(METAIMAGE, metaimage_grid)
+_DATA_NAMES = {
+    **dict.fromkeys(NRRD, nrrd_data_names),
+    **dict.fromkeys(METAIMAGE, metaimage_data_names),
+    **dict.fromkeys(PAIR_HEADERS, pair_data_names),
 }
-_KINDS = {extension: kind for kind, known in _EXTENSIONS.items() for extension in known}
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def kind_of(path: Path) -> Kind | None:
-    """By extension. Only a file whose extension says nothing is opened, to see if it is DICOM."""
-    if path.name.lower().endswith(".nii.gz"):
-        return "nifti"
-    return _KINDS.get(_extension(path)) or ("dicom" if looks_like_dicom(path) else None)
+    """By extension. A file is only opened if its extension says nothing, or too little."""
+    extension = extension_of(path.name)
+    is_doubtful = extension in (*PAIR_HEADERS, *PAIR_DATA) and not is_paired(path)
+    kind = None if is_doubtful else KINDS.get(extension)
+    return kind or ("dicom" if looks_like_dicom(path) else None)
+
+
+def data_files(path: Path) -> tuple[Path, ...]:
+    """The other files that a header needs. One that is missing is reported when it is read."""
+    found = []
+    if (names_in := _DATA_NAMES.get(extension_of(path.name))) and kind_of(path) == "volume":
+        with suppress(UnreadableError), decoding(path):
+            for name in dict.fromkeys(names_in(path)):
+                with suppress(UnreadableError):
+                    found.append(locate(path, name))
+    return tuple(file for file in found if file != path)
 
 
 def open_volumes(files: tuple[Path, ...], part: str = "") -> list[Stack]:
     """One stack, or one for each volume of a 4-D file. They share a shape and a position."""
     path = files[0]
     match kind_of(path):
-        case "picture" if _extension(path) in _SLIDES:
+        case "picture" if extension_of(path.name) in SLIDES:
             raise UnreadableError(f"it is a whole-slide image; {TILE_FIRST}")
         case "picture":
-            with path.open("rb") as file:
-                is_tiff = file.read(4) in _TIFF_SIGNATURES
-            return [open_tiff(path) if is_tiff else open_picture(path)]
+            return [open_tiff(path) if is_tiff(path) else open_picture(path)]
         case "dicom":
             return [open_dicom(files, part)]
-        case "nifti":
-            return [open_nifti(path)]
+        case "volume":
+            return open_grid(_GRIDS.get(extension_of(path.name), nifti_grid)(pair_header(path)))
         case "video":
             return [open_video(path)]
         case "array":
-            return [open_array(path)]
+            return open_array(load_array(path), part)
         case "archive":
-            return [open_archive_item(path, part)]
+            return open_archive_item(path, part)
     raise UnreadableError("it is not in a known image format")
 
 
-def _extension(path: Path) -> str:
-    return path.suffix[1:].lower()
+def may_be_deep(path: Path) -> bool:
+    """Whether a picture, array or volume may have more than 8 bits. Only its header is read."""
+    with suppress(UnreadableError), decoding(path):
+        match kind_of(path):
+            case "picture" if extension_of(path.name) not in SLIDES:
+                return is_deep_tiff(path) if is_tiff(path) else is_deep_picture(path)
+            case "volume":
+                return bool(open_volumes((path,)))
+            case "array":
+                return is_deep(load_array(path).dtype)
+            case "archive":
+                return is_deep_archive(path)
+    return False

@@ -1,83 +1,100 @@
-"""NIfTI-1 and NIfTI-2 volumes, through nibabel."""
+"""NIfTI-1 and NIfTI-2, their ancestor Analyze, and FreeSurfer's MGH. nibabel reads the headers."""
 
-import functools
-import gzip
 import io
-import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured
 
-from featurebank.data.pixels.stack import Stack, check_fits_in_memory, without_alpha
-from featurebank.errors import Notice, UnreadableError
+from featurebank.data.extensions import PAIR_DATA, PAIR_HEADERS, extension_of
+from featurebank.data.pixels.detached import locate
+from featurebank.data.pixels.grids import Grid, is_colour
+from featurebank.data.pixels.pairs import header_start, sibling
+from featurebank.data.pixels.streams import Storage
 
 _TO_DICOM_AXES = (-1, -1, 1)  # NIfTI's x and y point right and anterior
+_COLOUR_INTENTS = {(2003, 3), (2004, 4)}  # with their number of components
+_LARGEST_MATRIX_FILE = 2**20
 
 
-def open_nifti(path: Path) -> Stack:
-    """The stack's axes are the file's in reverse: (k, j, i)."""
+def pair_data_names(path: Path) -> list[str]:
+    """The voxels, and then the matrix with which SPM places an Analyze volume."""
+    data = sibling(path, PAIR_DATA)
+    name = data.name if data else path.name[: -len(extension_of(path.name))] + "img"
+    matrix = sibling(path, ("mat",))
+    is_spm = matrix and matrix.stat().st_size < _LARGEST_MATRIX_FILE and not _nifti_version(path)
+    return [name, matrix.name] if matrix and is_spm else [name]
+
+
+def nifti_grid(path: Path) -> Grid:
     import nibabel
+    from nibabel.volumeutils import apply_read_scaling
 
-    image: Any = nibabel.load(path)
-    if len(image.shape) < 2:
-        raise UnreadableError(f"an array of shape {image.shape} is not a picture or a volume")
-    width, height, depth, times = (*image.shape, 1, 1)[:4]
-    is_clip = depth == 1 and times > 1
-    kept_axes = 4 if is_clip else 3
-    shape = (times if is_clip else depth, height, width)
-    check_fits_in_memory(shape)
-    if np.prod(image.shape[kept_axes:]) > 1:
-        text = "Some NIfTI files hold several volumes. Only the first of each is read."
-        warnings.warn(text, Notice, stacklevel=1)
-
-    @functools.cache
-    def voxels() -> np.ndarray:
-        first = tuple(slice(None) if axis < kept_axes else 0 for axis in range(len(image.shape)))
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            # Not mapped: frames would keep the file open, and Windows could not replace it.
-            opened = image.from_file_map(image.make_file_map({"image": file}), mmap=False)
-            values = opened.dataobj[first].T.reshape(shape)
-            file.seek(0, io.SEEK_END)  # gzip only notices damage at the end
-        if values.dtype.names:
-            return structured_to_unstructured(values)
-        return np.abs(values) if values.dtype.kind == "c" else values
-
-    directions = _directions(image)
-    return Stack(
-        shape,
-        lambda numbers: (without_alpha(voxels()[number]) for number in numbers),
-        is_volume=shape[0] > 1,
-        directions=directions,
-        centre=None if directions is None else _centre(image, (width, height, depth)),
-        slice_axis=0 if is_clip or directions is None else _slice_axis(image, shape, directions),
-        evenly_spaced=not is_clip,
+    image: Any
+    if extension_of(path.name) in PAIR_HEADERS:
+        image, data = _load_pair(path)
+    else:
+        image, data = nibabel.load(path), path
+    header, voxels = image.header, image.dataobj
+    # Some writers of Analyze leave the size of an unused axis at 0.
+    sizes = tuple(int(size or axis > 2) for axis, size in enumerate(image.shape))
+    is_nifti = isinstance(header, nibabel.Nifti1Header)
+    has_colour = (
+        is_nifti
+        and len(sizes) > 4
+        and (
+            (int(header["intent_code"]), sizes[4]) in _COLOUR_INTENTS
+            or is_colour(sizes[4], voxels.dtype, sizes[2] == 1)
+        )
+    )
+    if is_nifti:  # without either code, nibabel makes up an affine
+        is_placed = is_oriented = bool(header["sform_code"] or header["qform_code"])
+    elif isinstance(header, nibabel.AnalyzeHeader):
+        # Analyze is taken as SPM and FSL take it: towards the left, the front and the head.
+        is_placed = not np.allclose(image.affine, image.extra["unplaced"])
+        is_oriented = is_placed or header["orient"].item() in (b"", b"0")  # transverse, unflipped
+    else:
+        is_placed = is_oriented = True
+    is_compressed = data.suffix.lower() in (".gz", ".mgz")
+    scaling: list[Any] = [np.asarray(voxels.slope), np.asarray(voxels.inter)]
+    return Grid(
+        Storage((data,), "deflate" if is_compressed else "raw", skip=int(voxels.offset)),
+        voxels.dtype,
+        sizes,
+        (0, 1, 2)[: len(sizes)],
+        time=3 if len(sizes) > 3 else None,
+        colour=4 if has_colour else None,
+        steps=image.affine[:3, :3].T * _TO_DICOM_AXES if is_oriented else None,
+        origin=image.affine[:3, 3] * _TO_DICOM_AXES if is_placed else None,
+        slice_axis=header.get_dim_info()[2] if is_nifti else None,
+        scale=lambda values: apply_read_scaling(values, *scaling),
+        misread="NIfTI files in colour" if has_colour else "",
     )
 
 
-def _directions(image: Any) -> np.ndarray | None:
-    if not (image.header["sform_code"] or image.header["qform_code"]):
-        return None  # nibabel would make up an affine
-    steps = image.affine[:3, 2::-1].T * _TO_DICOM_AXES
-    return steps if np.isfinite(steps).all() and np.linalg.det(steps) else None
+def _nifti_version(path: Path) -> int:
+    start = header_start(path)
+    return 2 if start[4:7] in (b"ni2", b"n+2") else int(start[344:347] in (b"ni1", b"n+1"))
 
 
-def _centre(image: Any, size: tuple[int, int, int]) -> np.ndarray:
-    middle = (np.array(size) - 1) / 2
-    return (image.affine @ [*middle, 1])[:3] * _TO_DICOM_AXES
+def _load_pair(path: Path) -> tuple[Any, Path]:
+    """File by file, because nibabel expects both halves to be compressed and spelt alike."""
+    import nibabel
 
+    name, *matrices = pair_data_names(path)
+    data = locate(path, name)
+    kinds = nibabel.Spm2AnalyzeImage, nibabel.Nifti1Pair, nibabel.Nifti2Pair
+    kind: Any = kinds[_nifti_version(path)]
 
-def _slice_axis(image: Any, shape: tuple[int, int, int], directions: np.ndarray) -> int:
-    """NIfTI seldom records how it was acquired, but pixels are usually square within a slice."""
-    if 1 in shape:
-        return shape.index(1)
-    if (stated := image.header.get_dim_info()[2]) is not None:
-        return 2 - stated
-    spacing = np.linalg.norm(directions, axis=1)
-    finest, middle, coarsest = np.sort(spacing)
-    if coarsest > 1.01 * middle:
-        return int(spacing.argmax())
-    if middle > 1.01 * finest:
-        return int(spacing.argmin())
-    return int(np.abs(directions[:, 2]).argmax())  # cubic voxels: axial
+    def load(matrix: bytes) -> Any:
+        files = {"header": str(path), "image": str(data), "mat": io.BytesIO(matrix)}
+        return kind.from_file_map(kind.make_file_map(files))
+
+    image = load(b"")
+    unplaced = image.affine
+    for matrix in matrices:
+        with suppress(Exception):  # a .mat of the same name may hold anything
+            image = load(path.with_name(matrix).read_bytes())
+    image.extra["unplaced"] = unplaced
+    return image, data

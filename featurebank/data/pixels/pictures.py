@@ -41,6 +41,11 @@ def open_picture(path: Path) -> Stack:
     return Stack((count, height, width), read_animation if count > 1 else lambda _: iter([first]))
 
 
+def is_deep_picture(path: Path) -> bool:
+    with _open_image(path) as image:
+        return image.mode.startswith(("I", "F")) or _is_deep_colour_png(image)
+
+
 def _open_image(path: Path) -> ImageFile:
     try:
         return Image.open(path, formats=_FORMATS)

@@ -1,18 +1,22 @@
 """Masks: line them up with their image, and crop around them."""
 
 import functools
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from featurebank.data.extensions import NIFTI, extension_of
+from featurebank.data.pixels.arrays import FIRST, SLICES_LAST, load_array
 from featurebank.data.pixels.failures import decoding
-from featurebank.data.pixels.formats import kind_of, open_volumes
+from featurebank.data.pixels.formats import data_files, kind_of, open_volumes
+from featurebank.data.pixels.placing import uncropped
 from featurebank.data.pixels.planes import acquired_plane, in_plane
-from featurebank.data.pixels.stack import Stack
+from featurebank.data.pixels.stack import Stack, check_fits_in_memory
 from featurebank.data.sample import Frame, Source
-from featurebank.errors import UnreadableError
+from featurebank.errors import Notice, UnreadableError
 from featurebank.spec import Reading
 
 _MARGIN = 0.2  # of the region's longer side, on each side
@@ -25,7 +29,8 @@ def read_region(source: Source, image: Stack, reading: Reading) -> np.ndarray:
     plane = reading.plane
     if not source.masks:
         raise UnreadableError("it has no mask")
-    masks = (_read_mask(path, source, image, plane) for path in source.masks)
+    data = {file for path in source.masks for file in data_files(path)}
+    masks = (_read_mask(path, source, image, reading) for path in source.masks if path not in data)
     region = functools.reduce(np.logical_or, masks)
     if not region.any():
         raise UnreadableError("its mask is empty")
@@ -48,15 +53,42 @@ def _around(occupied: np.ndarray, side: int, length: int) -> slice:
     return slice(start, start + side)
 
 
-def _read_mask(path: Path, source: Source, image: Stack, plane: str) -> np.ndarray:
+def _read_mask(path: Path, source: Source, image: Stack, reading: Reading) -> np.ndarray:
     try:
         with decoding(path):
-            mask = _binary(open_volumes((path,))[0], lossy=path.suffix.lower() in (".jpg", ".jpeg"))
-            if {kind_of(path), kind_of(source.files[0])} == {"nifti", "array"}:
-                mask = _in_reverse_axis_order(mask)
-            return _line_up(mask, image, plane)
+            kinds = kind_of(path), kind_of(source.files[0])
+            if kinds[0] == "array" and image.is_volume and (array := load_array(path)).ndim == 3:
+                check_fits_in_memory(array.shape)
+                mask = _indexed_like(np.nan_to_num(array) != 0, image, source.files[0])
+            else:
+                volumes = open_volumes((path,), FIRST if kinds[0] == "array" else "")
+                lossy = path.suffix.lower() in (".jpg", ".jpeg")
+                mask = _union(volumes[:1] if reading.volumes == "first" else volumes, lossy)
+                if set(kinds) == {"volume", "array"} or mask.misread == SLICES_LAST:
+                    mask = _reindexed(mask, image, source.files[0], kinds[0] == "volume")
+            if sorted(mask.shape) != sorted(image.shape):
+                is_slicer = path.name.lower().endswith((".seg.nrrd", ".seg.nhdr"))
+                mask = uncropped(mask, image, source.files, is_slicer) or mask
+            elif kinds[0] == "volume" and (kinds[1] == "volume" or image.count == 1):
+                mask = _without_assumed_axes(mask, image, kinds[1] == "volume")
+            return _line_up(mask, image, reading.plane)
     except UnreadableError as error:
         raise UnreadableError(f"its mask {path.name} cannot be used: {error}") from error
+
+
+def _without_assumed_axes(mask: Stack, image: Stack, both_may_assume: bool) -> Stack:
+    """Analyze only has axes by convention, and programs save a mask in its image's order."""
+    if mask.directions is None or image.directions is None or mask.shape != image.shape:
+        return mask
+    if mask.centre is not None and (image.centre is not None or not both_may_assume):
+        return mask
+    if image.is_volume and ((mask.directions * image.directions).sum(axis=1) <= 0).any():
+        text = (
+            "Some masks or their images do not record their orientation, as in Analyze files, "
+            "so they are matched voxel for stored voxel. Check them with `preview`."
+        )
+        warnings.warn(text, Notice, stacklevel=1)
+    return replace(mask, directions=None)
 
 
 def _line_up(mask: Stack, image: Stack, plane: str) -> np.ndarray:
@@ -80,20 +112,49 @@ def _line_up(mask: Stack, image: Stack, plane: str) -> np.ndarray:
     return in_plane(replace(image, shape=mask.shape, read=mask.read), plane).load()
 
 
-def _binary(mask: Stack, lossy: bool) -> Stack:
-    def read(numbers: Sequence[int]) -> Iterator[np.ndarray]:
-        for frame in mask.read(numbers):
-            levels = np.nan_to_num(np.atleast_3d(frame))
-            # JPEG surrounds a region with faint ripples.
-            yield (levels > levels.max() / 2 if lossy else levels != 0).any(axis=2)
+def _union(volumes: Sequence[Stack], lossy: bool) -> Stack:
+    def marked(frame: np.ndarray) -> np.ndarray:
+        levels = np.nan_to_num(np.atleast_3d(frame))
+        # JPEG surrounds a region with faint ripples.
+        return (levels > levels.max() / 2 if lossy else levels != 0).any(axis=2)
 
-    return replace(mask, read=read)
+    @functools.cache
+    def voxels() -> np.ndarray:
+        check_fits_in_memory(volumes[0].shape)
+        union = np.zeros(volumes[0].shape, bool)
+        for volume in volumes:
+            for number, frame in enumerate(volume.read(range(volume.count))):
+                union[number] |= marked(frame)
+        return union
+
+    return replace(volumes[0], read=lambda numbers: (voxels()[number] for number in numbers))
 
 
-def _in_reverse_axis_order(mask: Stack) -> Stack:
-    """An array that goes with a NIfTI file is indexed as nibabel indexes that file."""
+def _reindexed(mask: Stack, image: Stack, image_file: Path, from_volume: bool) -> Stack:
+    """An array that goes with a volume is indexed as nibabel and pynrrd index that volume."""
     voxels = mask.load()
-    voxels = voxels[0].T[None] if mask.count == 1 else voxels.T
+    if mask.count == 1:
+        return _as_stack(voxels[0].T[None])
+    if from_volume:
+        voxels = voxels.T
+    elif mask.misread == SLICES_LAST:
+        voxels = np.moveaxis(voxels, 0, 2)
+    return _indexed_like(voxels, image, image_file)
+
+
+def _indexed_like(voxels: np.ndarray, image: Stack, image_file: Path) -> Stack:
+    """An array takes its image's order of axes, or else the other usual order if only that fits."""
+    last = np.moveaxis(voxels, 2, 0)
+    if extension_of(image_file.name) in NIFTI:
+        orders = [voxels.T]
+    elif kind_of(image_file) == "volume":
+        orders = [voxels.T, voxels]  # the second is SimpleITK's
+    else:
+        orders = [last, voxels] if image.misread == SLICES_LAST else [voxels, last]
+    return _as_stack(next((each for each in orders if each.shape == image.shape), orders[0]))
+
+
+def _as_stack(voxels: np.ndarray) -> Stack:
     return Stack(voxels.shape, lambda numbers: (voxels[number] for number in numbers))
 
 
