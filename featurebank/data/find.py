@@ -9,19 +9,21 @@ from pathlib import Path
 
 from featurebank.data import pixels
 from featurebank.data.dicom_samples import dicom_samples
+from featurebank.data.extensions import KINDS, PAIR_DATA, extension_of
 from featurebank.data.labels import Selection, read_labels
 from featurebank.data.labels.words import split_name
 from featurebank.data.masks import MASK_WORD, Masks, find_drawn, find_masks
 from featurebank.data.names import EXTENSION, PLANES
 from featurebank.data.planes import join_planes
 from featurebank.data.sample import Sample, Source
+from featurebank.data.unread import name_unread
 from featurebank.data.walk import Listing, glob, walk
 from featurebank.errors import FeaturebankError, UnreadableError, optional_module, some
 from featurebank.spec import Reading
 
 log = logging.getLogger(__name__)
 
-_PICKLES = (".pck", ".pkl", ".pickle")
+Companions = dict[str, tuple[Path, ...]]  # the data files of each header, by its id
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,19 @@ def find_samples(
     """Every sample in a folder, or in one file, with its label, patient and split."""
     if not root.exists():
         raise FeaturebankError(f"There is no folder or file at {root}.")
-    listing = walk(root.absolute(), selection.include)  # workers may start in another folder
-    kinds = _kinds(listing)
-    masks = _set_aside(kinds, listing, selection) if root.is_dir() else _masks_beside(root, reading)
+    # Absolute, because workers may start in another folder.
+    listing = walk(pixels.pair_header(root.absolute()), selection.include)
+    data = {id_: files for id_, path in listing.files.items() if (files := pixels.data_files(path))}
+    kinds, others = _kinds(listing, data)
+    if root.is_dir():
+        masks = _set_aside(kinds, data, listing, selection)
+        unread = name_unread(others, listing, selection.include, selection.exclude)
+    else:
+        masks = _masks_beside(listing, reading)
+        unread = name_unread(others, listing, (), ())
     if "video" in kinds.values():
         optional_module("av", "video")  # before any long work
-    samples = list(_samples(kinds, masks, listing, root.resolve().name))
+    samples = list(_samples(kinds, data, masks, listing, root.resolve().name))
     if not _planes_are_classes(samples, selection.label_pattern):
         samples = join_planes(samples, reading.plane, listing)
     if reading.per_frame:
@@ -59,11 +68,9 @@ def find_samples(
             some(ids, 3),
         )
     if not samples:
-        reasons = [f"{id_}: {reason}" for id_, reason in listing.skipped]
-        pickles = [id_ for id_ in left_out.get("other files", ()) if id_.lower().endswith(_PICKLES)]
-        reasons += [
-            f"{id_}: it is a pickle, which can run code; save it as .npy" for id_ in pickles[:1]
-        ]
+        named = set().union(*unread.values())
+        reasons = [f"{ids[0]}: {reason}" for reason, ids in unread.items()]
+        reasons += [f"{id_}: {reason}" for id_, reason in listing.skipped if id_ not in named]
         reasons += [f"{len(ids)} {kind} left out" for kind, ids in left_out.items()]
         why = f" ({some(reasons, 4)})" if reasons else ""
         raise FeaturebankError(f"Found no images, volumes or clips in {root}{why}.")
@@ -76,27 +83,38 @@ def _planes_are_classes(samples: list[Sample], pattern: str | None) -> bool:
     return any((hit[1] or "").lower() in PLANES for hit in hits if hit)
 
 
-def _masks_beside(file: Path, reading: Reading) -> Masks:
-    folder = file.absolute().parent
-    names = [path.name for path in folder.iterdir() if path.is_file()] if reading.masks else []
-    outlined = find_masks([name for name in sorted(names) if EXTENSION.search(name)], [])
-    return {file.name: tuple(folder / mask for mask in outlined if file.name in outlined[mask])}
+def _masks_beside(listing: Listing, reading: Reading) -> Masks:
+    [file] = listing.files.values()
+    paths = sorted(filter(Path.is_file, file.parent.iterdir())) if reading.masks else []
+    names = [p.name for p in paths if EXTENSION.search(p.name) and pixels.pair_header(p) == p]
+    outlined = find_masks(names, [])
+    masks = [file.parent / mask for mask in outlined if file.name in outlined[mask]]
+    return {file.name: tuple(path for mask in masks for path in (mask, *pixels.data_files(mask)))}
 
 
-def _kinds(listing: Listing) -> dict[str, str]:
+def _kinds(listing: Listing, data: Companions) -> tuple[dict[str, str], list[str]]:
+    """The kind of each file that is read, and the files that are neither read nor part of one."""
     kinds: dict[str, str] = {}
+    others = []
+    claimed = {file for files in data.values() for file in files}
     for id_, path in listing.files.items():
+        # A header may point into a file that is an image in its own right.
+        extension = extension_of(path.name)
+        if path in claimed and (extension in PAIR_DATA or extension not in KINDS):
+            continue
         try:
-            if kind := pixels.kind_of(path):
+            if pixels.pair_header(path) == path and (kind := pixels.kind_of(path)):
                 kinds[id_] = kind
             else:
-                listing.left_out["other files"].append(id_)
+                others.append(id_)
         except UnreadableError as error:
             listing.skipped.append((id_, str(error)))
-    return kinds
+    return kinds, others
 
 
-def _set_aside(kinds: dict[str, str], listing: Listing, selection: Selection) -> Masks:
+def _set_aside(
+    kinds: dict[str, str], data: Companions, listing: Listing, selection: Selection
+) -> Masks:
     """Take masks and unwanted files out of `kinds`."""
     include, exclude = glob(selection.include), glob(selection.exclude)
     for pattern in (*selection.include, *selection.exclude):
@@ -114,14 +132,17 @@ def _set_aside(kinds: dict[str, str], listing: Listing, selection: Selection) ->
     spelt_out = glob([pattern for pattern in selection.include if re.search(r"\w\.", pattern)])
     outlined |= {id_: images for id_, images in drawn.items() if not spelt_out.match(id_)}
     masks: Masks = defaultdict(tuple)
+    ids = {path: id_ for id_, path in listing.files.items()} if data else {}
     for id_ in list(kinds):
-        if exclude.match(id_):
+        # A pattern may name either a header or its data.
+        names = [id_, *(ids[file] for file in data.get(id_, ()) if file in ids)]
+        if any(map(exclude.match, names)):
             why = "excluded files"
         elif id_ in outlined and not rescued.match(id_):
             why = "masks"
             for image in outlined[id_]:
-                masks[image] += (listing.files[id_],)
-        elif selection.include and not include.match(id_):
+                masks[image] += (listing.files[id_], *data.get(id_, ()))
+        elif selection.include and not any(map(include.match, names)):
             why = "excluded files"
         else:
             continue
@@ -130,7 +151,10 @@ def _set_aside(kinds: dict[str, str], listing: Listing, selection: Selection) ->
     return masks
 
 
-def _samples(kinds: dict[str, str], masks: Masks, listing: Listing, root: str) -> Iterator[Sample]:
+def _samples(
+    kinds: dict[str, str], data: Companions, masks: Masks, listing: Listing, root: str
+) -> Iterator[Sample]:
+    orders = pixels.slice_orders(listing.files[id_] for id_ in kinds if kinds[id_] == "array")
     dicom: dict[str, dict[Path, str]] = defaultdict(dict)
     for id_, kind in kinds.items():
         path = listing.files[id_]
@@ -139,7 +163,8 @@ def _samples(kinds: dict[str, str], masks: Masks, listing: Listing, root: str) -
         elif kind == "archive":
             yield from _archive(id_, path, listing)
         else:
-            yield Sample(id_, {"": Source((path,), masks=masks.get(id_, ()))})
+            files = (path, *data.get(id_, ()))
+            yield Sample(id_, {"": Source(files, orders.get(path, ""), masks.get(id_, ()))})
     yield from dicom_samples(dicom, masks, listing, root)
 
 

@@ -23,6 +23,9 @@ MASK_WORD = re.compile(rf"(?<![a-zA-Z])(?i:{_WORD})(?![a-z])")
 _SUFFIX = re.compile(rf"(?:^|[_. -]|(?<=\d))(?:(?:{_WORD})(?:[_ -]?\d+)?|(?<=.)mask[_. (-].*)$")
 _PREFIX = re.compile(r"^(?:mask|seg|segmentation)[_ -]")
 _IMAGE_WORD = re.compile(r"[_. -](?:image|img|0000)$|^(?:image|img|volume)[_ -]")
+# What 3D Slicer calls a segmentation, or the label map that it exports from one.
+_SLICER_FILE = re.compile(r"\.seg\.n(?:rrd|hdr)$", re.IGNORECASE)
+_SLICER_NAME = re.compile(r"(?:^|[_ -])segmentation(?:_\d+)?(?:\.seg|(?:-.+)?-label(?:_\d+)?)$")
 
 _LOOKS = 3  # files that are opened for each ending
 _FLAT_LEVELS = 8
@@ -33,7 +36,7 @@ Place = tuple[str, ...]
 
 def find_masks(ids: Iterable[str], series: Iterable[str]) -> dict[str, list[str]]:
     """Each mask among the files, with the files and DICOM folders that it outlines, if any."""
-    ids = list(ids)
+    ids, series = list(ids), list(series)
     suspects = _suspects(ids)
     if not suspects:
         return {}
@@ -45,19 +48,31 @@ def find_masks(ids: Iterable[str], series: Iterable[str]) -> dict[str, list[str]
                 by_path[place, spelling].append(id_)
             by_name[name].append(id_)
             by_place[place].append(id_)
+    for folder in series:  # a mask may lie among the slices
+        if (place := _place(folder)) != _locate(folder)[0]:
+            by_place[place].append(folder)
+
+    folders = set(series)
+    slices = {id_ for id_ in ids if id_.rpartition("/")[0] in folders}
 
     def images_of(mask: str) -> list[str]:
         place, name = _locate(mask)
         base = _SUFFIX.sub("", name) if _SUFFIX.search(name) else _PREFIX.sub("", name)
+        if slicer := _SLICER_NAME.search(name):
+            base = base if by_path[place, base] else name[: slicer.start()]
         # In p1/, both mask.nii and p1_seg.nii outline whatever else lies there.
         whole_folder = MASK_WORD.fullmatch(name) or place[-1:] == ("".join(words(base)),)
+        # Segmentation.seg.nrrd and tumour.seg.nrrd name no image, as case3.seg.nrrd does.
+        is_unnamed = slicer and not base
+        is_organ = _SLICER_FILE.search(mask) and not re.search(r"\d", base) and base not in by_name
         if (
             found := by_path[place, name]
             or by_path[place, base]
             or by_path[place, _PREFIX.sub("", name)]
         ):
             return found
-        if whole_folder and suspects[mask] == "name":
+        is_alone = is_organ and len({id_ for id_ in by_place[place] if id_ not in slices}) == 1
+        if (whole_folder or is_unnamed or is_alone) and suspects[mask] == "name":
             return by_place[place]
         # A folder called 'mask' may be a class, whose files are numbered like any other's.
         is_plain = base != name or suspects[mask] == "masks"
@@ -67,14 +82,15 @@ def find_masks(ids: Iterable[str], series: Iterable[str]) -> dict[str, list[str]
     images = {mask: images_of(mask) for mask in suspects}
     # Once some files of a kind have their images, the rest of that kind are masks too.
     proven = {suspects[mask] for mask in images if images[mask]} | ({"masks"} if by_name else set())
-    doubtful = [m for m in suspects if suspects[m] not in proven and "mask" in m.lower()]
+    masks = {m: images[m] for m in suspects if suspects[m] in proven or _SLICER_FILE.search(m)}
+    doubtful = [m for m in suspects if m not in masks and "mask" in m.lower()]
     if doubtful:
         log.warning(
             "Files named like masks, but with no image to match, are taken as samples (%d): %s. "
             "If they are masks, use --exclude.",
             *(len(doubtful), some(doubtful, 3)),
         )
-    return {mask: images[mask] for mask in suspects if suspects[mask] in proven}
+    return masks
 
 
 def find_drawn(pictures: Mapping[str, Path]) -> dict[str, list[str]]:
