@@ -34,7 +34,7 @@ def extract(data, tmp_path, caplog):
 def test_plain_h5py_reads_the_documented_layout(extract, tmp_path):
     bank = extract(group_pattern=r"/(p\w+?)_", augment=2)
     with h5py.File(bank.path) as file:
-        assert (file.attrs["format"], file.attrs["format_version"]) == ("featurebank", 1)
+        assert (file.attrs["format"], file.attrs["format_version"]) == ("featurebank", 2)
         ids = file["samples/id"].asstr()[:].tolist()
         assert ids == sorted(ids) and ids[0] == "coarse/p0x0_0.png"
         assert file["samples/label"].asstr()[:].tolist() == ["coarse"] * 4 + ["fine"] * 4
