@@ -1,13 +1,16 @@
 import warnings
 
+import nibabel
 import numpy as np
 import pydicom
 import pytest
 from pydicom import Dataset, uid
 
-from featurebank.data.pixels import find_series
+from featurebank.data.pixels import find_series, read_frames
 from featurebank.data.pixels.dicom import open_dicom
+from featurebank.data.sample import Source
 from featurebank.errors import Notice, UnreadableError
+from featurebank.spec import Reading
 
 with warnings.catch_warnings(action="ignore"):
     from nibabel.nicom.dicomwrappers import wrapper_from_data
@@ -117,3 +120,13 @@ def test_a_uih_grid_has_a_position_for_each_tile(dicom, saved, volume, syntax):
     stack = open_dicom([saved(dataset, syntax)])
     assert np.array_equal(stack.load(), volume[4::-1])
     assert stack.centre.tolist() == [5.5, 4.5, -6]
+
+
+def test_a_cropped_mask_is_placed_on_a_mosaic(real, saved, tmp_path):
+    wrapper = wrapper_from_data(real)
+    region = np.zeros(wrapper.image_shape, np.uint8)
+    region[20:25, 30:37, 10:13] = 1
+    whole = nibabel.Nifti1Image(region, np.diag([-1, -1, 1, 1]) @ wrapper.affine)
+    whole.slicer[19:27, 30:37, 9:13].to_filename(tmp_path / "m.nii")
+    frames = read_frames(Source((saved(real),), masks=(tmp_path / "m.nii",)), Reading(masks=True))
+    assert np.array_equal([frame.mask for frame in frames], np.moveaxis(region, 2, 0)[10:13])

@@ -55,12 +55,14 @@ def open_dicom(files: Sequence[Path], part: str = "") -> Stack:
     header = slices[0].frame.header
     modality = str(header.get("Modality") or "OT")
     placements = _placements(slices)
-    directions, centre, even = None, None, True
+    directions, spacing, centre, even = None, None, None, True
     if placements:
         depths = geometry.depths_of(placements)
         slices = [slices[number] for number in depths.argsort()]
         first = placements[0]
         directions = np.array([first.normal, first.down, first.across])
+        between = np.ptp(depths) / (len(depths) - 1) if len(depths) > 1 else 1
+        spacing = np.array([between, *(slices[0].frame.spacing() or (np.nan, np.nan))])
         centre = _centre(slices[0], placements)
         if not (even := geometry.are_evenly_spaced(depths)):
             text = "Some DICOM series are unevenly spaced. Check that no slices are missing."
@@ -90,6 +92,7 @@ def open_dicom(files: Sequence[Path], part: str = "") -> Stack:
         padding=(min(padding), max(padding)) if padding else None,
         misread=_misread(slices, part, table, dicom_values.modality_table(middle.header, scaling)),
         directions=directions,
+        spacing=spacing,
         centre=centre,
         evenly_spaced=even,
     )

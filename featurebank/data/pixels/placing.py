@@ -1,18 +1,15 @@
 """A mask that was cropped to its extent, as 3D Slicer saves them, put back on its image's grid."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from featurebank.data.pixels.formats import kind_of
 from featurebank.data.pixels.stack import Stack, check_fits_in_memory
 
 _TOLERANCE = 0.2  # voxels
 
 
-def uncropped(mask: Stack, image: Stack, files: Sequence[Path], is_slicer: bool) -> Stack | None:
+def uncropped(mask: Stack, image: Stack, is_slicer: bool) -> Stack | None:
     """With the image's shape and axes, if the mask's voxels are a box among the image's."""
     if mask.directions is None or image.directions is None:
         return None
@@ -20,10 +17,8 @@ def uncropped(mask: Stack, image: Stack, files: Sequence[Path], is_slicer: bool)
         return None
     if not (mask.evenly_spaced and image.evenly_spaced):
         return None
-    steps = image.directions
-    if kind_of(files[0]) == "dicom":
-        steps = _unit(steps) * _dicom_spacing(files, image.count, _unit(steps)[0])[:, None]
-    if not np.isfinite(steps).all():
+    steps = image.directions if image.spacing is None else image.directions * image.spacing[:, None]
+    if not (np.isfinite(steps).all() and np.linalg.det(steps)):
         return None
     cosines = _unit(steps) @ _unit(mask.directions).T
     order = np.abs(cosines).argmax(axis=1)
@@ -48,19 +43,3 @@ def uncropped(mask: Stack, image: Stack, files: Sequence[Path], is_slicer: bool)
 
 def _unit(directions: np.ndarray) -> np.ndarray:
     return directions / np.linalg.norm(directions, axis=1, keepdims=True)
-
-
-def _dicom_spacing(files: Sequence[Path], count: int, normal: np.ndarray) -> np.ndarray:
-    """Between frames, rows and columns, in mm. NaN where it is not stated."""
-    import pydicom
-
-    ends = [pydicom.dcmread(files[n], stop_before_pixels=True, force=True) for n in (0, -1)]
-
-    def values(keyword: str) -> list:
-        tag = pydicom.tag.Tag(keyword)  # wherever it is: enhanced files nest them
-        return [e.value for header in ends for e in header.iterall() if e.tag == tag and e.VM]
-
-    depths = [normal @ np.array(position, float) for position in values("ImagePositionPatient")]
-    between = np.ptp(depths or [0]) / (count - 1) if count > 1 else 1
-    between = between or [*values("SpacingBetweenSlices"), np.nan][0]  # a mosaic has one position
-    return np.array([between, *[*values("PixelSpacing"), (np.nan, np.nan)][0]], float)

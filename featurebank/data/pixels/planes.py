@@ -61,6 +61,7 @@ def in_plane(stack: Stack, plane: str) -> Stack:
         shape=(count, height, width),
         read=read,
         directions=_VIEWS[plane],
+        spacing=None if stack.spacing is None else stack.spacing[order],
         slice_axis=order.index(stack.slice_axis),
     )
 

@@ -68,7 +68,7 @@ def _read_mask(path: Path, source: Source, image: Stack, reading: Reading) -> np
                     mask = _reindexed(mask, image, source.files[0], kinds[0] == "volume")
             if sorted(mask.shape) != sorted(image.shape):
                 is_slicer = path.name.lower().endswith((".seg.nrrd", ".seg.nhdr"))
-                mask = uncropped(mask, image, source.files, is_slicer) or mask
+                mask = uncropped(mask, image, is_slicer) or mask
             elif kinds[0] == "volume" and (kinds[1] == "volume" or image.count == 1):
                 mask = _without_assumed_axes(mask, image, kinds[1] == "volume")
             return _line_up(mask, image, reading.plane)

@@ -30,6 +30,7 @@ class Stack:
     misread: str = ""  # its kind, in the plural, if version 1 of the formats got its pixels wrong
     # A row per axis of `shape`: the way it runs, as (left, posterior, superior) of the patient.
     directions: np.ndarray | None = None
+    spacing: np.ndarray | None = None  # mm along each axis, where the rows are not steps in mm
     centre: np.ndarray | None = None  # where its middle lies on those axes, in mm
     slice_axis: int = 0  # the axis along which slices were acquired
     evenly_spaced: bool = True
