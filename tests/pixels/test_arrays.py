@@ -39,6 +39,17 @@ def test_a_shape_that_could_be_either_is_refused():
         open_array(blank((160, 192, 128)))
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_old_model_takes_such_a_shape_as_slices_first(read, tmp_path):
+    volume = np.random.default_rng(0).integers(0, 256, (40, 48, 32), np.uint8)
+    np.save(tmp_path / "a.npy", volume)
+    np.savez(tmp_path / "a.npz", val_images=volume[None])
+    for name, part in ("a.npy", ""), ("a.npz", "val/0"):
+        assert np.array_equal(read(tmp_path / name, part=part, volumes="first"), volume)
+        with pytest.raises(UnreadableError, match="first or last"):
+            read(tmp_path / name, part=part)
+
+
 @pytest.mark.parametrize("axes", [(0, 1, 2, 3), (2, 3, 1, 0), (0, 2, 3, 1), (1, 2, 3, 0)])
 @pytest.mark.parametrize("count", [2, 4])
 def test_four_axes_are_volumes(tmp_path, axes, count):

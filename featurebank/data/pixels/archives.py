@@ -49,13 +49,13 @@ def archive_items(path: Path) -> list[ArchiveItem]:
     return items
 
 
-def open_archive_item(path: Path, part: str) -> list[Stack]:
+def open_archive_item(path: Path, part: str, in_doubt: str) -> list[Stack]:
     split, _, number = part.partition("/")
     if split in _SPLITS and number.isdigit():
         status = path.stat()
         images = _images(path, split, (status.st_mtime_ns, status.st_size))
         if int(number) < len(images):
-            return open_array(images[int(number)])
+            return open_array(images[int(number)], in_doubt=in_doubt)
     raise UnreadableError(f"the archive has no item '{part}'")
 
 

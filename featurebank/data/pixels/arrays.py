@@ -32,8 +32,8 @@ def is_deep(dtype: np.dtype) -> bool:
     return dtype not in (np.uint8, np.bool_)
 
 
-def open_array(array: np.ndarray, order: str = "") -> list[Stack]:
-    """`order` is FIRST or LAST, where the shape alone does not decide."""
+def open_array(array: np.ndarray, order: str = "", in_doubt: str = "") -> list[Stack]:
+    """`order` is FIRST or LAST, and overrules the shape. `in_doubt` only settles a close call."""
     _check_type(array)
     if not array.size:
         raise UnreadableError("it holds no pixels")
@@ -49,7 +49,7 @@ def open_array(array: np.ndarray, order: str = "") -> list[Stack]:
         is_last = array.shape[3] == 1 and _guess(shape) == LAST and shape[2] < shape[1]
         volumes, order = array[None], LAST if is_last else FIRST
     elif len(shape) == 3:
-        volumes, order = array[None], order or _guess(shape)
+        volumes, order = array[None], order or _guess(shape) or in_doubt
     elif len(shape) == 4:
         axis, order = _layout(shape)
         volumes = np.moveaxis(array, axis, 0)

@@ -56,7 +56,7 @@ def data_files(path: Path) -> tuple[Path, ...]:
     return tuple(file for file in found if file != path)
 
 
-def open_volumes(files: tuple[Path, ...], part: str = "") -> list[Stack]:
+def open_volumes(files: tuple[Path, ...], part: str = "", in_doubt: str = "") -> list[Stack]:
     """One stack, or one for each volume of a 4-D file. They share a shape and a position."""
     path = files[0]
     match kind_of(path):
@@ -71,9 +71,9 @@ def open_volumes(files: tuple[Path, ...], part: str = "") -> list[Stack]:
         case "video":
             return [open_video(path)]
         case "array":
-            return open_array(load_array(path), part)
+            return open_array(load_array(path), part, in_doubt)
         case "archive":
-            return open_archive_item(path, part)
+            return open_archive_item(path, part, in_doubt)
     raise UnreadableError("it is not in a known image format")
 
 

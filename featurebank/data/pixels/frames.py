@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from featurebank.data.pixels.arrays import FIRST
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.formats import kind_of, open_volumes
 from featurebank.data.pixels.levels import Levels, levels_of, sampled_values
@@ -89,7 +90,8 @@ def read_frames(
 
 def _open(source: Source, reading: Reading) -> tuple[list[Stack], list[Stack], np.ndarray | None]:
     """The volumes as stored, the same in the plane asked for, and their region in that plane."""
-    stored = open_volumes(source.files, source.part)
+    in_doubt = FIRST if reading.volumes == "first" else ""  # version 1 knew no other order
+    stored = open_volumes(source.files, source.part, in_doubt)
     if reading.volumes == "first" and stored[0].misread:  # as in every spec of version 1
         text = f"featurebank 0.1 misread {stored[0].misread}. Refit any model that it made of them."
         warnings.warn(text, Notice, stacklevel=1)
