@@ -18,7 +18,7 @@ from featurebank.data.pixels import may_be_deep
 CAPPED = """
 import resource, sys
 from pathlib import Path
-import psutil
+import psutil, SimpleITK
 from featurebank.data.pixels import archive_items, read_frames
 from featurebank.data.sample import Source
 from featurebank.errors import UnreadableError
@@ -62,9 +62,11 @@ def test_headers_that_state_too_much_are_refused_under_a_cap_on_memory(tmp_path)
     (tmp_path / "a.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(99)))
     for name, sizes in {"a": "1000 1000 900", "long": "2 2 2 900000000"}.items():
         count = len(sizes.split())
-        text = f"NRRD0004\ntype: float\ndimension: {count}\nsizes: {sizes}\nencoding: gzip\n\n"
+        text = f"NRRD0004\ntype: float\ndimension: {count}\nsizes: {sizes}\nencoding: gzip\n"
+        text += "endian: little\n\n"
         (tmp_path / f"{name}.nrrd").write_bytes(text.encode() + gzip.compress(bytes(99)))
-        text = f"DimSize = {sizes}\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n"
+        text = f"NDims = {count}\nDimSize = {sizes}\nElementType = MET_FLOAT\n"
+        text += "ElementDataFile = LOCAL\n"
         (tmp_path / f"{name}.mha").write_bytes(text.encode() + bytes(99))
     text = "DimSize = 2 2 2\nElementType = MET_FLOAT\nElementDataFile = %d.raw 1 900000000 1\n"
     (tmp_path / "files.mhd").write_text(text)

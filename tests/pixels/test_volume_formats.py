@@ -1,21 +1,22 @@
 """NRRD, MetaImage, Analyze and 4-D files, against ITK, pynrrd, nibabel and the specifications."""
 
-import bz2
 import gzip
 import itertools
 import os
+import sys
 import tracemalloc
 import zlib
 
 import nibabel
 import nrrd
 import numpy as np
+import psutil
 import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featurebank.data.pixels import PLANES, data_files, grids, read_frames, streams
+from featurebank.data.pixels import PLANES, data_files, read_frames
 from featurebank.data.pixels.formats import open_volumes
 from featurebank.data.sample import Source
 from featurebank.errors import Notice, UnreadableError
@@ -79,7 +80,7 @@ def test_an_oblique_volume_lies_where_itk_puts_it(volume, tmp_path, extension):
 @pytest.mark.parametrize(
     ("space", "signs"), [("right-anterior-superior", (-1, -1, 1)), ("LAS", (1, -1, 1))]
 )
-@pytest.mark.parametrize("encoding", ["raw", "gzip", "bzip2", "ascii"])
+@pytest.mark.parametrize("encoding", ["raw", "gzip", "ascii"])
 def test_nrrd_s_spaces_and_encodings(read, nifti, volume, tmp_path, space, signs, encoding):
     header = {"space": space, "space directions": np.diag([1, 1, 3]) * signs, "encoding": encoding}
     nrrd.write(str(tmp_path / "a.nrrd"), volume.T.astype(">i2"), header)
@@ -95,25 +96,28 @@ def test_nrrd_s_spaces_and_encodings(read, nifti, volume, tmp_path, space, signs
         ("a.nhdr", "encoding: gz\nbyte skip: 3", lambda b: gzip.compress(b"abc" + b)),
         ("a.nhdr", "encoding: gzip\nbyte skip: -1", lambda b: gzip.compress(b"abc" + b)),
         ("a.nhdr", "encoding: gzip", lambda b: gzip.compress(b[:99]) + gzip.compress(b[99:])),
-        ("a.nhdr", "encoding: bz2", bz2.compress),
         ("a.nhdr", "encoding: hex", lambda b: b.hex("\n", 35).encode()),
-        ("a.nhdr", "encoding: raw\nspace directions: (1, 0, 0) (0, 1, 0) (0, 0, 3)", bytes),
+        (
+            "a.nhdr",
+            "encoding: raw\nspace: LPS\nspace directions: (1, 0, 0) (0, 1, 0) (0, 0, 3)",
+            bytes,
+        ),
         ("a.mhd", "HeaderSize = 4", lambda b: b"junk" + b),
         ("a.mhd", "HeaderSize = -1", lambda b: b"junk" + b),
         ("a.mhd", "CompressedData = True", zlib.compress),
         ("a.mhd", "ElementByteOrderMSB = True", lambda b: np.frombuffer(b, "<i2").byteswap().data),
     ],
 )
-def test_headers_written_by_hand(volume, tmp_path, monkeypatch, name, fields, pack):
-    monkeypatch.setattr(streams, "_CHUNK", 50)
+def test_headers_written_by_hand(volume, tmp_path, name, fields, pack):
     (tmp_path / "the données.bin").write_bytes(pack(volume.astype("<i2").tobytes()))
     start, key = (NRRD, "data file:") if name == "a.nhdr" else (MHD, "ElementDataFile =")
-    (tmp_path / name).write_text(f"{start}{fields}\n{key} the données.bin", "utf-8", newline="\r\n")
+    text = f"{start}{fields}\n{key} the données.bin\n"
+    (tmp_path / name).write_text(text, "utf-8", newline="\r\n")
     assert np.array_equal(loaded(tmp_path / name), [volume])
 
 
 @pytest.mark.parametrize(
-    "files", ["s%02d.raw 0 5 1", "LIST\n" + "".join(f"s0{n}.raw\n" for n in range(6))]
+    "files", ["s%02d.raw 0 5 1\n", "LIST\n" + "".join(f"s0{n}.raw\n" for n in range(6))]
 )
 def test_a_data_file_for_each_slice(volume, tmp_path, files):
     for number, pixels in enumerate(volume):
@@ -122,6 +126,71 @@ def test_a_data_file_for_each_slice(volume, tmp_path, files):
     (tmp_path / "a.mhd").write_text(f"{MHD}ElementDataFile = {files}")
     for path in tmp_path / "a.nhdr", tmp_path / "a.mhd":
         assert np.array_equal(loaded(path), [volume]) and len(data_files(path)) == 6
+    (tmp_path / "s03.raw").write_bytes(bytes(200))
+    (tmp_path / "s04.raw").write_bytes(bytes(999))
+    (tmp_path / "b.mhd").write_text(f"{MHD}ElementDataFile = LIST\n" + "s04.raw\n" * 2)
+    for name in "a.nhdr", "a.mhd", "b.mhd":
+        with pytest.raises(UnreadableError, match="export it again"):
+            loaded(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        {"encoding": "bzip2"},
+        {"kinds": ["time", "domain", "domain", "domain"]},
+        {
+            "kinds": ["domain", "domain", "domain", "time"],
+            "space": "LPS",
+            "space directions": [*np.eye(3), [np.nan] * 3],
+        },
+    ],
+)
+def test_nrrd_that_itk_does_not_read(volume, tmp_path, header):
+    nrrd.write(str(tmp_path / "a.nrrd"), np.stack([volume] * 2).T, header)
+    with pytest.raises(UnreadableError, match="save it with gzip"):
+        loaded(tmp_path / "a.nrrd")
+
+
+def test_nrrd_that_itk_alone_would_misread(read, nifti, volume, picture, tmp_path):
+    path = tmp_path / "a.nrrd"
+    header = {"space": "right-anterior-superior-time", "space directions": np.diag([-1, -1, 3, 1])}
+    nrrd.write(str(path), volume[None].T, header)
+    assert np.array_equal(
+        read(path, plane="coronal"), read(nifti("a.nii", volume), plane="coronal")
+    )
+    header = {"space": "LPS", "space directions": [[1, 0, 0], [0, 2, 0], [np.nan] * 3]}
+    nrrd.write(str(path), volume.T, header | {"kinds": ["domain", "domain", "time"]})
+    assert read(path).shape == volume.shape
+    nrrd.write(str(path), (colour := np.dstack([picture, picture // 2, picture // 3])).T)
+    assert np.array_equal(read(path), [colour])
+
+
+def test_itk_s_default_geometry_is_not_taken_for_the_file_s(volume, tmp_path):
+    nrrd.write(str(tmp_path / "a.nrrd"), volume.T, {"spacings": [1, 1, 3]})
+    (tmp_path / "a.mha").write_bytes(f"{MHD}ElementDataFile = LOCAL\n".encode() + volume.tobytes())
+    for path in tmp_path.iterdir():
+        [stack] = open_volumes((path,))
+        assert stack.directions is None and np.array_equal(stack.load(), volume)
+
+
+@pytest.mark.parametrize("extension", ["nrrd", "nhdr", "mha", "mhd"])
+def test_paths_that_are_not_ascii(volume, tmp_path, extension):
+    (folder := tmp_path / "données 脳").mkdir()
+    assert np.array_equal(loaded(itk(folder / f"é脳.{extension}", volume, compress=True)), [volume])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_path_that_is_not_unicode(volume, tmp_path):
+    path = itk(tmp_path / "a.nrrd", volume).rename(tmp_path / os.fsdecode(b"\xe9.nrrd"))
+    with pytest.raises(UnreadableError, match="rename it"):
+        loaded(path)
+
+
+@pytest.mark.parametrize("extension", ["nrrd", "mha"])
+def test_another_format_under_such_a_name_is_not_read(nifti, volume, tmp_path, extension):
+    with pytest.raises(UnreadableError, match="its name suggests"):
+        loaded(nifti("a.nii", volume).rename(tmp_path / f"a.{extension}"))
 
 
 def test_analyze_is_taken_as_spm_takes_it(read, nifti, volume, tmp_path):
@@ -170,8 +239,7 @@ def test_colour_by_intent_and_over_time(volume, tmp_path):
 
 
 @pytest.mark.parametrize("axis", range(4))
-def test_nrrd_may_list_its_volumes_on_any_axis(volume, tmp_path, monkeypatch, axis):
-    monkeypatch.setattr(grids, "_INTERLEAVED_BYTES", 2 * volume.nbytes)
+def test_nrrd_may_list_its_volumes_on_any_axis(volume, tmp_path, axis):
     five = np.stack([volume + n for n in range(5)])
     header = {"kinds": ["domain"] * 3, "space directions": np.eye(3).tolist(), "space": "LPS"}
     header["kinds"].insert(axis, "list")
@@ -186,20 +254,57 @@ def test_every_volume_of_a_real_series(shared, name):
     assert np.array_equal(loaded(path), np.asarray(nibabel.load(path).dataobj).T)
 
 
-@pytest.mark.parametrize("extension", ["nii.gz", "nrrd", "mha"])
-def test_a_long_series_is_decoded_in_passes_and_never_held(tmp_path, monkeypatch, extension):
-    series = np.random.default_rng(0).integers(0, 9, (100, 16, 48, 48), np.int16)
-    sitk.WriteImage(
-        sitk.GetImageFromArray(series, False), path := tmp_path / f"a.{extension}", True
-    )
-    stacks, passes, inflated = open_volumes((path,)), [], streams._inflated
-    monkeypatch.setattr(streams, "_inflated", lambda chunks: passes.append(1) or inflated(chunks))
+def test_a_long_nifti_is_decoded_in_passes_and_never_held(tmp_path, monkeypatch):
+    series = np.random.default_rng(0).integers(0, 9, (300, 8, 48, 48), np.int16)
+    nibabel.Nifti1Image(series.T, np.eye(4)).to_filename(path := tmp_path / "a.nii.gz")
+    stacks, rewinds, rewind = open_volumes((path,)), [], gzip._GzipReader._rewind
+    monkeypatch.setattr(gzip._GzipReader, "_rewind", lambda file: rewinds.append(rewind(file)))
     tracemalloc.start()
     for stack, expected in [*zip(stacks, series, strict=True)] * 2:
         assert np.array_equal(stack.load(), expected) and np.array_equal(stack.load(), expected)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(passes) == 3 and peak < series.nbytes / 3  # the first checks the whole file
+    assert len(rewinds) == 2 and peak < series.nbytes / 3  # the first pass checks the whole file
+
+
+def test_a_file_is_closed_once_it_is_read(read, nifti, volume):
+    read(path := nifti("a.nii.gz", volume), plane="coronal")
+    assert str(path) not in [file.path for file in psutil.Process().open_files()]
+
+
+@pytest.mark.parametrize("extension", ["nrrd", "mha"])
+def test_all_volumes_count_where_a_file_is_held_whole(volume, tmp_path, monkeypatch, extension):
+    monkeypatch.setattr("featurebank.data.pixels.stack.MAX_VOXELS", volume.size)
+    for array, is_vector in (np.stack([volume] * 2), False), (np.stack([volume] * 2, 3), True):
+        sitk.WriteImage(
+            sitk.GetImageFromArray(array, is_vector), path := tmp_path / f"a.{extension}"
+        )
+        with pytest.raises(UnreadableError, match="over the limit"):
+            open_volumes((path,))
+
+
+@pytest.mark.parametrize("place", [-300, -2])
+@pytest.mark.parametrize("extension", ["nrrd", "nhdr", "mha", "mhd", "img.gz"])
+def test_damage_in_compressed_data_is_noticed(read, volume, tmp_path, extension, place):
+    path = itk(tmp_path / f"a.{extension}", volume, compress=True)
+    data = (path, *data_files(path))[-1]
+    content = bytearray(data.read_bytes())
+    content[place - 4 * (extension in ("nrrd", "nhdr"))] ^= 8  # ITK ignores gzip's own length
+    data.write_bytes(content)
+    with pytest.raises(UnreadableError, match="damaged"):
+        read(path)
+
+
+def test_compressed_metaimage_that_itk_would_fill_with_noise(volume, tmp_path):
+    start, data = f"{MHD}CompressedData = True\n", zlib.compress(volume.tobytes())
+    (tmp_path / "a.mha").write_bytes(f"{start}ElementDataFile = LOCAL\n".encode() + data)
+    with pytest.raises(UnreadableError, match="lacks CompressedDataSize"):
+        loaded(tmp_path / "a.mha")
+    (tmp_path / "a.mhd").write_text(f"{start}ElementDataFile = a.zraw\n")
+    for short in data[:-200], zlib.compress(volume[1:].tobytes()):
+        (tmp_path / "a.zraw").write_bytes(short)
+        with pytest.raises(UnreadableError, match="cut short"):
+            loaded(tmp_path / "a.mhd")
 
 
 @pytest.mark.parametrize("compress", [False, True])
@@ -234,12 +339,13 @@ def test_a_header_reaches_no_further_than_its_folder(volume, tmp_path):
     volume.tofile(tmp_path / "a.raw")
     path = tmp_path / "in/a.mhd"
     for name in "../a.raw", tmp_path / "a.raw":
-        path.write_text(f"{MHD}ElementDataFile = {name}")
+        path.write_text(f"{MHD}ElementDataFile = {name}\n")
         with pytest.raises(UnreadableError, match="outside its folder"):
             loaded(path)
     volume.tofile(tmp_path / "in/a.raw")
-    path.write_text(MHD + r"ElementDataFile = C:\scans\a.raw")  # it came from another computer
-    assert np.array_equal(loaded(path), [volume])
+    path.write_text(MHD + "ElementDataFile = C:\\scans\\a.raw\n")  # it came from another computer
+    with pytest.raises(UnreadableError, match="without a path"):
+        loaded(path)
 
 
 @pytest.fixture

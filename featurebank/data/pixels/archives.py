@@ -3,7 +3,6 @@
 import functools
 import logging
 import math
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +10,8 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 
 from featurebank.data.pixels.arrays import is_deep, open_array
-from featurebank.data.pixels.failures import decoding
+from featurebank.data.pixels.failures import cut_short, decoding
 from featurebank.data.pixels.stack import Stack
-from featurebank.data.pixels.streams import BEST_DEFLATE, cut_short
 from featurebank.errors import UnreadableError
 
 logger = logging.getLogger(__name__)
@@ -33,8 +31,8 @@ def archive_items(path: Path) -> list[ArchiveItem]:
     """Every item of a MedMNIST archive, without decompressing its images."""
     items = []
     with decoding(path), path.open("rb") as file, NpzFile(file) as archive:
-        splits = _splits(archive, path)
-        labels = {split: _labels(archive, path, split, splits[split][0][0]) for split in splits}
+        splits = _splits(archive)
+        labels = {split: _labels(archive, split, splits[split][0][0]) for split in splits}
     multi_label = any(table.shape[1] > 1 for table in labels.values())
     if multi_label:
         logger.warning(
@@ -67,17 +65,17 @@ def is_deep_archive(path: Path) -> bool:
 @functools.lru_cache(maxsize=8)  # each item asks
 def _is_deep(path: Path, version: tuple[int, int]) -> bool:
     with path.open("rb") as file, NpzFile(file) as archive:
-        return any(is_deep(dtype) for _, dtype in _splits(archive, path).values())
+        return any(is_deep(dtype) for _, dtype in _splits(archive).values())
 
 
-def _splits(archive: NpzFile, path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+def _splits(archive: NpzFile) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
     """The shape and the type of each split's images."""
     names = {split: f"{split}_images" for split in _SPLITS if f"{split}_images" in archive}
     if not names:
         raise UnreadableError(
             "it is not a MedMNIST archive: it has no train_images, val_images or test_images"
         )
-    splits = {split: _header(archive, path, name) for split, name in names.items()}
+    splits = {split: _header(archive, name) for split, name in names.items()}
     if (count := sum(shape[0] for shape, _ in splits.values())) > MAX_ITEMS:
         raise UnreadableError(
             f"its {count:,} images are over the limit of {MAX_ITEMS:,}; cut it into parts"
@@ -87,7 +85,7 @@ def _splits(archive: NpzFile, path: Path) -> dict[str, tuple[tuple[int, ...], np
     return splits
 
 
-def _header(archive: NpzFile, path: Path, name: str) -> tuple[tuple[int, ...], np.dtype]:
+def _header(archive: NpzFile, name: str) -> tuple[tuple[int, ...], np.dtype]:
     """A member's shape and type, if it can hold that much."""
     assert archive.zip is not None
     entry = archive.zip.getinfo(f"{name}.npy")
@@ -98,19 +96,16 @@ def _header(archive: NpzFile, path: Path, name: str) -> tuple[tuple[int, ...], n
             shape, _, dtype = np.lib.format.read_array_header_2_0(member)
     if dtype.hasobject:
         raise UnreadableError(f"its {name} are pickled, which can run code; save them as numbers")
-    # The directory's sizes are only claims too.
-    growth = 1 if entry.compress_type == zipfile.ZIP_STORED else BEST_DEFLATE
-    room = min(entry.file_size, growth * min(entry.compress_size, path.stat().st_size))
-    if (stated := math.prod(shape) * dtype.itemsize) > room or min(shape) < 0:
+    if (stated := math.prod(shape) * dtype.itemsize) > entry.file_size or min(shape) < 0:
         raise cut_short(stated)
     return shape, dtype
 
 
-def _labels(archive: NpzFile, path: Path, split: str, count: int) -> np.ndarray:
+def _labels(archive: NpzFile, split: str, count: int) -> np.ndarray:
     """A row of labels per image."""
     if (name := f"{split}_labels") not in archive:
         return np.full((count, 1), "")
-    if (stated := _header(archive, path, name)[0][0]) != count:
+    if (stated := _header(archive, name)[0][0]) != count:
         raise UnreadableError(f"its {split} split has {count} images but {stated} labels")
     labels = archive[name]
     return labels if labels.ndim == 2 else labels[:, None]
@@ -120,5 +115,5 @@ def _labels(archive: NpzFile, path: Path, split: str, count: int) -> np.ndarray:
 def _images(path: Path, split: str, version: tuple[int, int]) -> np.ndarray:
     """Kept, because a split can only be decompressed whole. `version` notices a rewritten file."""
     with path.open("rb") as file, NpzFile(file) as archive:
-        _header(archive, path, f"{split}_images")
+        _header(archive, f"{split}_images")
         return archive[f"{split}_images"]

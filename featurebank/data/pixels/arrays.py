@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from featurebank.data.pixels.failures import decoding
-from featurebank.data.pixels.grids import check_volume_count
-from featurebank.data.pixels.stack import Stack, check_size, without_alpha
+from featurebank.data.pixels.stack import Stack, check_size, check_volume_count, without_alpha
 from featurebank.errors import UnreadableError
 
 FIRST, LAST = "slices first", "slices last"

@@ -3,7 +3,7 @@
 import logging
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +14,8 @@ for _name in ("pydicom", "tifffile", "imagecodecs"):
     logging.getLogger(_name).propagate = False
     logging.getLogger(_name).addHandler(logging.NullHandler())
 logging.getLogger("nibabel.global").disabled = True
-_NOISY = re.compile(r"(PIL|pydicom|nibabel|nrrd|tifffile)\b")
+_NOISY = re.compile(r"(PIL|pydicom|nibabel|tifffile)\b")
+_BEST_DEFLATE = 1032  # no deflate stream expands more than this
 
 
 @contextmanager
@@ -36,6 +37,20 @@ def decoding(path: Path) -> Iterator[None]:
         raise UnreadableError(f"the file cannot be opened ({error.strerror})") from error
     except Exception as error:
         raise UnreadableError(f"damaged or cut short ({_detail(error, path)})") from error
+
+
+def cut_short(stated: int) -> UnreadableError:
+    return UnreadableError(
+        f"damaged or cut short (its header states {stated:,} bytes of pixels, "
+        "which it does not hold); copy or export it again"
+    )
+
+
+def check_holds(files: Sequence[Path], start: int, stated: int, is_packed: bool) -> None:
+    """Decoders make room for whatever a header states before they read any of it."""
+    size = sum(file.stat().st_size for file in files)
+    if size * (_BEST_DEFLATE if is_packed else 1) < start + stated:
+        raise cut_short(stated)
 
 
 def _detail(error: Exception, path: Path) -> str:

@@ -15,13 +15,11 @@ from featurebank.data.extensions import (
 )
 from featurebank.data.pixels.archives import is_deep_archive, open_archive_item
 from featurebank.data.pixels.arrays import is_deep, load_array, open_array
-from featurebank.data.pixels.detached import locate
+from featurebank.data.pixels.detached import locate, read_header
 from featurebank.data.pixels.dicom import looks_like_dicom, open_dicom
 from featurebank.data.pixels.failures import decoding
-from featurebank.data.pixels.grids import open_grid
-from featurebank.data.pixels.metaimage import metaimage_data_names, metaimage_grid
-from featurebank.data.pixels.nifti import nifti_grid, pair_data_names
-from featurebank.data.pixels.nrrd import nrrd_data_names, nrrd_grid
+from featurebank.data.pixels.itk import open_itk
+from featurebank.data.pixels.nifti import open_nifti, pair_data_names
 from featurebank.data.pixels.pairs import is_paired, pair_header
 from featurebank.data.pixels.pictures import is_deep_picture, open_picture
 from featurebank.data.pixels.stack import TILE_FIRST, Stack
@@ -29,12 +27,7 @@ from featurebank.data.pixels.tiff import is_deep_tiff, is_tiff, open_tiff
 from featurebank.data.pixels.video import open_video
 from featurebank.errors import UnreadableError
 
-_GRIDS = dict.fromkeys(NRRD, nrrd_grid) | dict.fromkeys(METAIMAGE, metaimage_grid)
-_DATA_NAMES = {
-    **dict.fromkeys(NRRD, nrrd_data_names),
-    **dict.fromkeys(METAIMAGE, metaimage_data_names),
-    **dict.fromkeys(PAIR_HEADERS, pair_data_names),
-}
+_ITK = (*NRRD, *METAIMAGE)
 
 
 def kind_of(path: Path) -> Kind | None:
@@ -47,10 +40,11 @@ def kind_of(path: Path) -> Kind | None:
 
 def data_files(path: Path) -> tuple[Path, ...]:
     """The other files that a header needs. One that is missing is reported when it is read."""
-    found = []
-    if (names_in := _DATA_NAMES.get(extension_of(path.name))) and kind_of(path) == "volume":
+    found, extension = [], extension_of(path.name)
+    if extension in (*_ITK, *PAIR_HEADERS) and kind_of(path) == "volume":
         with suppress(UnreadableError), decoding(path):
-            for name in dict.fromkeys(names_in(path)):
+            names = read_header(path).names if extension in _ITK else pair_data_names(path)
+            for name in dict.fromkeys(names):
                 with suppress(UnreadableError):
                     found.append(locate(path, name))
     return tuple(file for file in found if file != path)
@@ -66,8 +60,10 @@ def open_volumes(files: tuple[Path, ...], part: str = "", in_doubt: str = "") ->
             return [open_tiff(path) if is_tiff(path) else open_picture(path)]
         case "dicom":
             return [open_dicom(files, part)]
+        case "volume" if extension_of(path.name) in _ITK:
+            return open_itk(path)
         case "volume":
-            return open_grid(_GRIDS.get(extension_of(path.name), nifti_grid)(pair_header(path)))
+            return open_nifti(pair_header(path))
         case "video":
             return [open_video(path)]
         case "array":

@@ -1,6 +1,11 @@
-"""NIfTI-1 and NIfTI-2, their ancestor Analyze, and FreeSurfer's MGH. nibabel reads the headers."""
+"""NIfTI-1 and NIfTI-2, their ancestor Analyze, and FreeSurfer's MGH, through nibabel."""
 
+import functools
+import gzip
 import io
+import math
+import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,9 +14,10 @@ import numpy as np
 
 from featurebank.data.extensions import PAIR_DATA, PAIR_HEADERS, extension_of
 from featurebank.data.pixels.detached import locate
-from featurebank.data.pixels.grids import Grid, is_colour
+from featurebank.data.pixels.failures import check_holds
+from featurebank.data.pixels.grids import is_colour, open_grid
 from featurebank.data.pixels.pairs import header_start, sibling
-from featurebank.data.pixels.streams import Storage
+from featurebank.data.pixels.stack import Stack
 
 _TO_DICOM_AXES = (-1, -1, 1)  # NIfTI's x and y point right and anterior
 _COLOUR_INTENTS = {(2003, 3), (2004, 4)}  # with their number of components
@@ -27,9 +33,8 @@ def pair_data_names(path: Path) -> list[str]:
     return [name, matrix.name] if matrix and is_spm else [name]
 
 
-def nifti_grid(path: Path) -> Grid:
+def open_nifti(path: Path) -> list[Stack]:
     import nibabel
-    from nibabel.volumeutils import apply_read_scaling
 
     image: Any
     if extension_of(path.name) in PAIR_HEADERS:
@@ -56,21 +61,35 @@ def nifti_grid(path: Path) -> Grid:
         is_oriented = is_placed or header["orient"].item() in (b"", b"0")  # transverse, unflipped
     else:
         is_placed = is_oriented = True
-    is_compressed = data.suffix.lower() in (".gz", ".mgz")
-    scaling: list[Any] = [np.asarray(voxels.slope), np.asarray(voxels.inter)]
-    return Grid(
-        Storage((data,), "deflate" if is_compressed else "raw", skip=int(voxels.offset)),
-        voxels.dtype,
+    return open_grid(
         sizes,
-        (0, 1, 2)[: len(sizes)],
-        time=3 if len(sizes) > 3 else None,
-        colour=4 if has_colour else None,
+        _reader(data, sizes, voxels),
+        has_colour,
         steps=image.affine[:3, :3].T * _TO_DICOM_AXES if is_oriented else None,
         origin=image.affine[:3, 3] * _TO_DICOM_AXES if is_placed else None,
-        slice_axis=header.get_dim_info()[2] if is_nifti else None,
-        scale=lambda values: apply_read_scaling(values, *scaling),
+        stated_slice_axis=header.get_dim_info()[2] if is_nifti else None,
         misread="NIfTI files in colour" if has_colour else "",
     )
+
+
+def _reader(path: Path, sizes: tuple[int, ...], stored: Any) -> Callable[[tuple], np.ndarray]:
+    """The file stays open while its stacks live, so that a gzip is not begun anew for each."""
+    from nibabel.arrayproxy import ArrayProxy
+
+    is_packed = path.suffix.lower() in (".gz", ".mgz")
+    check_holds([path], stored.offset, math.prod(sizes) * stored.dtype.itemsize, is_packed)
+    file: Any = gzip.GzipFile(path) if is_packed else path.open("rb")
+    layout = sizes, stored.dtype, stored.offset, stored.slope, stored.inter
+    voxels = ArrayProxy(file, layout, mmap=False)
+    weakref.finalize(voxels, file.close)
+    check_once = functools.cache(lambda: file.seek(0, io.SEEK_END))  # gzip's checksum comes last
+
+    def read(index: tuple) -> np.ndarray:
+        values = voxels[index]
+        check_once()
+        return values
+
+    return read
 
 
 def _nifti_version(path: Path) -> int:

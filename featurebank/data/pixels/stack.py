@@ -59,6 +59,11 @@ def check_size(frames: int, height: int, width: int) -> None:
         raise UnreadableError(f"it is over the limit of {MAX_FRAMES:,} frames; cut it into parts")
 
 
+def check_volume_count(count: int) -> None:
+    if count > MAX_FRAMES:
+        raise UnreadableError(f"it is over the limit of {MAX_FRAMES:,} volumes; cut it into parts")
+
+
 def check_fits_in_memory(shape: Sequence[int]) -> None:
     if math.prod(shape) > MAX_VOXELS:
         raise UnreadableError(f"it is over the limit of {MAX_VOXELS:,} voxels; crop or resample it")

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from featurebank.data.pixels.failures import cut_short
 from featurebank.data.pixels.stack import (
     SIDEWAYS,
     Stack,
@@ -21,7 +22,6 @@ from featurebank.data.pixels.stack import (
     upright,
     without_alpha,
 )
-from featurebank.data.pixels.streams import cut_short
 from featurebank.errors import Notice, UnreadableError
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
