@@ -18,7 +18,7 @@ from featurebank.spec import Reading
 
 
 def test_kinds(dicom, picture, tmp_path):
-    named = {"a.PNG": "picture", "a.svs": "picture", "a.b.NII.GZ": "nifti", "a.Mp4": "video"}
+    named = {"a.PNG": "picture", "a.svs": "picture", "a.b.NII.GZ": "volume", "a.Mp4": "video"}
     named |= {"a.npy": "array", "a.npz": "archive", "a.DCM": "dicom", "a.gz": None}
     assert {name: kind_of(tmp_path / name) for name in named} == named
     assert kind_of(dicom("1.2.840.113", picture)) == kind_of(dicom("IM1", picture)) == "dicom"
@@ -66,7 +66,7 @@ def test_damage_has_a_reason_without_a_path(
             path.unlink()
         reason = {"empty": "is empty", "gone": "cannot be opened"}.get(damage, "damaged")
         with pytest.raises(UnreadableError, match=reason) as failure:
-            read(path, part="train/0")
+            read(path, part="train/0" if path.suffix == ".npz" else "")
         assert tmp_path.name not in str(failure.value)
     assert not capfd.readouterr().err
     assert not [warning for warning in recwarn if warning.category is not ResourceWarning]
