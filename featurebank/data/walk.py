@@ -3,10 +3,15 @@
 import fnmatch
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from featurebank.errors import FeaturebankError
+
+MOST_DEPTH = 64  # folders within folders; an export from a PACS has about ten
+_SPARE_VISITS = 8
 
 _SYSTEM = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir", "$recycle.bin", "@eadir"}
 
@@ -33,11 +38,29 @@ def walk(root: Path, include: Sequence[str]) -> Listing:
     parts = [part for pattern in include for part in re.split(r"[/\\]", pattern)]
     wanted = glob([part for part in parts if part != "." and _is_hidden(part)])
 
-    def visit(folder: Path, prefix: str, above: tuple[Path, ...]) -> None:
-        real = folder.resolve()
-        if any(place.is_relative_to(real) for place in above):
-            listing.left_out["links that loop"].append(prefix[:-1])
-            return
+    visits: Counter[Path] = Counter()
+    links_to: dict[Path, set[Path]] = defaultdict(set)
+
+    def visit(folder: Path, prefix: str, above: tuple[Path, ...], links: set[Path]) -> None:
+        if len(above) > MOST_DEPTH:
+            raise FeaturebankError(
+                f"The folders in {root / prefix.partition('/')[0]} are nested deeper than the "
+                f"limit of {MOST_DEPTH}. Move the images up, or move that folder away."
+            )
+        plain = above[-1] / folder.name if above else folder.resolve()
+        if (real := plain.resolve()) != plain:
+            if any(place.parts[: len(real.parts)] == real.parts for place in above):
+                listing.left_out["links that loop"].append(prefix[:-1])
+                return
+            links = links | {plain}
+        # Each link adds one way to a folder. Only links behind links give more, up to billions.
+        visits[real] += 1
+        links_to[real] |= links
+        if visits[real] > len(links_to[real]) + _SPARE_VISITS:
+            raise FeaturebankError(
+                f"Links within linked folders lead to {real} over and over, so its files would "
+                "count many times. Remove the links that repeat, or give the real folder."
+            )
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
@@ -57,12 +80,12 @@ def walk(root: Path, include: Sequence[str]) -> Listing:
             elif entry.is_symlink() and not path.exists():
                 listing.skipped.append((id_, "a link to something that is not there"))
             elif entry.is_dir():
-                visit(path, id_ + "/", (*above, real))
+                visit(path, id_ + "/", (*above, real), links)
             elif entry.is_file():
                 listing.files[id_] = path
 
     if root.is_dir():
-        visit(root, "", ())
+        visit(root, "", (), set())
     else:
         listing.files[root.name] = root
     return listing
