@@ -1,17 +1,22 @@
 """A CSV, TSV or Excel file as rows of text cells."""
 
 import csv
-import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import Any, TextIO
 
+from featurebank.data.packed import packed
+from featurebank.data.strays import MOST_EMPTY_CELLS, Place, check_places, check_workbook
 from featurebank.errors import FeaturebankError
 
-Cells = list[list[str]]
+Cells = list[Sequence[str]]
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel writes
+_UNTIDY = re.compile(r"[\s\"'\ufeff\u200b]")  # all that cell_text acts on
 
 
 def read_sheets(path: Path) -> dict[str, Cells]:
@@ -26,19 +31,20 @@ def read_sheets(path: Path) -> dict[str, Cells]:
 def _workbook(path: Path) -> dict[str, Cells]:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    sheets = {}
+    check_workbook(path)
+    sheets, merges = {}, path.suffix.lower() != ".ods"  # calamine knows none there
     try:
         with CalamineWorkbook.from_path(path) as book:
             for name in book.sheet_names:
-                sheet = book.get_sheet_by_name(
-                    name, load_merged_cells=path.suffix.lower() != ".ods"
-                )
-                rows = [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+                sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+                if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > MOST_EMPTY_CELLS:
+                    check_places(path, f"'{name}'", _filled_places(sheet))  # any that it missed
+                rows = sheet.to_python(skip_empty_area=False)
                 # A cell merged down several rows, such as a patient's id, holds for each of them.
-                for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+                for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
                     for row in rows[top + 1 : bottom + 1]:
                         row[left : left + 1] = rows[top][left : left + 1]
-                sheets[name] = rows
+                sheets[name] = [() if row.count("") == len(row) else _tidy(row) for row in rows]
     except CalamineError as error:
         raise FeaturebankError(
             f"Cannot read {path.name} as a workbook ({error}). Save it again, or as CSV."
@@ -46,28 +52,66 @@ def _workbook(path: Path) -> dict[str, Cells]:
     return sheets
 
 
-def _delimited(path: Path) -> Cells:
-    from charset_normalizer import from_bytes
+def _filled_places(sheet: Any) -> Iterator[Place]:
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        if row.count("") < len(row):
+            first = sheet.end[1] + 2 - len(row)
+            yield from ((number, at) for at, cell in enumerate(row, first) if cell != "")
 
-    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1)
-    # Nearly any bytes can be read as cp1252, so it comes last.
-    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    text = "\0" if decoded is None else str(decoded)
-    if "\0" in text:
-        raise FeaturebankError(f"{path.name} is not a text table. Save it as CSV UTF-8 or .xlsx.")
-    lines = io.StringIO(text, newline=None).readlines()
-    delimiter = max("\t;,|", key=lambda mark: _regularity(lines[:200], mark))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+def _tidy(row: Iterable[object]) -> Sequence[str]:
+    return packed("" if cell == "" else cell_text(cell) for cell in row)
+
+
+def _delimited(path: Path) -> Cells:
+    """A line at a time, so that no more than the packed rows is ever held."""
+    no_text = FeaturebankError(f"{path.name} is not a text table. Save it as CSV UTF-8 or .xlsx.")
+    quotes = 0
+
+    def checked(lines: Iterable[str]) -> Iterator[str]:
+        nonlocal quotes
+        for line in lines:
+            if "\0" in line:
+                raise no_text
+            quotes += line.count('"')
+            yield line
+
+    if not (encoding := _encoding(path)):
+        raise no_text
     try:
-        rows = [list(map(cell_text, row)) for row in reader]
+        with path.open(encoding=encoding) as file:
+            delimiter = max("\t;,|", key=lambda mark: _regularity(_first_lines(file), mark))
+            file.seek(0)
+            reader = csv.reader(checked(file), delimiter=delimiter, skipinitialspace=True)
+            rows = [_text_row(row) if any(row) else () for row in reader]
+    except UnicodeError:
+        raise no_text from None
     except csv.Error as error:
         raise FeaturebankError(f"{path.name}, line {reader.line_num}: {error}.") from error
-    if text.count('"') % 2 and len(rows) < len(lines):
+    if quotes % 2 and len(rows) < reader.line_num:
         raise FeaturebankError(f"{path.name} has a quotation mark that is never closed.")
     return rows
 
 
-def _regularity(lines: list[str], delimiter: str) -> tuple[int, int]:
+def _encoding(path: Path) -> str | None:
+    from charset_normalizer import from_bytes
+
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1)
+    # Nearly any bytes can be read as cp1252, so it comes last.
+    name = min((each.encoding for each in readings), key="cp1252".__eq__, default=None)
+    return "utf_8_sig" if name == "utf_8" else name
+
+
+def _first_lines(file: TextIO) -> Iterator[str]:
+    file.seek(0)
+    return islice(filter(str.strip, file), 200)
+
+
+def _text_row(row: list[str]) -> Sequence[str]:
+    return packed(map(cell_text, row) if _UNTIDY.search("".join(row)) else row)
+
+
+def _regularity(lines: Iterable[str], delimiter: str) -> tuple[int, int]:
     """How many lines this delimiter cuts into one and the same number of cells, and that number."""
     counts = Counter(re.sub(r'"[^"]*"', "", line).count(delimiter) for line in lines)
     return max(((n, marks) for marks, n in counts.items() if marks), default=(0, 0))
@@ -76,7 +120,7 @@ def _regularity(lines: list[str], delimiter: str) -> tuple[int, int]:
 def cell_text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    text = str(cell).replace("\ufeff", "").replace("\u200b", "").strip()
+    text = str(cell).replace("\ufeff", "").replace("\u200b", "").replace("\0", "").strip()
     # Excel users protect leading zeros as ="007" or '007.
     if text.startswith('="') and text.endswith('"'):
         return text[2:-1]

@@ -15,7 +15,7 @@ from featurebank.classify.model import Model, load_model
 from featurebank.classify.results import Results
 from featurebank.classify.second_cohort import class_codes, score_cohort
 from featurebank.data import Inventory, Selection, find_samples
-from featurebank.data.imported import is_table, read_features
+from featurebank.data.imported import FeatureTable, is_table, read_features
 from featurebank.data.labels import selection_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, keeping_warnings
@@ -136,10 +136,10 @@ def _find(model: Model, data: PathLike, selection: Selection, needs_labels: bool
 
 
 def _features(
-    model: Model, inventory: Inventory, options: PredictOptions
+    model: Model, inventory: Inventory, options: PredictOptions, own: FeatureTable | None = None
 ) -> tuple[Replayed, np.ndarray]:
     """Tables come first: what is wrong with them should not wait for the networks."""
-    imported, lacking = imported_rows(model, inventory.samples, options)
+    imported, lacking = imported_rows(model, inventory.samples, options, own)
     usable = [sample for sample in inventory.samples if sample.id not in lacking]
     inventory = replace(inventory, samples=usable, skipped=[*inventory.skipped, *lacking.items()])
     replayed = replay(model.extracted, inventory, options)
@@ -154,10 +154,9 @@ def _own_rows(
     model: Model, path: Path, options: PredictOptions
 ) -> tuple[list[Sample], np.ndarray, dict[str, str]]:
     """With no features to compute, a table's rows can be the samples."""
-    rows = read_features(path, ColumnOptions(options.table_id)).described.rows
-    samples = [Sample(id, {}) for id in dict.fromkeys(row.id for row in rows)]
-    with_table = replace(options, table=options.table or (str(path),))
-    replayed, values = _features(model, Inventory(samples, [], {}, ""), with_table)
+    table = read_features(path, ColumnOptions(options.table_id))
+    samples = [Sample(id, {}) for id in dict.fromkeys(row.id for row in table.described.rows)]
+    replayed, values = _features(model, Inventory(samples, [], {}, ""), options, table)
     return replayed.samples, values, replayed.skipped
 
 

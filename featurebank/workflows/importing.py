@@ -72,7 +72,8 @@ def import_features(
         labels = index.samples["label"][found[first]]
         names = choose_names(table, rows, labels, chosen.columns, chosen.drop)
         made = {name: FeatureSet(None, tuple(names), np.empty(0), (IMPORTED,))}
-        values = {f"features/{name}/values": encode(table, names)[row_of_sample[found]]}
+        values = {f"features/{name}/values": encode(table, names, row_of_sample[found])}
+        del table  # writing can use its memory
         if old is None:
             write_bank(path, index, made, values)
         else:
@@ -85,23 +86,30 @@ def import_features(
 
 
 def imported_rows(
-    model: "Model", samples: Sequence[Sample], options: PredictOptions
+    model: "Model",
+    samples: Sequence[Sample],
+    options: PredictOptions,
+    own: FeatureTable | None = None,
 ) -> tuple[dict[str, pd.DataFrame], dict[str, str]]:
-    """By set, the new samples' values of a model's imported features; and why some have none."""
+    """By set, the new samples' values of a model's imported features; and why some have none.
+
+    `own` is a table that has been read already, and serves if the options name none.
+    """
     sets = {part.name: part.made for part in model.parts if part.name not in model.extracted}
     if not sets and options.table:
         raise UsageError("This model has no imported features. Leave out --table.")
-    if sets and len(options.table) not in (1, len(sets)):
+    tables = [read_features(file, ColumnOptions(options.table_id)) for file in options.table]
+    tables = tables or ([own] if own else [])
+    if sets and len(tables) not in (1, len(sets)):
         raise FeaturebankError(
             f"This model needs features that were imported: {', '.join(sets)}. Give the new "
             "samples' values with --table FILE, once for each set or once for all."
         )
     ids = [sample.id for sample in samples]
     values, lacking = {}, {}
-    for (name, made), file in zip(sets.items(), cycle(options.table)):
-        table = read_features(file, ColumnOptions(options.table_id))
+    for (name, made), table in zip(sets.items(), cycle(tables)):
         rows = _rows_for(table, samples)
-        values[name] = pd.DataFrame(encode(table, made.names)[rows], ids, list(made.names))
+        values[name] = pd.DataFrame(encode(table, made.names, rows), ids, list(made.names))
         gaps = values[name].isna()
         for id, column in gaps.idxmax(axis=1)[gaps.any(axis=1)].items():
             lacking[id] = f"its {column.partition('=')[0]} is empty or of a kind new to the model"

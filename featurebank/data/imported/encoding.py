@@ -13,7 +13,7 @@ from featurebank.data.imported.reading import Column, FeatureTable
 from featurebank.data.labels.columns import heads_description
 from featurebank.data.labels.table import ROW_NAMES, is_category
 from featurebank.errors import FeaturebankError, some, unknown
-from featurebank.giveaways import gives_away, identifies, nearly_gives_away
+from featurebank.giveaways import ROWS_PER_VALUE, gives_away, identifies, nearly_gives_away
 from featurebank.spec import MISSING
 from featurebank.spelling import one_spelling, spelling_key, words
 
@@ -40,6 +40,8 @@ def choose_names(
     headings -= _matching(table, dropped)
     left_out: dict[str, list[str]] = defaultdict(list)
     names = []
+    # Numbers compare far faster than names. No label is 0.
+    codes = np.unique(np.append(labels, ""), return_inverse=True)[1][:-1]
     for heading in (heading for heading in table.columns if heading in headings):
         title = " ".join(words(heading))
         descriptive = heads_description(heading) or _BOOKKEEPING.search(title)
@@ -50,7 +52,7 @@ def choose_names(
             left_out["names, ids, labels, dates or bookkeeping"].append(heading)
             continue
         values = (_categories(table.columns[heading]) if numbers is None else numbers)[rows]
-        if why := _unusable(values, labels, named=heading in wanted):
+        if why := _unusable(values, codes, named=heading in wanted):
             left_out[why].append(heading)
         elif values.dtype == object:
             names += [f"{heading}={value}" for value in sorted(set(values) - {""})]
@@ -70,8 +72,8 @@ def choose_names(
     return names
 
 
-def encode(table: FeatureTable, names: Sequence[str]) -> np.ndarray:
-    """A row per row of the table. NaN marks a gap or a category that has no name here."""
+def encode(table: FeatureTable, names: Sequence[str], rows: np.ndarray) -> np.ndarray:
+    """The values of these rows. NaN marks a gap or a category that has no name here."""
     by_heading = defaultdict(list)
     spelt = {spelling_key(heading): heading for heading in table.columns}
     for place, name in enumerate(names):
@@ -83,10 +85,10 @@ def encode(table: FeatureTable, names: Sequence[str]) -> np.ndarray:
         heading = known[0] if known[0] in table.columns else spelt[spelling_key(known[0])]
         by_heading[heading].append((place, name[len(known[0]) :]))
 
-    encoded = np.empty((len(table.described.rows), len(names)), np.float32, order="F")
+    encoded = np.empty((len(rows), len(names)), np.float32)
     for heading, made in by_heading.items():
         places, endings = zip(*made, strict=True)
-        encoded[:, places] = _encoded(table.columns[heading], endings)
+        encoded[:, places] = _encoded(table.columns[heading], endings)[rows]
     return encoded
 
 
@@ -118,9 +120,12 @@ def _unusable(values: np.ndarray, labels: np.ndarray, named: bool) -> str:
     filled = values != "" if values.dtype == object else ~np.isnan(values)
     if not filled.any():
         return "empty columns"
-    known = labels != ""
-    # The second: a tumour's grade is filled in only where there is a tumour.
-    clues = [(c[at], labels[at]) for c, at in ((values, known & filled), (filled, known))]
+    known = labels > 0
+    clues = [(values[known & filled], labels[known & filled])]
+    if len(set(clues[0][0].tolist())) > max(len(labels) // ROWS_PER_VALUE, 2 * labels.max()):
+        clues = []  # too many values for either test, as most measurements have
+    if not filled.all():  # a tumour's grade is filled in only where there is a tumour
+        clues.append((filled[known], labels[known]))
     if any(gives_away(*clue) for clue in clues):
         return "columns that give the label away"
     if not named and any(nearly_gives_away(*clue) for clue in clues):

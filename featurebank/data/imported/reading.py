@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -35,24 +36,26 @@ EXPORTED = ["id", "label", "group", "split"]
 MOST_TEXT_BYTES = 500 * 10**6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Column:
     """Its cells are looked at only if it is wanted."""
 
     heading: str
-    cells: Sequence[str] | pd.Series
+    cells: Sequence[str] | pd.Series | np.ndarray  # an array holds plain numbers
     mark: str = ""  # of decimals
 
     def texts(self) -> Sequence[str]:
-        if not isinstance(self.cells, pd.Series):
-            return self.cells
-        gaps = self.cells.isna()
-        return ["" if gap else cell_text(c) for c, gap in zip(self.cells, gaps, strict=True)]
+        if isinstance(self.cells, Sequence):
+            return list(self.cells)
+        cells = pd.Series(self.cells)
+        return ["" if gap else cell_text(c) for c, gap in zip(cells, cells.isna(), strict=True)]
 
     def numbers(self) -> np.ndarray | None:
         """NaN in the gaps. None for a column of text."""
+        if isinstance(self.cells, np.ndarray):
+            return self.cells.astype(float)
         if not isinstance(self.cells, pd.Series):
-            return as_numbers(self.heading, self.cells, self.mark)
+            return as_numbers(self.heading, self.texts(), self.mark)
         if pd.api.types.is_numeric_dtype(self.cells):
             return self.cells.to_numpy(float, na_value=np.nan)
         texts = self.texts()
@@ -105,8 +108,9 @@ def _from_text(path: Path, options: ColumnOptions) -> FeatureTable:
         )
     sheet = read_sheet(path, [name for name in vars(options).values() if name], row_names=True)
     sheet, roles = _with_roles(sheet, options)
-    sheet = replace(sheet, rows=[row for row in sheet.rows if row[roles.id]])
-    cells = dict(zip(sheet.headings, zip(*sheet.rows, strict=True), strict=True))
+    if not all(ids := sheet.column(roles.id)):
+        sheet = replace(sheet, rows=list(compress(sheet.rows, ids)))
+    cells = dict(zip(sheet.headings, sheet.columns, strict=True))
     mark = decimal_mark(own for name, own in cells.items() if name != sheet.headings[roles.id])
     columns = {name: Column(name, own, mark) for name, own in cells.items()}
     return _table(sheet, roles, columns)
@@ -131,9 +135,11 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
     for name, own in frame.items():
         if np.ndim(own.iloc[0]):  # an embedding in each cell
             parts = pd.DataFrame(_stacked(name, own)).add_prefix(f"{name}_")
-            columns |= {part: Column(part, values) for part, values in parts.items()}
+            columns |= {part: Column(part, values.to_numpy()) for part, values in parts.items()}
             continue
-        columns[name] = Column(name, own)
+        # A Series for each of 50,000 columns would take more memory than their values.
+        plain = isinstance(own.dtype, np.dtype) and own.dtype.kind == "f"
+        columns[name] = Column(name, own.to_numpy() if plain else own)
         describes = spelling_key(name) in asked or heads_description(name) or unit_of(name)
         if describes or not pd.api.types.is_numeric_dtype(own):
             texts[name] = columns[name].texts()
@@ -200,7 +206,7 @@ def _table(sheet: Sheet, roles: Roles, columns: Mapping[str, Column]) -> Feature
     single = {role: at for role, at in vars(roles).items() if role != "ties"}
     places = sorted({*single.values(), *roles.ties} - {None})
     taken = [sheet.headings[at] for at in places]
-    narrow = replace(sheet, headings=taken, rows=[[row[at] for at in places] for row in sheet.rows])
+    narrow = replace(sheet, headings=taken, rows=list(zip(*map(sheet.column, places), strict=True)))
     moved = {role: None if at is None else places.index(at) for role, at in single.items()}
     ties = tuple(map(places.index, roles.ties))
     return FeatureTable(

@@ -4,9 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from operator import methodcaller
 
 from featurebank.data.labels.words import PERSON, mentions_split, split_name
 from featurebank.data.names import EXTENSION
+from featurebank.data.packed import packed, transposed
 from featurebank.data.sheets import Cells
 from featurebank.errors import FeaturebankError, offer, some, suggestion, warn_of
 from featurebank.spelling import words
@@ -39,7 +43,10 @@ _LABEL_LIKE = re.compile(
     r"|pathology|histology|diagnostic|groundtruth"
 )
 _SPLIT = re.compile(r"split|set|subset|partition|dataset|datasplit|traintest")
-_KNOWN = (_FILE, _IMAGE, _EXAM, _PATIENT, _NAME, _LABEL, _SPLIT)
+_KNOWN = re.compile(
+    "|".join(kind.pattern for kind in (_FILE, _IMAGE, _EXAM, _PATIENT, _NAME, _LABEL, _SPLIT))
+)
+_without_number = methodcaller("strip", "0123456789.,+-eE")
 _SUMMARY = re.compile(
     r"(?i)((grand |sub)?totals?|sum(me)?|count|mean|average|avg|median|(min|max)(imum)?|variance"
     r"|std?\W*(d?ev)?|standard deviation|sd|\d\d%)( ?\(.*\))?"
@@ -54,17 +61,25 @@ class Sheet:
     rows: Cells
     has_header: bool
 
+    @cached_property
+    def columns(self) -> Cells:
+        return transposed(self.rows) or [()] * len(self.headings)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return list(map(_key, self.headings))
+
     def column(self, index: int | None) -> list[str]:
-        return [""] * len(self.rows) if index is None else [row[index] for row in self.rows]
+        return [""] * len(self.rows) if index is None else list(self.columns[index])
 
     def headed(self, pattern: re.Pattern[str]) -> list[int]:
-        return [i for i, name in enumerate(self.headings) if pattern.fullmatch(_key(name))]
+        return [i for i, key in enumerate(self.keys) if pattern.fullmatch(key)]
 
     def named(self, name: str | None, option: str) -> int | None:
         if name is None:
             return None
         found = [i for i, heading in enumerate(self.headings) if heading == name]
-        found = found or [i for i, h in enumerate(self.headings) if _key(h) == _key(name)]
+        found = found or self.headed(re.compile(re.escape(_key(name))))
         if len(found) != 1:
             hint = "" if found else suggestion(name, self.headings)
             raise self.unclear(f"has {len(found) or 'no'} columns called '{name}'", option, hint)
@@ -107,12 +122,14 @@ def heads_labels(heading: str) -> bool:
 
 def heads_description(heading: str) -> bool:
     """Whether it is a usual heading of files, ids, patients, labels or splits."""
-    return any(kind.fullmatch(_key(heading)) for kind in _KNOWN)
+    return bool(_KNOWN.fullmatch(_key(heading)))
 
 
 def header_row(cells: Cells, asked: Iterable[str]) -> int | None:
     """The row near the top with the most headings that are well known or were asked for."""
     wanted = {_key(name) for name in asked if not name.isdigit()}
+    # Numbers are passed over quickly, unless a heading like one was asked for.
+    could_head = _without_number if all(map(_without_number, wanted)) else bool
 
     def score(number: int) -> tuple[int, int]:
         row = cells[number]
@@ -120,7 +137,7 @@ def header_row(cells: Cells, asked: Iterable[str]) -> int | None:
         known = sum(
             # A word that comes again in its column, like 'patient' beside 'control', is a value.
             not any(other[i : i + 1] == [cell] for other in others)
-            for i, cell in enumerate(row)
+            for i, cell in compress(enumerate(row), map(could_head, row))
             if _key(cell) in wanted or heads_description(cell)
         )
         return (known, _filled(row)) if known and _filled(row) > 1 else (0, 0)
@@ -144,7 +161,7 @@ def to_sheet(file: str, cells: Cells, asked: Iterable[str]) -> Sheet:
         has_header = not (_is_data(top) or repeats)
     top = cells[start]
     for number, row in enumerate(cells[start:], start + 1):
-        if has_header and any(row[len(top) :]):
+        if has_header and len(row) > len(top) and any(row[len(top) :]):
             raise FeaturebankError(
                 f"Row {number} of {file} has more cells than the header. "
                 "Put quotation marks around values that hold the separator."
@@ -155,14 +172,21 @@ def to_sheet(file: str, cells: Cells, asked: Iterable[str]) -> Sheet:
     if not rows:
         raise FeaturebankError(f"{file} has a header but no rows.")
     width = max(len(top), *map(len, rows))
-    top, *rows = [row + [""] * (width - len(row)) for row in [top, *rows]]
-    used = [i for i in range(width) if (has_header and top[i]) or any(row[i] for row in rows)]
-    if len(used) < 2:
+    top, *rows = [
+        row if len(row) == width else packed([*row, *[""] * (width - len(row))])
+        for row in [top, *rows]
+    ]
+    titles = list(top) if has_header else [""] * width
+    used = list(map(bool, titles))
+    if not all(used):
+        used = [any(column) for column in zip(titles, *rows, strict=True)]
+        rows = rows if all(used) else [packed(compress(row, used)) for row in rows]
+    if sum(used) < 2:
         raise FeaturebankError(
             f"{file} has only one column. Separate ids from labels by commas, semicolons or tabs."
         )
-    headings = [(has_header and top[i]) or str(n) for n, i in enumerate(used, 1)]
-    return Sheet(file, headings, [[row[i] for i in used] for row in rows], has_header)
+    headings = [title or str(n) for n, title in enumerate(compress(titles, used), 1)]
+    return Sheet(file, headings, rows, has_header)
 
 
 def find_roles(
@@ -228,8 +252,8 @@ def with_one_hot_label(sheet: Sheet) -> Sheet:
     # Beside another column of 0 and 1, two such as 'male' and 'female' prove nothing.
     if len(best) < (2 if len(best) == len(ticks) else 3) or not sheet.has_header:
         return sheet
-    rows = []
-    for number, row in enumerate(sheet.rows):
+    rows: Cells = []
+    for number, row in enumerate(map(list, sheet.rows)):
         names = [sheet.headings[i] for i in best if ticks[i][number]]
         rows.append([*row[: best.start], names[0] if len(names) == 1 else "", *row[best.stop :]])
     headings = [*sheet.headings[: best.start], "label", *sheet.headings[best.stop :]]
@@ -247,9 +271,9 @@ def summaries(firsts: Sequence[str]) -> set[int]:
     return found
 
 
-def _id_column(sheet: Sheet, free: list[int], group: int | None) -> int:
-    free = [i for i in free if any(sheet.column(i))]
-    files = [i for i in free if EXTENSION.search(next(filter(None, sheet.column(i))))]
+def _id_column(sheet: Sheet, among: list[int], group: int | None) -> int:
+    free = {i: first for i in among if (first := next(filter(None, sheet.columns[i]), ""))}
+    files = [i for i, first in free.items() if EXTENSION.search(first)]
     files = [i for i in files if not {"mask", "seg"} & set(words(sheet.headings[i]))]
     for candidates in (sheet.headed(_FILE), files, sheet.headed(_IMAGE)):
         found = sheet.only([i for i in candidates if i in free], "ids", "--id-column")
@@ -271,7 +295,7 @@ def _id_column(sheet: Sheet, free: list[int], group: int | None) -> int:
         return found
     if group is not None and (sheet.has_header or group == 0):
         return group
-    rest = [i for i in free if i not in sheet.headed(_LABEL)]
+    rest = [i for i in free if not _LABEL.fullmatch(sheet.keys[i])]
     if rest and (not sheet.has_header or len(sheet.headings) == 2):
         return min(rest, key=lambda i: _repeats(sheet.column(i)))
     unique = [i for i in rest if not _repeats(sheet.column(i))]
@@ -290,7 +314,7 @@ def _key(heading: str) -> str:
     return "".join(words(heading))
 
 
-def _filled(row: list[str]) -> int:
+def _filled(row: Sequence[str]) -> int:
     return sum(map(bool, row))
 
 
@@ -298,7 +322,7 @@ def _is_id(cell: str) -> bool:
     return bool(re.fullmatch(r"[\w./\\-]*\d[\w./\\-]*", cell) or EXTENSION.search(cell))
 
 
-def _is_data(row: list[str]) -> bool:
+def _is_data(row: Sequence[str]) -> bool:
     return _is_id(next(filter(None, row), ""))
 
 

@@ -12,6 +12,7 @@ from featurebank.data.labels.columns import Roles, Sheet, find_roles, unit_of
 from featurebank.data.labels.filenames import part_of
 from featurebank.data.labels.patients import Evidence, clue
 from featurebank.data.labels.words import DATE, PLACE, split_in, split_name
+from featurebank.data.packed import packed
 from featurebank.data.sample import Sample
 from featurebank.data.sheets import read_sheets
 from featurebank.errors import FeaturebankError, offer, some, warn_of
@@ -114,15 +115,20 @@ def read_sheet(path: Path, asked: list[str], row_names: bool = False) -> Sheet:
     sheets = read_sheets(path)
     if not sheets:
         raise FeaturebankError(f"{path.name} is empty.")
-    name = max(sheets, key=lambda name: columns.header_row(sheets[name], asked) is not None)
+    name = next(iter(sheets))
     if len(sheets) > 1:
+        name = max(sheets, key=lambda name: columns.header_row(sheets[name], asked) is not None)
         log.warning("%s has %d sheets; only '%s' is read.", path.name, len(sheets), name)
-    top, *rest = filter(any, sheets[name])
-    if row_names and rest and {len(row) for row in rest} == {len(top) + 1} and rest[0][-1]:
-        top.insert(0, "")  # R's write.table leaves out the separator too
-    if row_names and rest and rest[0][0] and not top[0] and all(top[1:]):
-        top[0], asked = ROW_NAMES, [*asked, ROW_NAMES]
-    return columns.to_sheet(path.name, sheets[name], asked)
+    cells = sheets[name]
+    if row_names:
+        first, *rest = filter(any, cells)
+        top = list(first)
+        if rest and {len(row) for row in rest} == {len(top) + 1} and rest[0][-1]:
+            top.insert(0, "")  # R's write.table leaves out the separator too
+        if rest and rest[0][0] and not top[0] and all(top[1:]):
+            top[0], asked = ROW_NAMES, [*asked, ROW_NAMES]
+        cells[cells.index(first)] = packed(top)
+    return columns.to_sheet(path.name, cells, asked)
 
 
 def agreed(rows: Sequence[Row]) -> Row:
