@@ -1,22 +1,14 @@
 """The files of a result folder."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 from featurebank.classify.results import Results
+from featurebank.report.kinds import Pictures
 from featurebank.report.methods import methods_text
 from featurebank.report.terminal import results_text
 from featurebank.tables import write_csv
-
-Pictures = Callable[[str], bytes | None]  # a sample's id to a small JPEG
-
-# Those of page.py, which would cost every command the import of matplotlib.
-FIGURE_NAMES = (
-    *("leaderboard", "grid", "time", "confusion", "roc", "precision-recall", "calibration"),
-    *("map", "selection", "convergence", "loss"),
-)
 
 
 def write_results(

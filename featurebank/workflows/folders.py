@@ -8,7 +8,7 @@ from pathlib import Path
 
 from featurebank.errors import FeaturebankError, some
 from featurebank.files import PathLike, sole_writer
-from featurebank.report.files import FIGURE_NAMES
+from featurebank.report.kinds import FIGURE_NAMES
 
 # results.json is moved into place last, and marks a finished folder.
 RESULT_FILES = (

@@ -1,16 +1,14 @@
-"""`run` and `demo`: both stages in one go."""
+"""`run` and `demo`: both stages in one go. scikit-learn loads late, so refusals are quick."""
 
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
-from featurebank.classify.cohort import make_cohort
 from featurebank.classify.jobs import start_workers
-from featurebank.classify.results import Results
 from featurebank.data.phantoms import write_phantoms
 from featurebank.errors import UsageError, look_up
 from featurebank.extract.plan import set_names
@@ -26,22 +24,20 @@ from featurebank.options import (
     pick,
 )
 from featurebank.recipes import load_recipe
-from featurebank.workflows.compare import (
-    checked_heads,
-    checked_splits,
-    compare_into,
-    with_known_split,
-)
 from featurebank.workflows.folders import check_free, choose_folder
 from featurebank.workflows.provenance import provenance
 
+if TYPE_CHECKING:
+    from featurebank.classify.results import Results
+
+CHECKED_FIRST = {"heads", "params", "metric", "keep", "sensitivity", "specificity", "test_size"}
 TUNING = {field.name for field in fields(TuneOptions)} - {f.name for f in fields(CompareOptions)}
 DEMO_FEATURES = {"backbone": "dinov2_s", "texture": "glcm"}
 
 
 def run_recipe(
     data: PathLike, output: PathLike | None = None, recipe: PathLike | None = None, **options: Any
-) -> Results:
+) -> "Results":
     """Extract features, compare or tune heads, and save the report and the best model.
 
     `recipe` is a name or a TOML file; options override it. Takes the options of `featurebank run`.
@@ -56,28 +52,37 @@ def run_recipe(
         )
     first = pick(ExtractOptions, given)
     second = pick(TuneOptions if TUNING & given.keys() else SweepOptions, given)
-    checked_heads(second)
+    if (CHECKED_FIRST | TUNING) & given.keys():  # a mistake should not wait for the files
+        from featurebank.workflows.compare import checked_heads
+
+        checked_heads(second)
     folder = choose_folder(output, "results", second.overwrite)
     check_free(folder, second.overwrite)
     _check_features(second.features, [*set_names(first)], folder / "bank.h5")
 
     def check(index: Index) -> None:
+        from featurebank.classify.cohort import make_cohort
+        from featurebank.workflows.compare import checked_heads, checked_splits, with_known_split
+
+        checked_heads(second)
         everything, no_copies = np.ones(len(index), bool), np.full(len(index), -1)
-        checked_splits(
-            make_cohort(index, everything, no_copies, with_known_split(second, index)), second
-        )
+        cohort = make_cohort(index, everything, no_copies, with_known_split(second, index))
+        checked_splits(cohort, second)
 
     bank = update_bank(Path(data), folder / "bank.h5", first, check=check)
     words = ["run", Path(data).resolve().name] + (["--recipe", Path(recipe).name] if recipe else [])
     origin = provenance(words, options, first, second)
     extracted = replace(second, features=second.features or tuple(set_names(first)))
     jobs = start_workers(bank, extracted)
+
+    from featurebank.workflows.compare import compare_into
+
     return compare_into(
         folder, bank, extracted, origin, Path(data), jobs, beside_logistic=bool(recipe)
     )
 
 
-def demo(output: PathLike | None = None, **options: Any) -> Results:
+def demo(output: PathLike | None = None, **options: Any) -> "Results":
     """`run_recipe` on generated ultrasound-like phantoms, written to `output`/phantoms."""
     overwrite = bool(options.get("overwrite"))
     folder = choose_folder(output, "demo", overwrite)

@@ -16,7 +16,7 @@ from featurebank.data.sample import Frame, Sample
 from featurebank.errors import UnreadableError
 from featurebank.extract.decode import view_source
 from featurebank.extract.replay import search_for
-from featurebank.report.files import Pictures
+from featurebank.report.kinds import Pictures
 from featurebank.spec import FeatureSpec
 
 SIDE = 192

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from featurebank import run_recipe, sweep
-from featurebank.report.files import FIGURE_NAMES
+from featurebank.report.kinds import FIGURE_NAMES
 from featurebank.report.page import FIGURES
 from tests.helpers import grainy, save
 

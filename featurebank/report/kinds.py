@@ -1,0 +1,10 @@
+"""What others need to know of a report, without the seconds that its libraries take to load."""
+
+from collections.abc import Callable
+
+Pictures = Callable[[str], bytes | None]  # a sample's id to a small JPEG
+
+FIGURE_NAMES = (  # those of page.py
+    *("leaderboard", "grid", "time", "confusion", "roc", "precision-recall", "calibration"),
+    *("map", "selection", "convergence", "loss"),
+)
