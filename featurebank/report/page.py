@@ -11,9 +11,9 @@ import pandas as pd
 
 from featurebank.classify.results import Results
 from featurebank.processes import start_in_worker
-from featurebank.report import comparison_figures, model_figures, style, wording
+from featurebank.report import comparison_figures, fonts, model_figures, style, wording
 from featurebank.report.embedding import map_points
-from featurebank.report.files import Pictures
+from featurebank.report.kinds import Pictures
 
 FIGURES = {
     "leaderboard": comparison_figures.leaderboard,
@@ -66,8 +66,10 @@ def _draw(results: Results, folder: Path) -> dict[str, str]:
     urls = {}
     points = start_in_worker(map_points, results.sample[0])  # as long as the other figures take
     figures = FIGURES | {"map": lambda results: model_figures.feature_map(results, points())}
-    # The warnings are about glyphs that the PNG's font lacks, or crowded labels.
-    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings(action="ignore"):
+    names = [*results.model.classes, *results.leaderboard.get("features", ())]
+    settings: Any = style.SETTINGS | {"font.family": fonts.families_for(names)}
+    # The warnings are about crowded labels, or glyphs that no font has, which is said once above.
+    with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):
         for name, draw in figures.items():
             if figure := draw(results):
                 figure.savefig(folder / f"{name}.png", dpi=200)

@@ -1,18 +1,19 @@
 """The contact sheet that `preview` draws. Pixels are pasted as they are, with no resampling."""
 
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from featurebank.files import replacing
+from featurebank.report import fonts
 
 COLUMNS = 8
-GAP, HEADING, CAPTION = 8, 40, 38
+GAP, HEADING, CAPTION, LINE = 8, 40, 38, 17
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,39 @@ class Tile:
     steps: list[np.ndarray]  # square RGB images, one per step
 
 
+class _Pen:
+    """Writes each run of characters in a font that has them, which Pillow leaves to its caller."""
+
+    def __init__(self, files: Mapping[str, Iterable[str]], size: int) -> None:
+        self.usual = ImageFont.truetype(fonts.DEFAULT, size)
+        self.fonts: dict[str, ImageFont.FreeTypeFont] = {}
+        for file, characters in files.items():
+            self.fonts |= dict.fromkeys(characters, ImageFont.truetype(file, size))
+
+    def length(self, text: str) -> float:
+        return sum(font.getlength(run) for font, run in self._runs(text))
+
+    def write(self, draw: ImageDraw.ImageDraw, x: float, y: int, text: str, colour: str) -> None:
+        for font, run in self._runs(text):
+            draw.text((x, y + self.usual.getmetrics()[0]), run, colour, font, anchor="ls")
+            x += font.getlength(run)
+
+    def _runs(self, text: str) -> list[tuple[ImageFont.FreeTypeFont, str]]:
+        runs = groupby(_composed(text), lambda c: self.fonts.get(c, self.usual))
+        return [(font, "".join(run)) for font, run in runs]
+
+
+def _composed(text: str) -> str:
+    """On one line. macOS stores Korean and Japanese file names with their characters in pieces."""
+    return unicodedata.normalize("NFC", " ".join(text.splitlines()))
+
+
 def draw_sheet(sections: Mapping[str, Sequence[Tile]], steps: Sequence[str], path: Path) -> None:
-    font_file = Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf"
-    large, small = ImageFont.truetype(font_file, 20), ImageFont.truetype(font_file, 13)
+    names = [tile.name[-60:] for tiles in sections.values() for tile in tiles]
+    files = fonts.fonts_for(map(_composed, [*sections, *names]))
+    large, small = _Pen(files, 20), _Pen(files, 13)
     side = len(next(iter(sections.values()))[0].steps[0])
-    left = GAP + (int(max(map(small.getlength, steps))) + GAP if len(steps) > 1 else 0)
+    left = GAP + (int(max(map(small.length, steps))) + GAP if len(steps) > 1 else 0)
     row_height = len(steps) * (side + GAP) + CAPTION
     rows = sum(-(-len(tiles) // COLUMNS) for tiles in sections.values())
     width = left + min(COLUMNS, max(map(len, sections.values()))) * (side + GAP)
@@ -34,14 +63,14 @@ def draw_sheet(sections: Mapping[str, Sequence[Tile]], steps: Sequence[str], pat
     draw, top = ImageDraw.Draw(sheet), 0
 
     for heading, tiles in sections.items():
-        draw.text((left, top + GAP), heading, "black", large)
+        large.write(draw, left, top + GAP, heading, "black")
         top += HEADING
         remaining = iter(tiles)
         while row := list(islice(remaining, COLUMNS)):
             for number, step in enumerate(steps):
                 y = top + number * (side + GAP)
                 if len(steps) > 1:
-                    draw.text((left - GAP, y + side // 2), step, "black", small, anchor="rm")
+                    draw.text((left - GAP, y + side // 2), step, "black", small.usual, anchor="rm")
                 for column, tile in enumerate(row):
                     sheet.paste(
                         Image.fromarray(tile.steps[number]), (left + column * (side + GAP), y)
@@ -49,9 +78,10 @@ def draw_sheet(sections: Mapping[str, Sequence[Tile]], steps: Sequence[str], pat
             top += row_height
             for column, tile in enumerate(row):
                 name = tile.name[-60:]
-                while small.getlength(name) > side:
+                while small.length(name) > side:
                     name = "…" + name[2:]
-                place = (left + column * (side + GAP), top - CAPTION - GAP // 2)
-                draw.text(place, f"{name}\n{tile.detail}", "#444", small)
+                x, y = left + column * (side + GAP), top - CAPTION - GAP // 2
+                small.write(draw, x, y, name, "#444")
+                small.write(draw, x, y + LINE, tile.detail, "#444")
     with replacing(path) as draft:
         sheet.save(draft, "PNG")

@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from featurebank.report.fonts import text_width
+
 INK, ACCENT, TIED, MUTED = "#1c2733", "#0b5cad", "#6aa5dc", "#98a3ae"
 # Okabe and Ito's colours stay apart for colour-blind readers; their yellow is too pale on white.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#555555")
@@ -50,7 +52,10 @@ def colours(count: int) -> Sequence[Any]:
 
 
 def shortened(text: str, limit: int = 24) -> str:
-    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[-(limit // 2 - 1) :]}"
+    if text_width(text) <= limit:
+        return text
+    half = max(2, limit * len(text) // text_width(text) // 2)
+    return f"{text[:half]}…{text[1 - half :]}"
 
 
 def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
@@ -58,7 +63,7 @@ def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) 
     if len(labels) > 16:
         return
     width, height = figure.get_size_inches()
-    columns = max(1, min(len(labels), int(width / (0.5 + 0.068 * max(map(len, labels))))))
+    columns = max(1, min(len(labels), int(width / (0.5 + 0.068 * max(map(text_width, labels))))))
     figure.set_size_inches(width, height + 0.2 * -(-len(labels) // columns))
     figure.legend(
         handles,
@@ -90,7 +95,9 @@ def heat_map(
     room = axes.get_figure(root=True).get_figwidth() * 9 / len(columns)  # type: ignore[union-attr]
     slanted: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(
-        np.arange(len(columns)) + 0.5, columns, **slanted if max(map(len, columns)) > room else {}
+        np.arange(len(columns)) + 0.5,
+        columns,
+        **slanted if max(map(text_width, columns)) > room else {},
     )
     axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
     for (row, column), label in np.ndenumerate(labels if max(shades.shape) <= 20 else labels[:0]):
