@@ -9,9 +9,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, suppress
-from typing import TypeVar
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from multiprocessing import current_process, resource_tracker, util
+from typing import Any, TypeVar
 
 import psutil
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
@@ -35,14 +37,43 @@ IDLE_SECONDS = 300
 _kept: dict[tuple[int, bool], ProcessPoolExecutor] = {}
 
 
+class _Pool(ProcessPoolExecutor):
+    def submit(self, *call: Any) -> Future:
+        with _holding_ctrl_c():  # this is where workers start
+            return super().submit(*call)
+
+    def shutdown(self, **how: bool) -> None:
+        with _holding_ctrl_c():
+            super().shutdown(**how)
+
+
 def new_pool(jobs: int, idle_seconds: float | None = None) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(
-        jobs,
-        timeout=idle_seconds,
-        initializer=_serve,
-        initargs=(os.getpid(),),
-        env=ONE_THREAD | KEEP_MEMORY,
-    )
+    with _holding_ctrl_c():
+        return _Pool(
+            jobs,
+            timeout=idle_seconds,
+            initializer=_serve,
+            initargs=(os.getpid(),),
+            env=ONE_THREAD | KEEP_MEMORY,
+        )
+
+
+@contextmanager
+def _holding_ctrl_c() -> Iterator[None]:
+    """Ctrl-C waits for the end of the block. Workers that start meanwhile never receive it."""
+    with ExitStack() as undo:
+        pressed: list[bool] = []
+        undo.callback(lambda: signal.raise_signal(signal.SIGINT) if pressed else None)
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(
+            signal.SIGINT
+        ):
+            handler = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+            undo.callback(signal.signal, signal.SIGINT, handler)
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # starting it would lift the mask
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield
 
 
 def kept_pool(jobs: int, with_torch: bool = False) -> ProcessPoolExecutor:
@@ -69,6 +100,22 @@ def _import(module: str) -> None:
 def drop_pool(jobs: int, with_torch: bool = False) -> None:
     if pool := _kept.pop((jobs, with_torch), None):
         pool.shutdown(kill_workers=True)
+
+
+def drop_pools() -> None:
+    for key in list(_kept):
+        drop_pool(*key)
+    # These free the queues' locks. Cut short by the exit, they set off a warning of leaks.
+    for thread in threading.enumerate():
+        if thread.name == "QueueFeederThread":
+            thread.join(0.5)
+
+
+@cache
+def allow_children() -> None:
+    """For a Dask worker, which as a daemon may have none, and would wait for them as it ends."""
+    current_process().daemon = False
+    util.Finalize(None, drop_pools, exitpriority=100)
 
 
 def start_in_worker(function: Callable[..., T], *args: object) -> Callable[[], T]:

@@ -8,7 +8,7 @@ from itertools import islice
 from featurebank.cluster import connected, tasks_in_flight
 from featurebank.data.pixels import kind_of
 from featurebank.extract.decode import Exam, Failure, Row, failures
-from featurebank.processes import new_pool
+from featurebank.processes import allow_children, drop_pool, kept_pool, new_pool
 
 Work = Callable[[Sequence[Exam]], list[Row | Failure]]
 
@@ -16,6 +16,7 @@ CHUNK_EXAMS = 16
 CHUNK_BYTES = 8 << 20
 PATIENCE_SECONDS = 120  # and a second more per megabyte, for each feature set and augmented copy
 CRASHED = "it crashed the decoder, or needs more memory than there is"
+HUNG = "it hung the decoder"
 
 
 def in_processes(work: Work, exams: Iterable[Exam], jobs: int) -> Iterator[Row | Failure]:
@@ -77,6 +78,26 @@ def on_cluster(work: Work, exams: Iterable[Exam], address: str) -> Iterator[Row 
                 yield from failures(exam, CRASHED)
 
 
+def beside_worker(work: Work, exams: Sequence[Exam]) -> list[Row | Failure]:
+    """Do a cluster's task in a child of the worker, since a thread that hangs cannot be ended.
+
+    The clock runs only while the child has the exams. One call at a time.
+    """
+    allow_children()
+    try:
+        kept_pool(1).submit(work, []).result()  # starting is no file's time
+    except BrokenExecutor:  # it was killed while idle
+        drop_pool(1)
+        kept_pool(1).submit(work, []).result()
+    try:
+        return kept_pool(1).submit(work, exams).result(_patience(exams))
+    except (BrokenExecutor, TimeoutError) as error:
+        drop_pool(1)
+        if len(exams) > 1:
+            return [outcome for exam in exams for outcome in beside_worker(work, [exam])]
+        return [*failures(exams[0], HUNG if isinstance(error, TimeoutError) else CRASHED)]
+
+
 def _one_by_one(work: Work, suspects: list[Exam]) -> Iterator[Row | Failure]:
     remaining = deque(suspects)
     while remaining:
@@ -88,14 +109,13 @@ def _one_by_one(work: Work, suspects: list[Exam]) -> Iterator[Row | Failure]:
                 try:
                     yield from pool.submit(work, [exam]).result(_patience([exam]))
                 except (BrokenExecutor, TimeoutError) as error:
-                    hung = isinstance(error, TimeoutError)
-                    yield from failures(exam, "it hung the decoder" if hung else CRASHED)
+                    yield from failures(exam, HUNG if isinstance(error, TimeoutError) else CRASHED)
                     break
         finally:
             pool.shutdown(kill_workers=True)
 
 
-def _patience(chunk: list[Exam]) -> float:
+def _patience(chunk: Sequence[Exam]) -> float:
     passes = sum(1 + spec.augment for spec in chunk[0].specs.values())
     return max(1, passes) * (PATIENCE_SECONDS + sum(exam.size for exam in chunk) / 1e6)
 

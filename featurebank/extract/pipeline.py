@@ -17,7 +17,7 @@ from featurebank.bank.layout import FeatureSet
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, some
 from featurebank.extract.decode import Exam, Failure, Row, decode
-from featurebank.extract.dispatch import in_processes, on_cluster
+from featurebank.extract.dispatch import beside_worker, in_processes, on_cluster
 from featurebank.extract.extractor import Extractor
 from featurebank.extract.runtimes import Pending
 from featurebank.options import RuntimeOptions
@@ -156,4 +156,5 @@ def _on_worker(
         for name, held in sets.items():
             assert held.spec
             _worker_extractors.setdefault(keys[name], Extractor(held.spec, options, held))
-        return list(_infer(decode(exams), {n: _worker_extractors[key] for n, key in keys.items()}))
+        decoded = beside_worker(decode, exams)
+        return list(_infer(decoded, {n: _worker_extractors[key] for n, key in keys.items()}))

@@ -1,9 +1,17 @@
 import os
 import time
 
+import numpy as np
+from distributed import Client, LocalCluster
+
+from featurebank import extract_features
 from featurebank.data.sample import Sample, Source
 from featurebank.extract import dispatch
 from featurebank.extract.decode import Exam
+from featurebank.extract.extractor import Extractor
+from featurebank.extract.pipeline import compute_rows
+from featurebank.options import RuntimeOptions
+from tests.helpers import class_folders
 
 
 def test_a_file_that_crashes_or_hangs_its_decoder_costs_only_itself(tmp_path, monkeypatch):
@@ -24,3 +32,41 @@ def test_a_file_that_crashes_or_hangs_its_decoder_costs_only_itself(tmp_path, mo
         str(n) for n in range(80) if n not in (7, 21)
     ]
     assert "crashed" in outcomes[7].reason and "hung" in outcomes[21].reason
+
+
+def test_a_cluster_skips_a_file_that_hangs_and_keeps_its_worker(tmp_path):
+    data = class_folders(tmp_path / "data", count=20)
+    local = extract_features(data, tmp_path / "local.h5", texture="glcm")
+    jobs = [(Sample(id, {"": Source((data / id,))}), 0, ("glcm",)) for id in local.ids]
+    # In the processes that the worker starts, opening one file takes for ever.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys, time; sys.addaudithook(lambda event, given: event == 'open' and "
+        f"str(given[0]) == {str(data / local.ids[3])!r} and time.sleep(600))"
+    )
+
+    def impatient():
+        from featurebank.extract import dispatch, extractor
+
+        os.environ["PYTHONPATH"] = str(tmp_path)
+        dispatch.PATIENCE_SECONDS = 3
+        probe_input = extractor.probe_input
+        # As a network that takes longer to load than a file may take to decode.
+        extractor.probe_input = lambda spec: time.sleep(4) or probe_input(spec)
+
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 2}
+    with (
+        LocalCluster(n_workers=1, local_directory=tmp_path, **settings) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        client.run(impatient)
+        workers = client.run(os.getpid)
+        options = RuntimeOptions(cluster=cluster.scheduler_address)
+        extractors = {"glcm": Extractor(local.sets["glcm"].spec, options, None)}
+        outcomes = {each.id: each for each in compute_rows(jobs, extractors, options)}
+        assert outcomes.pop(local.ids[3]).reason == "it hung the decoder"
+        rows = [outcomes[id].features["glcm"][0] for id in np.delete(local.ids, 3)]
+        np.testing.assert_array_equal(np.float32(rows), np.delete(local.features("glcm"), 3, 0))
+        [again] = compute_rows(jobs[:1], extractors, options)
+        assert again.features and client.run(os.getpid) == workers
+        process = cluster.workers[0].process.process
+    assert process.exitcode == 0  # it did not have to be killed
