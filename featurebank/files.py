@@ -41,5 +41,33 @@ def sole_writer(lock: Path, target: Path) -> Iterator[None]:
         yield
 
 
+def is_model(path: Path) -> bool:
+    return b"model.json" in _start_of(path)  # the name of the zip file's first member
+
+
+def refuse_model(path: Path) -> None:
+    """For where a bank is wanted."""
+    if is_model(path):
+        raise FeaturebankError(
+            f"{path} is a model, not a bank. `predict`, `evaluate` and `info` take a model."
+        )
+
+
+def refuse_bank(path: Path) -> None:
+    """For where a model is wanted."""
+    if _start_of(path).startswith(b"\x89HDF"):
+        raise FeaturebankError(
+            f"{path} is an HDF5 file such as a bank, not a model. `sweep` makes a model.fbm from "
+            "a bank."
+        )
+
+
+def _start_of(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(64)
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("FEATUREBANK_CACHE") or platformdirs.user_cache_dir("featurebank"))

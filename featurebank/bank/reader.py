@@ -21,7 +21,7 @@ from featurebank.bank.layout import (
     texts,
 )
 from featurebank.errors import FeaturebankError, look_up
-from featurebank.files import PathLike
+from featurebank.files import PathLike, refuse_model
 from featurebank.spec import FeatureSpec
 
 BLOCK_BYTES = 32 << 20
@@ -153,6 +153,7 @@ class Bank:
         if not self.path.is_file():
             raise FeaturebankError(f"There is no bank at {self.path}. `extract` makes one.")
         if not h5py.is_hdf5(self.path):
+            refuse_model(self.path)
             raise FeaturebankError(f"{self.path} is not a bank: it is not an HDF5 file.")
         try:
             # Through a Python file, HDF5 takes none of the locks that NFS may lack. A bank is

@@ -10,25 +10,37 @@ from urllib.parse import quote
 import msgspec
 import numpy as np
 
+from featurebank.errors import FeaturebankError
+
 T = TypeVar("T")
 
 
 class Journal:
     def __init__(self, path: Path) -> None:
         try:
-            self._database = _connect(path)
-        except sqlite3.DatabaseError:  # damaged: the work is simply done again
-            path.unlink(missing_ok=True)
-            self._database = _connect(path)
+            try:
+                self._database = _connect(path)
+            except sqlite3.DatabaseError as error:
+                if isinstance(error, sqlite3.OperationalError):  # the disk's fault: keep the work
+                    raise
+                path.unlink(missing_ok=True)  # damaged: the work is simply done again
+                self._database = _connect(path)
+        except sqlite3.Error as error:
+            raise FeaturebankError(
+                f"Cannot keep finished fits in {path} ({error}). Make room on that disk and see "
+                "that the file can be written, or choose another -o."
+            ) from error
 
     def get(self, key: str, kind: type[T]) -> T | None:
-        row = self._database.execute("SELECT value FROM done WHERE key = ?", (key,)).fetchone()
+        row = None
+        with suppress(sqlite3.DatabaseError):  # after a write that failed halfway
+            row = self._database.execute("SELECT value FROM done WHERE key = ?", (key,)).fetchone()
         return row and msgspec.msgpack.decode(row[0], type=kind, dec_hook=_array_from)
 
     def put(self, key: str, value: object) -> None:
         encoded = msgspec.msgpack.encode(value, enc_hook=_bytes_of)
         # A value too large for SQLite, or for the disk, only goes unsaved.
-        with suppress(sqlite3.DataError, sqlite3.OperationalError, OverflowError):
+        with suppress(sqlite3.DatabaseError, OverflowError):
             self._database.execute("INSERT OR REPLACE INTO done VALUES (?, ?)", (key, encoded))
 
     def close(self) -> None:

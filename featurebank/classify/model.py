@@ -15,7 +15,7 @@ from featurebank.classify.heads import HEADS, Head
 from featurebank.classify.rule import Rule
 from featurebank.classify.transform import Transform
 from featurebank.errors import FeaturebankError
-from featurebank.files import PathLike, replacing
+from featurebank.files import PathLike, refuse_bank, replacing
 from featurebank.processes import start_in_worker
 from featurebank.spec import FeatureSpec
 
@@ -145,7 +145,7 @@ def load_model(path: PathLike) -> Model:
     if not file.is_file():
         raise FeaturebankError(f"There is no model at {file}. `run`, `sweep` and `tune` save one.")
     try:
-        header, arrays = _read(file)
+        header, arrays = read_model(file)
         transform = Transform(**_under("transform/", arrays))
         head = restored_head(header.model, _under("head/", arrays), transform.width)
         parts = tuple(
@@ -175,7 +175,8 @@ def load_model(path: PathLike) -> Model:
     return model
 
 
-def _read(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
+def read_model(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
+    refuse_bank(file)
     foreign = FeaturebankError(f"{file} is not a featurebank model. Give a model.fbm.")
     with file.open("rb") as stream:
         if b"model.json" not in stream.read(64):  # the name of the zip file's first member

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import importlib
 import io
 import logging
 import sys
@@ -10,39 +11,28 @@ import warnings
 from typing import Any
 
 import click
-from tqdm import tqdm
 
-from featurebank.commands import (
-    demo,
-    evaluate,
-    export,
-    extract,
-    importing,
-    info,
-    merge,
-    names,
-    predict,
-    preview,
-    run,
-    sweep,
-    tune,
-)
+from featurebank.commands.interrupts import ending_at_ctrl_c
 from featurebank.errors import FeaturebankError, Notice, UsageError
 
 COMMANDS = (
-    *(run, demo, extract, preview, info, sweep, tune, predict, evaluate),
-    *(importing, export, merge, names),
+    *("run", "demo", "extract", "preview", "info", "sweep", "tune", "predict", "evaluate"),
+    *("importing", "export", "merge", "names"),
 )
 
 
 class _InOrder(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for name in COMMANDS:  # only now, when Ctrl-C is taken care of
+            self.add_command(importlib.import_module(f"{__name__}.{name}").command)
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
 
 @click.group(
     cls=_InOrder,
-    commands=[module.command for module in COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="featurebank")
@@ -55,6 +45,8 @@ def program() -> None:
 
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         tqdm.write(prefix + record.getMessage(), file=sys.stderr)
 
@@ -74,8 +66,9 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected one may not be Unicode
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        # On Windows, click would turn even a quoted --include "*.png" into file names.
-        program(arguments, prog_name="featurebank", windows_expand_args=False)
+        with ending_at_ctrl_c():
+            # On Windows, click would turn even a quoted --include "*.png" into file names.
+            program(arguments, prog_name="featurebank", windows_expand_args=False)
     except (FeaturebankError, OSError, MemoryError) as error:
         click.echo(f"Error: {_explained(error)}", err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,7 +1,9 @@
 """What the commands print when they finish."""
 
 import shlex
-from typing import TYPE_CHECKING
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -41,6 +43,37 @@ def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:
         lines += [("", f"{s['id']}: {s['reason']}") for s in info["skipped"][:skipped_lines]]
     for heading, text in lines:
         click.echo(f"{heading:<9} {text}")
+
+
+def show_model(path: Path, info: dict[str, Any]) -> None:
+    positive = f"; positive: {info['positive']}" * bool(info["positive"])
+    lines = [
+        ("Model", str(path)),
+        ("Classes", some(info["classes"], 20) + positive),
+        ("Cut-offs", some((f"{name}={at:.4g}" for name, at in info["cutoffs"].items()), 20)),
+        ("Head", f"{info['head']}: {_settings(info['params']) or 'default settings'}"),
+        ("Training", _settings({name: info[name] for name in ("select", "balance", "metric")})),
+    ]
+    for name, held in info["feature_sets"].items():
+        runtimes = "".join(f" ({runtime})" for runtime in held["runtimes"])
+        lines.append(("Features", f"{name}: {held['columns']} columns{runtimes}"))
+        lines += [("", _settings(held["spec"]))] if held["spec"] else []
+    lines.append(("Versions", _settings(info["versions"])))
+    for heading, text in lines:
+        parts = textwrap.wrap(text, 90, break_on_hyphens=False, break_long_words=False)
+        click.echo(f"{heading:<10}" + f"\n{'':<10}".join(parts))
+
+
+def _settings(values: dict[str, Any], prefix: str = "") -> str:
+    """Every field that is set, however nested: 'size=224, reading.window=auto'."""
+    shown = []
+    for name, value in values.items():
+        if isinstance(value, dict):
+            shown.append(_settings(value, f"{prefix}{name}."))
+        else:
+            text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+            shown.append(f"{prefix}{name}={text}" * (text not in (None, "")))
+    return ", ".join(filter(None, shown))
 
 
 def show_results(results: "Results") -> None:
