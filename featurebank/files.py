@@ -57,8 +57,8 @@ def refuse_bank(path: Path) -> None:
     """For where a model is wanted."""
     if _start_of(path).startswith(b"\x89HDF"):
         raise FeaturebankError(
-            f"{path} is an HDF5 file such as a bank, not a model. `sweep` makes a model.fbm from "
-            "a bank."
+            f"{path} is not a featurebank model, but an HDF5 file such as a bank. `sweep` makes a "
+            "model.fbm from a bank."
         )
 
 

@@ -114,5 +114,5 @@ def test_info_on_half_a_model_says_so(tmp_path):
 def test_a_model_and_a_bank_are_told_apart():
     with pytest.raises(FeaturebankError, match="is a model, not a bank"):
         open_bank(OLD / "ridge.fbm")
-    with pytest.raises(FeaturebankError, match="a bank, not a model"):
+    with pytest.raises(FeaturebankError, match="such as a bank"):
         load_model(OLD / "bank.h5")
