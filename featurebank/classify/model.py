@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from featurebank.classify.heads import HEADS, Head
 from featurebank.classify.rule import Rule
 from featurebank.classify.transform import Transform
 from featurebank.errors import FeaturebankError
-from featurebank.files import PathLike, refuse_bank, replacing
+from featurebank.files import PathLike, is_model, refuse_bank, replacing
 from featurebank.processes import start_in_worker
 from featurebank.spec import FeatureSpec
 
@@ -151,12 +151,7 @@ def load_model(path: PathLike) -> Model:
         parts = tuple(
             Part(
                 made.name,
-                FeatureSet(
-                    made.spec and made.spec.migrated(header.format_version),
-                    made.names,
-                    arrays[f"parts/{n}/probe"],
-                    made.runtimes,
-                ),
+                FeatureSet(made.spec, made.names, arrays[f"parts/{n}/probe"], made.runtimes),
                 arrays[f"parts/{n}/columns"],
             )
             for n, made in enumerate(header.parts)
@@ -183,9 +178,8 @@ def load_model(path: PathLike) -> Model:
 def read_model(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
     refuse_bank(file)
     foreign = FeaturebankError(f"{file} is not a featurebank model. Give a model.fbm.")
-    with file.open("rb") as stream:
-        if b"model.json" not in stream.read(64):  # the name of the zip file's first member
-            raise foreign
+    if not is_model(file):
+        raise foreign
     if not zipfile.is_zipfile(file):
         raise FeaturebankError(f"The model {file} is truncated. Copy it again.")
     with zipfile.ZipFile(file) as archive:
@@ -199,4 +193,8 @@ def read_model(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
             for name in archive.namelist()
             if name.endswith(".npy")
         }
-    return msgspec.convert(header, _Header), arrays
+    stored = msgspec.convert(header, _Header)
+    parts = [
+        replace(p, spec=p.spec and p.spec.migrated(stored.format_version)) for p in stored.parts
+    ]
+    return replace(stored, parts=parts), arrays

@@ -15,7 +15,7 @@ class Source:
     """Where one picture, volume or clip lies."""
 
     files: tuple[Path, ...]  # several for a DICOM series, in slice order
-    part: str = ""  # which item of an archive, such as "train/7", or volume of a DICOM file
+    part: str = ""  # an archive's item ("train/7"), a DICOM file's volume or an array's order
     masks: tuple[Path, ...] = ()  # their union is the region of interest
 
 

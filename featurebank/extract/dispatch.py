@@ -4,13 +4,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from itertools import islice
+from typing import TypeVar
 
 from featurebank.cluster import connected, tasks_in_flight
 from featurebank.data.pixels import kind_of
 from featurebank.extract.decode import Exam, Failure, Row, failures
 from featurebank.processes import allow_children, drop_pool, kept_pool, new_pool
 
-Work = Callable[[Sequence[Exam]], list[Row | Failure]]
+T = TypeVar("T")
+Work = Callable[[Sequence[Exam]], list[T | Failure]]
 
 CHUNK_EXAMS = 16
 CHUNK_BYTES = 8 << 20
@@ -19,7 +21,7 @@ CRASHED = "it crashed the decoder, or needs more memory than there is"
 HUNG = "it hung the decoder"
 
 
-def in_processes(work: Work, exams: Iterable[Exam], jobs: int) -> Iterator[Row | Failure]:
+def in_processes(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T | Failure]:
     """Outcomes in order. Workers run only a little ahead, so that memory stays flat."""
     waiting = _chunks(exams)
     pool = new_pool(jobs)
@@ -46,7 +48,7 @@ def in_processes(work: Work, exams: Iterable[Exam], jobs: int) -> Iterator[Row |
         pool.shutdown(kill_workers=True)
 
 
-def on_cluster(work: Work, exams: Iterable[Exam], address: str) -> Iterator[Row | Failure]:
+def on_cluster(work: Work[Row], exams: Iterable[Exam], address: str) -> Iterator[Row | Failure]:
     """Outcomes as they finish. Dask itself repeats the tasks of a worker that dies."""
     with connected(address) as client:
         from distributed import KilledWorker, as_completed
@@ -78,7 +80,7 @@ def on_cluster(work: Work, exams: Iterable[Exam], address: str) -> Iterator[Row 
                 yield from failures(exam, CRASHED)
 
 
-def beside_worker(work: Work, exams: Sequence[Exam]) -> list[Row | Failure]:
+def beside_worker(work: Work[Row], exams: Sequence[Exam]) -> list[Row | Failure]:
     """Do a cluster's task in a child of the worker, since a thread that hangs cannot be ended.
 
     The clock runs only while the child has the exams. One call at a time.
@@ -98,7 +100,7 @@ def beside_worker(work: Work, exams: Sequence[Exam]) -> list[Row | Failure]:
         return [*failures(exams[0], HUNG if isinstance(error, TimeoutError) else CRASHED)]
 
 
-def _one_by_one(work: Work, suspects: list[Exam]) -> Iterator[Row | Failure]:
+def _one_by_one(work: Work[T], suspects: list[Exam]) -> Iterator[T | Failure]:
     remaining = deque(suspects)
     while remaining:
         pool = new_pool(1)
@@ -126,8 +128,8 @@ def _chunks(exams: Iterable[Exam]) -> Iterator[list[Exam]]:
     size = 0
     for exam in exams:
         source = next(iter(exam.samples[0].views.values()))
-        if not source.part:
-            single = len(source.files) == 1 and kind_of(source.files[0]) in ("picture", "dicom")
+        if (kind := kind_of(source.files[0])) != "archive":
+            single = len(source.files) == 1 and kind in ("picture", "dicom") and not source.part
             size += exam.size if single else CHUNK_BYTES
         chunk.append(exam)
         if len(chunk) == CHUNK_EXAMS or size >= CHUNK_BYTES:

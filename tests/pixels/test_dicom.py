@@ -37,11 +37,14 @@ def test_a_plan_has_no_pixels(read, samples):
 
 def test_six_encodings_give_identical_pixels(read, samples):
     stored = pixel_array(samples / "MR_small.dcm")
-    expected = np.rint(np.clip((stored - 599.5) / 1599 + 0.5, 0, 1) * 255)
+    black, white = np.percentile(stored, (0.1, 99.9))
+    expected = np.rint(np.clip((stored - black) / (white - black), 0, 1) * 255)
+    by_header = np.rint(np.clip((stored - 599.5) / 1599 + 0.5, 0, 1) * 255)
     paths = list(samples.glob("MR_small*"))
     assert len(paths) == 6
     for path in paths:
         assert np.array_equal(read(path)[0], expected), path.name
+        assert np.array_equal(read(path, window="version-1")[0], by_header), path.name
 
 
 def test_lossless_and_12_bit_jpeg_show_the_same_scan(read, samples):
