@@ -16,7 +16,7 @@ from featurebank.extract.fingerprints import is_version_1
 from featurebank.extract.plan import reading_of, views_of
 from featurebank.extract.survey import is_plain, look_at
 from featurebank.options import ExtractOptions
-from featurebank.spec import AUTO, CT, FIRST_WINDOW, FeatureSpec, Reading
+from featurebank.spec import AUTO, FIRST_WINDOW, FeatureSpec, Reading
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +51,14 @@ def misread_rows(old: Bank, inventory: Inventory, jobs: int | None) -> np.ndarra
     exams = {sample.exam: sample for sample in inventory.samples if _may_be_misread(sample)}
     views, _ = views_of(inventory.samples, Reading())
     kinds = dict.fromkeys(inventory.left_out.get(ASIDES, ()), ASIDES)
-    for seen in look_at(exams.values(), FeatureSpec(0, None, None, Reading(CT), views=views), jobs):
-        if kind := next((view.misread for view in seen.views if view.misread), ""):
+    spec = FeatureSpec(0, reading=Reading(FIRST_WINDOW, volumes="first"), views=views)
+    seen = look_at(exams.values(), spec, jobs)
+    for exam, sample in exams.items():
+        misread = [view.misread for view in seen[exam]] if exam in seen else ["files now refused"]
+        if kind := max(misread):
             # Some slices of a series may have been samples of their own.
-            id, sources = _file_id(seen.exam), exams[seen.exam].views.values()
-            names = [file.name for source in sources for file in source.files]
+            id = _file_id(exam)
+            names = [file.name for source in sample.views.values() for file in source.files]
             kinds |= dict.fromkeys([id, *names, *(f"{id}/{name}" for name in names)], kind)
     if counts := Counter(kinds[id] for id in early if id in kinds):
         log.warning(

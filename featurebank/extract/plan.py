@@ -26,6 +26,13 @@ def reading_of(options: ViewOptions) -> Reading:
     return check_reading(Reading(**{f.name: getattr(options, f.name) for f in fields(Reading)}))
 
 
+def kept_reading(options: ExtractOptions, stored: Mapping[str, FeatureSet]) -> Reading:
+    """With --per-frame, the volumes that a stored set reads decide which samples there are."""
+    specs = (stored[name].spec for name in set_names(options) if name in stored)
+    is_first = any(spec and spec.reading.volumes == "first" for spec in specs)
+    return replace(reading_of(options), volumes="first" if is_first else options.volumes)
+
+
 def backbones_of(options: ViewOptions) -> tuple[str, ...]:
     return tuple(dict.fromkeys(options.backbone)) or (
         () if options.texture else (DEFAULT_BACKBONE,)

@@ -37,7 +37,7 @@ def settled(spec: FeatureSpec, samples: Sequence[Sample], jobs: int | None) -> F
     exams = list({sample.exam: sample for sample in samples}.values())
     others = [sample for sample in exams if not is_plain(sample)] if spec.is_open else []
     others.sort(key=_lot)
-    seen = [view for one in look_at(others[:SURVEYED], spec, jobs) for view in one.views]
+    seen = [view for views in look_at(others[:SURVEYED], spec, jobs).values() for view in views]
     if not seen:
         return spec
     if spec.reading.window == AUTO:
@@ -60,11 +60,13 @@ def is_plain(sample: Sample) -> bool:
     return all(file.suffix.lower() in _STILLS and not pixels.may_be_deep(file) for file in files)
 
 
-def look_at(samples: Iterable[Sample], spec: FeatureSpec, jobs: int | None) -> list[Seen]:
-    """In worker processes, as any decoding. Files that cannot be read are left for later."""
+def look_at(
+    samples: Iterable[Sample], spec: FeatureSpec, jobs: int | None
+) -> dict[str, list[Glance]]:
+    """By exam, a glance at each view. It takes worker processes, as any decoding does."""
     exams = [Exam((sample,), (0,), {"": spec}) for sample in sorted(samples, key=lambda s: s.id)]
     outcomes = in_processes(_look, exams, min(jobs or cpu_count(), len(exams))) if exams else ()
-    return [outcome for outcome in outcomes if isinstance(outcome, Seen)]
+    return {seen.exam: seen.views for seen in outcomes if isinstance(seen, Seen)}
 
 
 def _look(exams: Sequence[Exam]) -> list[Seen | Failure]:

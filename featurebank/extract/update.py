@@ -6,6 +6,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from featurebank.errors import FeaturebankError, UsageError, keeping_warnings
 from featurebank.extract.decode import Failure
 from featurebank.extract.earlier import misread_rows, tell_kept
 from featurebank.extract.extractor import Extractor
-from featurebank.extract.fingerprints import index_samples
+from featurebank.extract.fingerprints import index_samples, is_version_1
 from featurebank.extract.losses import (
     check_losses,
     check_masks,
@@ -39,12 +40,12 @@ from featurebank.extract.pipeline import (
     report_skipped,
     strict_error,
 )
-from featurebank.extract.plan import plan_specs, reading_of, search_reading, set_names
+from featurebank.extract.plan import kept_reading, plan_specs, search_reading, set_names
 from featurebank.extract.pooling import is_short
 from featurebank.extract.survey import settled
 from featurebank.files import PathLike
 from featurebank.options import ExtractOptions, ShardOptions, check_names, pick
-from featurebank.spec import FeatureSpec, gives_rows_of
+from featurebank.spec import gives_rows_of
 
 Check = Callable[[Index], object]
 
@@ -90,15 +91,18 @@ def _update(
         holds = f"shard {old.index.shard}" if old.index.shard else "a whole data set"
         raise FeaturebankError(f"{path} holds {holds}. Give each shard an -o of its own.")
     remembered = Selection.from_json(old.index.selection if old and not options.forget else "")
+    stored = dict(old.sets) if old else {}
     with keeping_warnings() as warnings:
         selection = selection_of(options, options, remembered)
         if old and remembered.names_patients and not selection.names_patients:
             selection = replace(selection, known=(known_groups(old.index),))
-        inventory = find_samples(data, selection, search_reading(reading_of(options)))
-    stored = dict(old.sets) if old else {}
+        inventory = find_samples(data, selection, search_reading(kept_reading(options, stored)))
     specs = plan_specs(options, inventory.samples, stored)
 
-    banks = ([old] if old else []) + workspace.pieces()
+    # What version 1 left unfinished is done again: it may hold misread files.
+    pieces = workspace.pieces()
+    workspace.discard(early := [p for p in pieces if is_version_1(p.index.samples["stamp"][0])])
+    banks = ([old] if old else []) + [piece for piece in pieces if piece not in early]
     samples = [sample for sample in inventory.samples if _in_shard(sample.exam, shard)]
     index = replace(
         index_samples(samples, [bank.index for bank in banks]),
@@ -119,15 +123,12 @@ def _update(
         check(index)
 
     extractors = {}
-    choices: dict[FeatureSpec, FeatureSpec] = {}
+    survey = cache(lambda spec: settled(spec, inventory.samples, options.jobs))
     for name, spec in specs.items():
         tell_kept(name, options, spec, inventory.samples)
         # Shards must agree, so each of them surveys the whole data set.
         if shard or name not in stored or not has_rows(name, stored[name], index, banks).all():
-            looked = FeatureSpec(0, reading=spec.reading, pool=spec.pool, views=spec.views)
-            if looked not in choices:
-                choices[looked] = settled(looked, inventory.samples, options.jobs)
-            spec = spec.following(choices[looked])
+            spec = spec.following(survey(replace(spec, size=0, network=None, texture=None)))
         wanted = FeatureSet(spec, (), np.empty(0))
         earlier = [bank.sets[name] for bank in holders(name, wanted, banks)]
         extractors[name] = Extractor(spec, local_options(options), earlier[0] if earlier else None)

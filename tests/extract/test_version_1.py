@@ -67,6 +67,13 @@ def test_an_old_and_a_new_set_in_one_call_each_follow_their_own_rules(tmp_path):
     np.testing.assert_allclose(both.features("resnet18"), fresh.features("resnet18"), atol=1e-4)
 
 
+def test_a_set_of_frames_goes_on_with_the_first_volume(tmp_path):
+    options = GLCM | {"per_frame": True, "include": "times*"}
+    first = extract_features(SCANS / "data", tmp_path / "bank.h5", **options, **OLD_RULES).ids
+    again = extract_features(SCANS / "data", tmp_path / "bank.h5", **options)
+    assert (len(first), again.ids.tolist(), again.index.skipped) == (6, first.tolist(), {})
+
+
 def test_only_misread_files_are_recomputed_and_only_once(tmp_path, caplog):
     caplog.set_level("INFO", "featurebank")
     bank = shutil.copy(SCANS / "misread.h5", tmp_path)
