@@ -7,10 +7,11 @@ from featurebank.data import pixels
 from featurebank.data.masks import Masks
 from featurebank.data.names import EXTENSION
 from featurebank.data.pixels import Series
+from featurebank.data.pixels.localisers import LONGEST_LOCALISER
 from featurebank.data.sample import Sample, Source
 from featurebank.data.walk import Listing
 
-ASIDES = "localisers and screen captures"
+ASIDES = "localisers or screen captures"
 
 
 def dicom_samples(
@@ -49,7 +50,9 @@ def _study(series: Series, folder: str) -> tuple[str, ...]:
 
 
 def _gives_way_to(series: Series) -> tuple[str, ...]:
-    if series.role == "aside":
+    if series.role == "aside" or (
+        series.role == "named" and len(series.files) <= LONGEST_LOCALISER
+    ):
         return "scan", "picture"
     # Pictures that were converted to DICOM are secondary captures too, and belong to no study.
     return ("scan",) if series.role == "capture" and (series.patient_id or series.study) else ()

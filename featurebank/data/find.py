@@ -64,7 +64,7 @@ def find_samples(
         log.info(
             "Left out %d %s: %s.",
             len(ids),
-            kind if len(ids) > 1 else kind.removesuffix("s"),
+            kind if len(ids) > 1 else re.sub(r"(?<!')s\b", "", kind),
             some(ids, 3),
         )
     if not samples:

@@ -59,6 +59,7 @@ _FORMATS = {
     "flv 3gp mts m2ts": Format("a clip in an unusual container", "convert it to MP4"),
     "zraw": Format("MetaImage data without its header", "put its .mhd beside it"),
     "par rec": Format("a PAR/REC file", f"if it is a scan, {_NIFTI} with dcm2niix", False),
+    "ids": Format("ICS data", f"if it is an image, {_TIFF}", False),
     "vtk": Format("a VTK file", f"if it holds a volume, {_NIFTI}", False),
     "pck pkl pickle": Format("a pickle, which can run code", _NPY, False),
     "pt": Format("a PyTorch file", _NPY, False),

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +11,7 @@ from featurebank.data import Inventory
 from featurebank.data.dicom_samples import ASIDES
 from featurebank.data.pixels import kind_of
 from featurebank.data.sample import Sample
+from featurebank.errors import warn_of
 from featurebank.extract.fingerprints import is_version_1
 from featurebank.extract.plan import reading_of, views_of
 from featurebank.extract.survey import is_plain, look_at
@@ -52,19 +52,24 @@ def misread_rows(old: Bank, inventory: Inventory, jobs: int | None) -> np.ndarra
     views, _ = views_of(inventory.samples, Reading())
     kinds = dict.fromkeys(inventory.left_out.get(ASIDES, ()), ASIDES)
     spec = FeatureSpec(0, reading=Reading(FIRST_WINDOW, volumes="first"), views=views)
+    current = {"", *map(_file_id, exams)}
     seen = look_at(exams.values(), spec, jobs)
     for exam, sample in exams.items():
-        misread = [view.misread for view in seen[exam]] if exam in seen else ["files now refused"]
+        misread = (
+            [view.misread for view in seen[exam]]
+            if exam in seen
+            else ["files that are now refused"]
+        )
         if kind := max(misread):
             # Some slices of a series may have been samples of their own.
             id = _file_id(exam)
             names = [file.name for source in sample.views.values() for file in source.files]
             kinds |= dict.fromkeys([id, *names, *(f"{id}/{name}" for name in names)], kind)
-    if counts := Counter(kinds[id] for id in early if id in kinds):
-        log.warning(
-            "featurebank 0.1 misread the files of %d rows, which are recomputed or dropped: %s.",
-            *(counts.total(), ", ".join(f"{kind} ({n})" for kind, n in counts.items())),
-        )
+            if (folder := id.rpartition("/")[0]) not in current:  # or several files one series
+                kinds.setdefault(folder, kind)
+    for kind in dict.fromkeys(kinds[id] for id in early if id in kinds):
+        what = f"featurebank 0.1 misread {kind}. Their rows are recomputed or dropped"
+        warn_of(what, (id for id in early if kinds.get(id) == kind))
     return np.array([id in kinds for id in early], bool)
 
 

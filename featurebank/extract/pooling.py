@@ -2,7 +2,7 @@
 
 A maximum grows with the number of frames, and a mean varies less, so a head can tell a clip's
 length from either. The default therefore takes equally many frames of every sample, and adds only
-those that stand out from the rest of it, as a lesion does.
+those that stand out from their neighbours, as a lesion does.
 """
 
 import re
@@ -14,8 +14,9 @@ from featurebank.data.pixels.stack import evenly_spaced
 from featurebank.errors import UsageError, unknown
 from featurebank.spec import AUTO, EVEN, FeatureSpec
 
-_SHORTEST = 5  # per cent of the samples may have fewer frames than are pooled
-_STANDS_OUT = 5  # robust deviations; ordinary frames must not reach it by being many
+_STRAYS = 0.05  # of the samples may be shorter than the rest, as may a few: too few for a class
+_NEIGHBOURS = 4  # on each side. Their median follows the anatomy, but not a lesion this thick
+_STANDS_OUT = 4  # robust deviations; ordinary frames must not reach it by being many
 
 
 def check_pool(pool: str) -> str:
@@ -31,7 +32,8 @@ def check_pool(pool: str) -> str:
 
 
 def even_pool(frame_counts: Sequence[int]) -> str:
-    return f"{EVEN}{np.percentile(frame_counts, _SHORTEST, method='lower')}"
+    strays = max(int(_STRAYS * len(frame_counts)), min(3, len(frame_counts) // 8))
+    return f"{EVEN}{sorted(frame_counts)[strays]}"
 
 
 def is_short(frames: int, spec: FeatureSpec) -> bool:
@@ -51,7 +53,9 @@ def pooled(features: np.ndarray, pool: str) -> np.ndarray:
 
 
 def _stand_out(frames: np.ndarray) -> np.ndarray:
-    offsets = np.abs(frames - np.median(frames, axis=0))
+    padded = np.pad(frames, ((_NEIGHBOURS, _NEIGHBOURS), (0, 0)), mode="edge")
+    around = np.lib.stride_tricks.sliding_window_view(padded, 2 * _NEIGHBOURS + 1, axis=0)
+    offsets = np.abs(frames - np.sort(around)[..., _NEIGHBOURS])
     spread = offsets.mean(axis=0)
     distances = np.linalg.norm(offsets[:, spread > 0] / spread[spread > 0], axis=1)
     beyond = distances - np.median(distances)

@@ -48,7 +48,7 @@ def settled(spec: FeatureSpec, samples: Sequence[Sample], jobs: int | None) -> F
         spec = replace(spec, pool=even_pool(counts))
         if min(counts) < max(counts):
             log.info(
-                "Samples have %d to %d frames. So that their length is no clue: --pool %s.",
+                "Samples have %d to %d frames. Equally many of each are pooled: --pool %s.",
                 *(min(counts), max(counts), spec.pool),
             )
     return spec
@@ -97,9 +97,18 @@ def _window(seen: Sequence[Glance]) -> str:
     if evident or (stated and sum(file.is_not_ct for file in deep) <= len(deep) / 2):
         return CT
     if not (deep and (scale := common_scale(deep))):
+        if deep:
+            log.info(
+                "The files' values do not seem comparable, so each gets a window of its own. If "
+                "they are, as in CT, give --window wide or CENTRE,WIDTH."
+            )
         return PER_FILE
     window = shared_window(scale)
-    log.info("All files share one scale, from %g to %g: --window %s.", *scale, window)
+    log.info(
+        "All files share one scale, from %g to %g: --window %s. If their exposure or gain "
+        "differs, give --window per-file.",
+        *(*scale, window),
+    )
     if np.mean([file.high - file.low < (scale[1] - scale[0]) / 16 for file in deep]) > 0.1:
         log.warning(
             "Some files are very faint on the scale that all share. If their brightness is not "

@@ -130,6 +130,7 @@ def test_ct_has_one_scale_in_every_layout(tmp_path):
     for name, units in {"whole": whole, "cropped": tissue}.items():
         header = {"Modality": "CT", "WindowCenter": 40, "WindowWidth": 80}
         write_dicom(data / f"{name}.dcm", units, **header)
+        write_dicom(data / f"{name}-raw.dcm", units + 1024 * (name == "whole"), **header)
         save_nifti(units[None], data / f"{name}.nii")
         tifffile.imwrite(data / f"{name}.tif", units.astype(np.float32))
         np.save(data / f"{name}.npy", units)
@@ -138,10 +139,13 @@ def test_ct_has_one_scale_in_every_layout(tmp_path):
         assert len({value for id, value in found.items() if id.startswith(name)}) == 1
 
 
-def test_pieces_of_ct_without_any_air_keep_their_density(tmp_path):
+@pytest.mark.parametrize("filling", [None, -3024])
+def test_pieces_of_ct_without_any_air_keep_their_density(tmp_path, filling):
     for name, density in {"cyst": 10, "solid": 70}.items():
         for number in range(12):
             volume = stack("medium", [density, number], 3).astype(np.int16) // 3 - 43 + density
+            if filling:
+                volume[:, :30] = filling
             save_nifti(volume, tmp_path / "data" / name / f"{name}{number}.nii")
     assert score(extracted(tmp_path / "data")) > 0.95
 
@@ -155,6 +159,15 @@ def test_the_gain_of_an_mr_scanner_is_no_clue(tmp_path, background):
     assert len(set(hashes(extracted(tmp_path / "data")).values())) == 1
 
 
+def test_slices_saved_as_16_bit_pictures_share_a_scale_if_ct_and_not_if_mr(tmp_path):
+    for kind, bodies in {"mr": [(0, 3), (0, 6)], "ct": [(920, 1), (960, 1)]}.items():
+        for base, gain in bodies:
+            body = base + gain * grainy("medium", 0).astype(np.uint16)
+            save(np.pad(body, 12), tmp_path / kind / f"{base}-{gain}.png")
+    assert len(set(hashes(extracted(tmp_path / "mr")).values())) == 1
+    assert window(extracted(tmp_path / "ct")).startswith("shared:")
+
+
 @pytest.mark.parametrize("scales", [(1, 257), (1, 16, 257), (4095 / 255, 16383 / 255)])
 def test_the_depth_of_an_export_is_no_clue(tmp_path, scales):
     picture = grainy("medium", 0)
@@ -166,6 +179,25 @@ def test_the_depth_of_an_export_is_no_clue(tmp_path, scales):
     for file in (tmp_path / "data").iterdir():
         [frame] = read_frames(Source((file,)), reading)
         assert np.abs(frame.pixels - picture.astype(int)).max() <= 1
+
+
+def test_radiographs_that_do_not_fill_their_depths_get_their_own_windows(tmp_path):
+    for number in range(4):
+        exposure = (
+            0.2 + (grainy("medium", number) + np.random.default_rng(0).random((48, 48))) / 800
+        )
+        save(np.uint16(exposure * (4095, 16383)[number % 2]), tmp_path / "data" / f"{number}.png")
+    assert window(extracted(tmp_path / "data")) == "per-file"
+
+
+def test_mr_beside_microscopy_keeps_its_own_window(tmp_path):
+    volume = stack("medium", [0], 3).astype(np.int16) * 2
+    volume[:, :12] = 0
+    for gain in (1, 4):
+        save_nifti(volume * gain, stained(tmp_path / "data", 2) / "dim" / f"{gain}.nii")
+    bank = extracted(tmp_path / "data")
+    assert window(bank).startswith("shared:")
+    assert hashes(bank)["dim/1.nii"] == hashes(bank)["dim/4.nii"]
 
 
 def test_a_few_bright_spots_are_not_clipped(tmp_path):

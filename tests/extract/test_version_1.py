@@ -1,5 +1,6 @@
 """Banks and models that the first release made from scans, whose default reading has changed."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -78,7 +79,10 @@ def test_only_misread_files_are_recomputed_and_only_once(tmp_path, caplog):
     caplog.set_level("INFO", "featurebank")
     bank = shutil.copy(SCANS / "misread.h5", tmp_path)
     mended = extract_features(SCANS / "misread", bank, **GLCM)
-    assert "misread the files of 7 rows" in caplog.text
+    named = re.findall(r"recomputed or dropped \(\d\): (.*)\.", caplog.text)
+    assert sorted(", ".join(named).split(", ")) == [
+        *("halved", "negative.dcm", "slices-last.npy", "stray", "stray/3.dcm", "whole/scout.dcm")
+    ]
     assert "4 samples to compute, 1 already done" in caplog.text
     fresh = extract_features(SCANS / "misread", tmp_path / "fresh.h5", **GLCM, **OLD_RULES)
     assert fresh.ids.tolist() == ["halved", "negative.dcm", "slices-last.npy", "stray", "whole"]

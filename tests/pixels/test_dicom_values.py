@@ -110,3 +110,12 @@ def test_a_table_that_is_too_short_is_refused(read, dicom, picture):
     path = add(dicom("a", picture), table("VOILUTSequence", [256, 0, 16], "US", [1, 2, 3]))
     with pytest.raises(UnreadableError, match="lookup table is damaged"):
         read(path)
+
+
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+def test_a_presentation_table_follows_the_window(read, dicom, picture, photometric):
+    falling = np.rint(4095 * (1 - np.linspace(0, 1, 1024) ** 2)).astype(int).tolist()
+    curve = table("PresentationLUTSequence", [1024, 0, 12], "US", falling)
+    path = add(dicom("a.dcm", picture, photometric, Modality="DX"), curve)
+    assert np.abs(read(path)[0] - 255 * (1 - (picture / 255) ** 2)).max() <= 1
+    assert open_dicom([path]).misread

@@ -5,7 +5,7 @@ from featurebank.data.find import find_samples
 from featurebank.data.labels import Selection
 from featurebank.spec import Reading
 
-KEY = "localisers and screen captures"
+KEY = "localisers or screen captures"
 STUDY = {"PatientID": "007", "StudyInstanceUID": "1.9"}
 
 
@@ -96,3 +96,11 @@ def test_a_stack_of_localisers_is_named_and_keeps_its_number(find, series, volum
     series(volume[:3], "scan/a", SeriesInstanceUID="1.2.4", **mr("localizer"))
     series(volume, "scan/b")
     assert find() == (["scan#series2"], ["scan/a0", "scan/a1", "scan/a2"])
+
+
+@pytest.mark.parametrize(("slices", "is_scan"), [(6, False), (30, True)])
+def test_a_long_series_is_no_localiser_by_its_name_alone(find, series, volume, slices, is_scan):
+    series(volume, "scan/", **STUDY)
+    named = mr("face localizer") | {"SeriesInstanceUID": "1.2.4"}
+    series(volume.repeat(slices // 6, axis=0), "more/", **STUDY, **named)
+    assert find()[0] == ["more"] * is_scan + ["scan"]

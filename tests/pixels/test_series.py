@@ -192,3 +192,22 @@ def test_joining_one_series_does_not_renumber_the_next(series, volume, tmp_path)
         edit(path, ImageType=ADDED)
     name = tmp_path.name
     assert found_in(tmp_path) == {f"{name}#series1": tuple(first), f"{name}#series3": tuple(second)}
+
+
+def test_time_points_that_differ_in_the_last_digit_of_their_positions(dicom, picture):
+    header = {"Modality": "MR", "SeriesInstanceUID": "1.2", "PixelSpacing": [1, 1]}
+    header["ImageOrientationPatient"] = [1, 0, 0, 0, 1, 0]
+    times = [
+        tuple(
+            dicom(
+                f"{time}{z}",
+                picture,
+                ImagePositionPatient=[0, 0, 3 * z + time / 50],
+                TemporalPositionIdentifier=time,
+                **header,
+            )
+            for z in range(3)
+        )
+        for time in (1, 2)
+    ]
+    assert {series.files for series in find_series(sum(times, ()))[0]} == set(times)

@@ -3,7 +3,7 @@ import pytest
 import tifffile
 
 from featurebank.data.pixels.formats import open_volumes
-from featurebank.errors import UnreadableError
+from featurebank.errors import Notice, UnreadableError
 
 
 @pytest.fixture
@@ -83,3 +83,16 @@ def test_missing_strips_are_not_filled_with_zeros(read, slices, path):
         tiff.pages.first.tags["ImageLength"].overwrite(64)
     with pytest.raises(UnreadableError, match="cut short"):
         read(path)
+
+
+def test_images_of_another_size_are_pointed_out(slices, path):
+    tifffile.imwrite(path, slices)
+    tifffile.imwrite(path, slices[0, :28], append=True)
+    with pytest.warns(Notice, match="several sizes"):
+        assert opened(path).shape == slices.shape
+
+
+def test_four_slices_are_not_taken_for_colour_and_opacity(slices, path):
+    tifffile.imwrite(path, slices[:4], photometric="rgb", planarconfig="separate")
+    with pytest.raises(UnreadableError, match="minisblack"):
+        opened(path)

@@ -157,6 +157,17 @@ def test_a_version_1_model_gives_the_same_answers(file):
     np.testing.assert_allclose(probabilities, expected.filter(like="p_"), atol=1e-3)
 
 
+def test_a_version_2_bank_and_model_keep_their_rows_and_answers(tmp_path):
+    folder, data = FIXTURES / "version-2", FIXTURES / "version-1-scans" / "data"
+    table, expected = predict(folder / "model.fbm", data), pd.read_csv(folder / "answers.csv")
+    assert table["predicted"].tolist() == expected["predicted"].tolist()
+    np.testing.assert_allclose(table.filter(like="p_"), expected.filter(like="p_"), atol=1e-5)
+    stored, bank = open_bank(folder / "bank.h5"), shutil.copy(folder / "bank.h5", tmp_path)
+    extract_features(data, bank, texture="glcm", exclude="fine", prune=True)
+    again = extract_features(data, bank, texture="glcm", forget=True, ungrouped=True)
+    np.testing.assert_allclose(again.features("glcm"), stored.features("glcm"), rtol=1e-5)
+
+
 def test_one_file_is_predicted_with_the_mask_beside_it(tmp_path):
     data = class_folders(tmp_path / "data")
     for file in list(data.rglob("*.png")):

@@ -37,6 +37,8 @@ def read_header(path: Path) -> Header:
                     raise UnreadableError("damaged (its header does not end); export it again")
                 if header.is_nrrd and not line.strip("\r\n"):
                     return
+                if header.is_nrrd and line.startswith("data") and line[-1] not in "\r\n":
+                    raise UnreadableError("its header's last line does not end; add a line break")
                 yield line.encode("latin-1").strip().decode(errors="surrogateescape")
 
         for match in filter(None, map(_FIELD.match, rest := lines())):

@@ -88,6 +88,7 @@ def open_dicom(files: Sequence[Path], part: str = "") -> Stack:
         modality=modality,
         window=dicom_values.window_of(display) if own_window and not lookup else None,
         lookup=lookup,
+        presentation=dicom_values.presentation_of(header),
         inverted=dicom_values.is_inverted(header),
         padding=(min(padding), max(padding)) if padding else None,
         misread=_misread(slices, part, table, dicom_values.modality_table(middle.header, scaling)),
@@ -207,6 +208,8 @@ def _misread(slices: list[_Slice], part: str, *tables: Table | None) -> str:
             return "series whose image type changes"
     if dicom_values.is_inverted(header) and header.PhotometricInterpretation == "MONOCHROME2":
         return "images with an inverse presentation"
+    if dicom_values.presentation_of(header) is not None:
+        return "images with a presentation table"
     if any(table and table.misdescribed for table in tables):
         return "images with a misdescribed lookup table"
     return ""

@@ -87,8 +87,20 @@ def display_table(header: "Dataset", scaling: "Dataset", display: "Dataset") -> 
     return read_table(items[0], header, signed)
 
 
+def presentation_of(header: "Dataset") -> np.ndarray | None:
+    """A presentation table spans the window's output, however many entries it has."""
+    if not (_is_grey(header) and (items := header.get("PresentationLUTSequence"))):
+        return None
+    table = read_table(items[0], header, signed=False)
+    places = np.rint(np.linspace(0, len(table.entries) - 1, 256)).astype(int)
+    curve = np.rint(np.minimum(table.entries[places] / (2**table.bits - 1), 1) * 255)
+    return None if np.abs(curve - np.arange(256)).max() <= 1 else curve.astype(np.uint8)
+
+
 def is_inverted(header: "Dataset") -> bool:
-    """INVERSE is how the standard restates MONOCHROME1, so the two never cancel."""
+    """INVERSE, or a falling table, is how the standard restates MONOCHROME1: they never cancel."""
+    if (curve := presentation_of(header)) is not None and curve[0] > curve[-1]:
+        return False
     space = header.get("PhotometricInterpretation")
     shape = header.get("PresentationLUTShape")
     return space == "MONOCHROME1" or (space == "MONOCHROME2" and shape == "INVERSE")

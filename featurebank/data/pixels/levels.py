@@ -12,6 +12,9 @@ from featurebank.errors import UnreadableError
 
 Limits = tuple[float, float]  # the values shown as black and white
 
+CT_OFFSET = 1024  # what scanners add to Hounsfield units, to store them without a sign
+BELOW_AIR = -1100  # in CT, what lies lower only fills the corners
+
 _SURVEYED_FRAMES = 32
 _SURVEYED_PIXELS = 250_000  # per frame, roughly
 _FULL_SCALES = (65535, 16383, 4095, 1023, 255, 1)
@@ -27,13 +30,13 @@ class Levels:
     is_ct: bool
     is_not_ct: bool
     is_like_tissue: bool  # as a piece of CT is that holds no air
+    is_like_mr: bool
+    is_broad: bool  # unlike fluorescence, which is mostly dark
     depth: int | None  # the white of the bit depth that it surely fills
 
 
 def sampled_values(stack: Stack) -> np.ndarray:
     """Values from all over the stack, whichever frames were asked for."""
-    if stack.count == 1:
-        return next(stack.read([0]))
     step = math.ceil(math.sqrt(stack.shape[1] * stack.shape[2] / _SURVEYED_PIXELS))
     frames = stack.read(evenly_spaced(stack.count, _SURVEYED_FRAMES))
     return np.concatenate([frame[::step, ::step].flatten() for frame in frames])
@@ -48,23 +51,27 @@ def image_values(values: np.ndarray, padding: Limits | None = None) -> np.ndarra
 
 
 def levels_of(values: np.ndarray, is_scan: bool) -> Levels:
-    values = image_values(values)
+    values = image_values(values, (-math.inf, BELOW_AIR) if is_scan else None)
     # A few bright spots are all the signal of some stains; three hot pixels are none.
     top = min(99.99, max(99, 100 - 300 / values.size))
     low, median, high = np.percentile(values, (0.1, 50, top))
-    depth = full_scale(values)
+    depth, is_broad = full_scale(values), median - low > 0.1 * (high - low)
     if depth and not _is_widened(values, depth):
-        is_broad = median - low > 0.1 * (high - low)  # unlike fluorescence, which is mostly dark
         depth = depth if high >= depth * (0.8 if is_broad else 0.99) else None
-    is_tissue = -1100 < median < 150 and high - low > 10 and not _starts_at_zero(values)
-    return Levels(low, high, is_scan, looks_like_ct(values), cannot_be_ct(values), is_tissue, depth)
+    is_tissue = median < 200 and high - low > 10 and not _starts_at_zero(values)
+    is_ct, is_not_ct = looks_like_ct(values), cannot_be_ct(values)
+    return Levels(
+        low, high, is_scan, is_ct, is_not_ct, is_tissue, _looks_like_mr(values), is_broad, depth
+    )
 
 
 def common_scale(files: Sequence[Levels]) -> Limits | None:
     """One black and white for these files, unless their values are not comparable."""
-    low = float(np.percentile([file.low for file in files], 2, method="nearest"))
-    high = float(np.percentile([file.high for file in files], 98, method="nearest"))
-    if np.mean([file.is_scan for file in files]) > 0.5:
+    are_scans = np.mean([file.is_scan for file in files]) > 0.5
+    files = [file for file in files if file.is_scan == are_scans]
+    low = float(np.percentile([file.low for file in files], 5, method="nearest"))
+    faint, high = np.percentile([file.high for file in files], (5, 95), method="nearest").tolist()
+    if are_scans:
         # The units of MR and the like change with every scan.
         comparable = np.mean([file.is_like_tissue for file in files]) >= 0.75
         return _rounded(low, high) if comparable else None
@@ -75,6 +82,10 @@ def common_scale(files: Sequence[Levels]) -> Limits | None:
             return None  # exports of several depths, each of which fills its own
         if low >= 0 and high <= usual:
             return 0, usual
+    if np.mean([file.is_like_mr for file in files]) > 0.4:
+        return None
+    if np.mean([file.is_broad for file in files]) > 0.9 and high > 3.8 * faint > 0:
+        return None  # radiographs or bright fields, from detectors that are two bits or more apart
     return _rounded(low, high)
 
 
@@ -85,7 +96,7 @@ def looks_like_ct(values: np.ndarray) -> bool:
 
 
 def cannot_be_ct(values: np.ndarray) -> bool:
-    is_normalised, is_too_bright = np.abs(values).max() < 20, np.median(values) > 2000
+    is_normalised, is_too_bright = np.abs(values).max() < 20, np.median(values) > 800
     return bool(is_normalised or is_too_bright or (values.min() >= 0 and _starts_at_zero(values)))
 
 
@@ -115,6 +126,19 @@ def _starts_at_zero(values: np.ndarray) -> bool:
     """As an MR image does, whose background has no signal."""
     darkest, dark, bright = np.percentile(values, (1, 10, 99))
     return bool(abs(darkest) <= 0.02 * bright and dark <= 0.05 * bright)
+
+
+def spans_a_depth_by_chance(values: np.ndarray) -> bool:
+    """As a slice of MR may, whose gain would then show."""
+    levels = levels_of(values[:: 1 + values.size // _SURVEYED_PIXELS], is_scan=False)
+    return levels.is_like_mr and not levels.depth
+
+
+def _looks_like_mr(values: np.ndarray) -> bool:
+    """A large body on no signal. A camera's background is not zero, and CT's body is all alike."""
+    body = values[values > 0.2 * np.percentile(values, 99)]
+    is_large = body.size > 0.2 * values.size
+    return is_large and _starts_at_zero(values) and np.mean(np.abs(body - CT_OFFSET) < 130) < 0.5
 
 
 def _rounded(low: float, high: float) -> Limits | None:

@@ -113,7 +113,9 @@ def by_repeat(positions: list[list[S]]) -> list[list[S]]:
 def by_position(slices: Sequence[S]) -> list[list[S]]:
     along = depths(slices)
     order = along.argsort(kind="stable")
-    starts = np.flatnonzero(np.diff(along[order]) > geometry.SAME_POSITION) + 1
+    # Repeats may differ in the last digit, and no slice is a tenth of a pixel thick.
+    apart = max(geometry.SAME_POSITION, min(slices[0].spacing or [0]) / 10)
+    starts = np.flatnonzero(np.diff(along[order]) > apart) + 1
     return [[slices[number] for number in sorted(run)] for run in np.split(order, starts)]
 
 

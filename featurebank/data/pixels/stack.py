@@ -25,6 +25,7 @@ class Stack:
     modality: str = ""  # DICOM's code, where the file states one
     window: tuple[float, float] | None = None  # the file's own black and white
     lookup: Callable[[np.ndarray], np.ndarray] | None = None  # or its own curve, onto 0 to 1
+    presentation: np.ndarray | None = None  # what each of the window's 256 levels becomes
     inverted: bool = False  # the lowest value is white
     padding: tuple[float, float] | None = None  # the lowest and highest value that is no image
     misread: str = ""  # its kind, in the plural, if version 1 of the formats got its pixels wrong

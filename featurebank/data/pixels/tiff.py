@@ -68,6 +68,14 @@ def open_tiff(path: Path) -> Stack:
         if len(places) > 1 and (tiff.is_imagej or tiff.is_ome) and "C" in tiff.series[0].axes:
             text = "Some TIFF files keep channels on separate pages. Each page is read as a slice."
             warnings.warn(text, Notice, stacklevel=1)
+        if any(_is_another_image(page.aspage(), first) for page in tiff.pages):
+            text = "Some TIFF files hold images of several sizes. Only one size is read of each."
+            warnings.warn(text, Notice, stacklevel=1)
+        if tiff.is_shaped and first.shape[0] == first.samplesperpixel == 4 and first.dtype != "u1":
+            raise UnreadableError(
+                "its four planes are stored as colour and opacity; if they are slices, save it "
+                "with photometric='minisblack'"
+            )
 
     def read(numbers: Sequence[int]) -> Iterator[np.ndarray]:
         with tifffile.TiffFile(path) as tiff:
@@ -108,6 +116,11 @@ def _main_pages(tiff: Any) -> list[Any]:
     if larger := [page for page in larger if counts[page.shape] >= counts[first.shape]]:
         main = max(larger, key=area)
     return [page for page in pages if page.shape == main.shape]
+
+
+def _is_another_image(page: Any, main: Any) -> bool:
+    """A thumbnail, or the next level of a pyramid, has at most a quarter of the pixels."""
+    return page.shape != main.shape and not page.is_reduced and page.size > 0.3 * main.size
 
 
 def _runs(tiff: Any, pages: list[Any]) -> list[int]:

@@ -8,12 +8,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from featurebank.data.pixels.levels import (
+    BELOW_AIR,
+    CT_OFFSET,
     Limits,
     cannot_be_ct,
     full_scale,
     image_values,
     looks_like_ct,
     sampled_values,
+    spans_a_depth_by_chance,
 )
 from featurebank.data.pixels.stack import Stack
 from featurebank.errors import Notice, UsageError, unknown
@@ -76,10 +79,19 @@ def windower(volumes: Sequence[Stack], window: str) -> Callable[[int, np.ndarray
         black, white = min(low for low, _ in own), max(high for _, high in own)
         return [(a, b) if b - a < _FAINT * (white - black) else (black, white) for a, b in own]
 
+    @functools.cache
+    def is_on_shared_scale() -> bool:
+        if stack.modality or not window.startswith(SHARED):
+            return False
+        return stack.directions is None or not cannot_be_ct(image_values(sampled_values(stack)))
+
     def grey_levels(volume: int, frame: np.ndarray) -> np.ndarray:
         is_8_bit = frame.dtype == np.uint8
         if window in WINDOW_PRESETS and (is_8_bit or stack.modality not in ("", "CT")):
             text = f"The {window} window is in Hounsfield units, but some files are not."
+            warnings.warn(text, Notice, stacklevel=1)
+        if is_8_bit and window.startswith(SHARED) and _limits_of(window)[0]:
+            text = "Some files have only 8 bits, and are not on the scale that the others share."
             warnings.warn(text, Notice, stacklevel=1)
         if is_8_bit and frame.ndim == 3:
             return frame
@@ -89,14 +101,16 @@ def windower(volumes: Sequence[Stack], window: str) -> Callable[[int, np.ndarray
             return _scale(stack.lookup(frame), (0, 1))
         if is_8_bit:
             return frame
-        if window.startswith(SHARED) and not stack.modality:
+        if is_on_shared_scale():
             return _on_shared_scale(frame, _limits_of(window))
         if stack.count == len(volumes) == 1:
             return _scale(frame, _default_limits(stack, frame, window, padding))
         return _scale(frame, surveyed()[volume])
 
     def shown(volume: int, frame: np.ndarray) -> np.ndarray:
-        pixels = 255 - grey_levels(volume, frame) if stack.inverted else grey_levels(volume, frame)
+        pixels = grey_levels(volume, frame)
+        pixels = pixels if stack.presentation is None else stack.presentation[pixels]
+        pixels = 255 - pixels if stack.inverted else pixels
         if padding:  # where it is grey, a careless header has named a value of the image itself
             return pixels * ~((pixels == 255) & (padding[0] <= frame) & (frame <= padding[1]))
         return pixels
@@ -119,7 +133,8 @@ def _scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
 
 def _on_shared_scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
     black, white = limits
-    if np.mean(frame > white) > 0.25 or np.mean((frame < black) & (frame != 0)) > 0.75:
+    is_filling = (frame == 0) | (frame < BELOW_AIR)
+    if np.mean(frame > white) > 0.25 or np.mean((frame < black) & ~is_filling) > 0.75:
         text = "Some files lie far outside the scale that this set took from its first files."
         warnings.warn(text, Notice, stacklevel=1)
     return _scale(frame, limits)
@@ -129,13 +144,18 @@ def _default_limits(
     stack: Stack, values: np.ndarray, window: str, padding: Limits | None
 ) -> Limits:
     values = image_values(values, padding)
+    is_unsigned_ct = stack.modality == "CT" and window != FIRST_WINDOW and values.min() >= 0
+    if is_unsigned_ct and looks_like_ct(values - CT_OFFSET):  # its header has lost the intercept
+        black, white = _limits_of("wide")
+        return black + CT_OFFSET, white + CT_OFFSET
     if stack.modality == "CT" or (
         not stack.modality
         and (looks_like_ct(values) or (window == CT and not cannot_be_ct(values)))
     ):
         return _limits_of("wide")
     is_picture = not stack.is_volume and stack.modality not in _UNBOUNDED_MODALITIES
-    if is_picture and (top := full_scale(values)):
+    top = full_scale(values) if is_picture else None
+    if top and (window == FIRST_WINDOW or stack.modality or not spans_a_depth_by_chance(values)):
         return 0, top
     black, white = np.percentile(values, _PERCENTILES)
     if black == white:  # nearly all background
