@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
 from featurebank.data import Inventory
 from featurebank.data.dicom_samples import ASIDES
@@ -17,6 +18,8 @@ from featurebank.extract.plan import reading_of, views_of
 from featurebank.extract.survey import is_plain, look_at
 from featurebank.options import ExtractOptions
 from featurebank.spec import AUTO, FIRST_WINDOW, FeatureSpec, Reading
+
+_REFUSED = "files that are now refused"
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +45,7 @@ def tell_kept(
         )
 
 
-def misread_rows(old: Bank, inventory: Inventory, jobs: int | None) -> np.ndarray:
+def misread_rows(old: Bank, new: Index, inventory: Inventory, jobs: int | None) -> np.ndarray:
     """Which of the bank's rows hold files that version 1 took for something else."""
     rows = zip(old.ids, old.index.samples["stamp"], strict=True)
     early = [_file_id(id) if is_version_1(stamp) else "" for id, stamp in rows]
@@ -55,22 +58,22 @@ def misread_rows(old: Bank, inventory: Inventory, jobs: int | None) -> np.ndarra
     current = {"", *map(_file_id, exams)}
     seen = look_at(exams.values(), spec, jobs)
     for exam, sample in exams.items():
-        misread = (
-            [view.misread for view in seen[exam]]
-            if exam in seen
-            else ["files that are now refused"]
-        )
-        if kind := max(misread):
+        if kind := max(view.misread for view in seen[exam]) if exam in seen else _REFUSED:
             # Some slices of a series may have been samples of their own.
             id = _file_id(exam)
             names = [file.name for source in sample.views.values() for file in source.files]
             kinds |= dict.fromkeys([id, *names, *(f"{id}/{name}" for name in names)], kind)
             if (folder := id.rpartition("/")[0]) not in current:  # or several files one series
                 kinds.setdefault(folder, kind)
-    for kind in dict.fromkeys(kinds[id] for id in early if id in kinds):
+    moved = dict(zip(new.keys(), map(_file_id, new.samples["id"]), strict=True))
+    found = [
+        id and (kinds.get(id) or kinds.get(moved.get(content, "")))
+        for id, content in zip(early, old.index.keys(), strict=True)
+    ]
+    for kind in dict.fromkeys(filter(None, found)):
         what = f"featurebank 0.1 misread {kind}. Their rows are recomputed or dropped"
-        warn_of(what, (id for id in early if kinds.get(id) == kind))
-    return np.array([id in kinds for id in early], bool)
+        warn_of(what, (id for id, own in zip(early, found, strict=True) if own == kind))
+    return np.array(found, bool)
 
 
 def _file_id(id: str) -> str:

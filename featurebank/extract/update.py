@@ -115,7 +115,7 @@ def _update(
         raise strict_error(*next(iter(skipped.items())))
     if old:
         old.index = with_contents(old.index, index)
-        misread = misread_rows(old, inventory, options.jobs)
+        misread = misread_rows(old, index, inventory, options.jobs)
         check_losses(old, index, misread, specs, options)
         old.present |= {n: old.present[n] & ~misread for n, held in old.sets.items() if held.spec}
     check_masks(inventory.samples, next(iter(specs.values())))  # masks are for all sets or none

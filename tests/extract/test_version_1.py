@@ -93,6 +93,13 @@ def test_only_misread_files_are_recomputed_and_only_once(tmp_path, caplog):
     assert "misread" not in caplog.text
 
 
+def test_a_misread_file_is_recomputed_after_it_has_moved(tmp_path):
+    data = shutil.copytree(SCANS / "misread", tmp_path / "data")
+    (data / "slices-last.npy").rename(data / "renamed.npy")
+    bank = extract_features(data, shutil.copy(SCANS / "misread.h5", tmp_path), **GLCM)
+    assert bank.facts("glcm", "shape")[bank.ids == "renamed.npy"].tolist() == [[40, 40, 1, 6]]
+
+
 def test_misread_rows_do_not_stay_in_a_set_that_is_not_named(tmp_path, caplog):
     bank = shutil.copy(SCANS / "misread.h5", tmp_path)
     both = extract_features(SCANS / "misread", bank, name="new", **GLCM)
