@@ -2,6 +2,8 @@
 
 import io
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -142,10 +144,7 @@ def restored_head(description: Description, state: dict[str, np.ndarray], width:
 def load_model(path: PathLike) -> Model:
     """Open a `model.fbm`, and make sure that it still gives the answers it was saved with."""
     file = Path(path) / "model.fbm" if Path(path).is_dir() else Path(path)
-    if not file.is_file():
-        raise FeaturebankError(f"There is no model at {file}. `run`, `sweep` and `tune` save one.")
-    try:
-        header, arrays = read_model(file)
+    with opened_model(file) as (header, arrays):
         transform = Transform(**_under("transform/", arrays))
         head = restored_head(header.model, _under("head/", arrays), transform.width)
         parts = tuple(
@@ -160,12 +159,6 @@ def load_model(path: PathLike) -> Model:
         stored = arrays["check/logits"]
         unchanged = np.allclose(logits, stored, rtol=1e-3, atol=1e-3 * np.ptp(stored))
         model = Model(header.model, parts, transform, head, arrays["seen"])
-    except FeaturebankError:
-        raise
-    except Exception as error:  # damage can surface in zipfile, numpy or a booster
-        raise FeaturebankError(
-            f"The model {file} is corrupted ({error!s:.200}). Copy it again."
-        ) from error
     if not unchanged:
         versions = ", ".join(f"{name} {number}" for name, number in header.model.versions.items())
         raise FeaturebankError(
@@ -175,7 +168,22 @@ def load_model(path: PathLike) -> Model:
     return model
 
 
-def read_model(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
+@contextmanager
+def opened_model(file: Path) -> Iterator[tuple[_Header, dict[str, np.ndarray]]]:
+    """The header and arrays. Whatever fails while they are used is put down to damage."""
+    if not file.is_file():
+        raise FeaturebankError(f"There is no model at {file}. `run`, `sweep` and `tune` save one.")
+    try:
+        yield _read(file)
+    except FeaturebankError:
+        raise
+    except Exception as error:  # damage can surface in zipfile, numpy or a booster
+        raise FeaturebankError(
+            f"The model {file} is corrupted ({error!s:.200}). Copy it again."
+        ) from error
+
+
+def _read(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
     refuse_bank(file)
     foreign = FeaturebankError(f"{file} is not a featurebank model. Give a model.fbm.")
     if not is_model(file):

@@ -27,6 +27,10 @@ KINDS = {extension: kind for kind, known in _EXTENSIONS.items() for extension in
 COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 
 
+def is_slicer_segmentation(name: str) -> bool:
+    return name.lower().endswith((".seg.nrrd", ".seg.nhdr"))
+
+
 def extension_of(name: str) -> str:
     """In lower case, and with its compression: 'png', 'nii.gz'."""
     parts = name.lower().split(".")[1:]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from featurebank.data.extensions import is_slicer_segmentation
 from featurebank.data.names import is_packaging, stem
 from featurebank.data.pixels import read_frames
 from featurebank.data.sample import Source
@@ -24,7 +25,6 @@ _SUFFIX = re.compile(rf"(?:^|[_. -]|(?<=\d))(?:(?:{_WORD})(?:[_ -]?\d+)?|(?<=.)m
 _PREFIX = re.compile(r"^(?:mask|seg|segmentation)[_ -]")
 _IMAGE_WORD = re.compile(r"[_. -](?:image|img|0000)$|^(?:image|img|volume)[_ -]")
 # What 3D Slicer calls a segmentation, or the label map that it exports from one.
-_SLICER_FILE = re.compile(r"\.seg\.n(?:rrd|hdr)$", re.IGNORECASE)
 _SLICER_NAME = re.compile(r"(?:^|[_ -])segmentation(?:_\d+)?(?:\.seg|(?:-.+)?-label(?:_\d+)?)$")
 
 _LOOKS = 3  # files that are opened for each ending
@@ -64,7 +64,9 @@ def find_masks(ids: Iterable[str], series: Iterable[str]) -> dict[str, list[str]
         whole_folder = MASK_WORD.fullmatch(name) or place[-1:] == ("".join(words(base)),)
         # Segmentation.seg.nrrd and tumour.seg.nrrd name no image, as case3.seg.nrrd does.
         is_unnamed = slicer and not base
-        is_organ = _SLICER_FILE.search(mask) and not re.search(r"\d", base) and base not in by_name
+        is_organ = (
+            is_slicer_segmentation(mask) and not re.search(r"\d", base) and base not in by_name
+        )
         if (
             found := by_path[place, name]
             or by_path[place, base]
@@ -82,7 +84,7 @@ def find_masks(ids: Iterable[str], series: Iterable[str]) -> dict[str, list[str]
     images = {mask: images_of(mask) for mask in suspects}
     # Once some files of a kind have their images, the rest of that kind are masks too.
     proven = {suspects[mask] for mask in images if images[mask]} | ({"masks"} if by_name else set())
-    masks = {m: images[m] for m in suspects if suspects[m] in proven or _SLICER_FILE.search(m)}
+    masks = {m: images[m] for m in suspects if suspects[m] in proven or is_slicer_segmentation(m)}
     doubtful = [m for m in suspects if m not in masks and "mask" in m.lower()]
     if doubtful:
         log.warning(

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 from featurebank.data.names import EXTENSION, PLANES
 from featurebank.data.sample import Sample
@@ -21,6 +22,11 @@ _PLANE = re.compile(
 def plane_in(path: str) -> str:
     hit = _PLANE.search(path)
     return (hit[1] or hit[2]).lower() if hit else ""
+
+
+def plane_of(file: Path) -> str:
+    """By its own name or its folder's, wherever the data set begins."""
+    return plane_in("/".join(file.parts[-2:]))
 
 
 def join_planes(samples: list[Sample], plane: str, listing: Listing) -> list[Sample]:

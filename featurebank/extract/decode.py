@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from featurebank.data.pixels import read_frames
-from featurebank.data.planes import plane_in
+from featurebank.data.planes import plane_of
 from featurebank.data.sample import Frame, Sample, Source
 from featurebank.errors import Notice, UnreadableError
 from featurebank.extract.inputs import prepare
@@ -83,7 +83,7 @@ def view_source(sample: Sample, view: str, spec: FeatureSpec) -> tuple[Source, R
         return sample.views[view], spec.reading
     source = next(iter(sample.views.values()))
     if len(spec.views) == 1 and len(sample.views) == 1 and "" in (view, *sample.views):
-        named = plane_in("/".join(source.files[0].parts[-2:]))
+        named = plane_of(source.files[0])
         if not (view and named) or named == view:
             return source, spec.reading
     wanted = " and ".join(spec.views) if view else "a single picture, volume or clip"

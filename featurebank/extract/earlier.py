@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -25,9 +25,21 @@ log = logging.getLogger(__name__)
 
 
 def tell_kept(
-    name: str, asked: ExtractOptions, kept: FeatureSpec, samples: Sequence[Sample]
+    specs: Mapping[str, FeatureSpec], asked: ExtractOptions, samples: Sequence[Sample]
 ) -> None:
     """Say where a set goes on with other rules than the default, if these samples would notice."""
+    kept = {name: rules for name, spec in specs.items() if (rules := _old_rules(asked, spec))}
+    if not kept or all(map(is_plain, samples)):
+        return
+    for name, rules in kept.items():
+        log.warning(
+            "'%s' keeps its stored rules: %s. For today's defaults, extract it again with "
+            "--name NEW, or into a new bank.",
+            *(name, "; ".join(rules)),
+        )
+
+
+def _old_rules(asked: ExtractOptions, kept: FeatureSpec) -> list[str]:
     old = {
         f"--window {FIRST_WINDOW}, by which a file's own window can be a clue to its class": (
             reading_of(asked).window != kept.reading.window == FIRST_WINDOW
@@ -37,12 +49,7 @@ def tell_kept(
         ),
         "--volumes first": asked.volumes != kept.reading.volumes,
     }
-    if any(old.values()) and not all(map(is_plain, samples)):
-        log.warning(
-            "'%s' keeps its stored rules: %s. For today's defaults, extract it again with "
-            "--name NEW, or into a new bank.",
-            *(name, "; ".join(rule for rule, applies in old.items() if applies)),
-        )
+    return [rule for rule, applies in old.items() if applies]
 
 
 def misread_rows(old: Bank, new: Index, inventory: Inventory, jobs: int | None) -> np.ndarray:

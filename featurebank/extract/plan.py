@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from featurebank.bank.layout import FeatureSet
 from featurebank.data.names import PLANES
 from featurebank.data.pixels import check_reading, kind_of
-from featurebank.data.planes import plane_in
+from featurebank.data.planes import plane_in, plane_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.extract.backbones import DEFAULT_BACKBONE, find_backbone
@@ -62,8 +62,7 @@ def views_of(samples: Sequence[Sample], reading: Reading) -> tuple[tuple[str, ..
 def _is_only_named(sample: Sample, plane: str) -> bool:
     """Whether its path names the plane, in a format that has no orientation of its own."""
     file = next(iter(sample.views.values())).files[0]
-    names = (sample.id, "/".join(file.parts[-2:]))
-    is_named = plane in PLANES and plane in map(plane_in, names)
+    is_named = plane in PLANES and plane in (plane_in(sample.id), plane_of(file))
     return is_named and kind_of(file) not in ("dicom", "volume")
 
 

@@ -122,10 +122,10 @@ def _update(
     if check:
         check(index)
 
+    tell_kept(specs, options, inventory.samples)
     extractors = {}
     survey = cache(lambda spec: settled(spec, inventory.samples, options.jobs))
     for name, spec in specs.items():
-        tell_kept(name, options, spec, inventory.samples)
         # Shards must agree, so each of them surveys the whole data set.
         if shard or name not in stored or not has_rows(name, stored[name], index, banks).all():
             spec = spec.following(survey(replace(spec, size=0, network=None, texture=None)))

@@ -5,15 +5,11 @@ from typing import Any
 
 import msgspec
 
-from featurebank.classify.model import read_model
-from featurebank.errors import FeaturebankError
+from featurebank.classify.model import opened_model
 
 
 def model_info(file: Path) -> dict[str, Any]:
-    if not file.is_file():
-        raise FeaturebankError(f"There is no model at {file}. `run`, `sweep` and `tune` save one.")
-    try:
-        header, arrays = read_model(file)
+    with opened_model(file) as (header, arrays):
         sets = {
             part.name: {
                 "columns": len(arrays[f"parts/{n}/columns"]),
@@ -22,12 +18,6 @@ def model_info(file: Path) -> dict[str, Any]:
             }
             for n, part in enumerate(header.parts)
         }
-    except FeaturebankError:
-        raise
-    except Exception as error:  # damage can surface in zipfile, msgspec or numpy
-        raise FeaturebankError(
-            f"The model {file} is corrupted ({error!s:.200}). Copy it again."
-        ) from error
     return msgspec.to_builtins(header.model) | {
         "cutoffs": header.model.rule.cutoffs(header.model.classes),
         "feature_sets": sets,

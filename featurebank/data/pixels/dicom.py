@@ -17,7 +17,6 @@ from featurebank.data.pixels.dicom_headers import (
     TOMOGRAPHIC,
     StoredFrame,
     frame_count,
-    looks_like_dicom,
     read_header,
     why_not_a_scan,
 )
@@ -29,8 +28,6 @@ from featurebank.errors import Notice, UnreadableError
 
 if TYPE_CHECKING:
     from pydicom import Dataset
-
-__all__ = ["looks_like_dicom", "open_dicom"]
 
 _WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
 _SCALING = "PixelValueTransformationSequence"

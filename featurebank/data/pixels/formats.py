@@ -16,7 +16,8 @@ from featurebank.data.extensions import (
 from featurebank.data.pixels.archives import is_deep_archive, open_archive_item
 from featurebank.data.pixels.arrays import is_deep, load_array, open_array
 from featurebank.data.pixels.detached import locate, read_header
-from featurebank.data.pixels.dicom import looks_like_dicom, open_dicom
+from featurebank.data.pixels.dicom import open_dicom
+from featurebank.data.pixels.dicom_headers import looks_like_dicom
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.itk import open_itk
 from featurebank.data.pixels.nifti import open_nifti, pair_data_names

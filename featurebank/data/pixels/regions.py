@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from featurebank.data.extensions import NIFTI, extension_of
+from featurebank.data.extensions import NIFTI, extension_of, is_slicer_segmentation
 from featurebank.data.pixels.arrays import FIRST, SLICES_LAST, load_array
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.formats import data_files, kind_of, open_volumes
@@ -67,8 +67,7 @@ def _read_mask(path: Path, source: Source, image: Stack, reading: Reading) -> np
                 if set(kinds) == {"volume", "array"} or mask.misread == SLICES_LAST:
                     mask = _reindexed(mask, image, source.files[0], kinds[0] == "volume")
             if sorted(mask.shape) != sorted(image.shape):
-                is_slicer = path.name.lower().endswith((".seg.nrrd", ".seg.nhdr"))
-                mask = uncropped(mask, image, is_slicer) or mask
+                mask = uncropped(mask, image, is_slicer_segmentation(path.name)) or mask
             elif kinds[0] == "volume" and (kinds[1] == "volume" or image.count == 1):
                 mask = _without_assumed_axes(mask, image, kinds[1] == "volume")
             return _line_up(mask, image, reading.plane)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from featurebank.data.pixels.dicom_headers import TOMOGRAPHIC
 from featurebank.data.pixels.levels import (
     BELOW_AIR,
     CT_OFFSET,
@@ -69,8 +70,9 @@ def windower(volumes: Sequence[Stack], window: str) -> Callable[[int, np.ndarray
     """The function that turns a frame of the numbered volume, in whatever plane, into 8 bits."""
     stack = volumes[0]
     chosen = None if is_automatic(window) else _limits_of(window)
+    shared = _limits_of(window) if window.startswith(SHARED) else None
     # In CT, MR and the like, a header's window is only the taste of a site or of the last viewer.
-    trusted = window == FIRST_WINDOW or stack.modality not in ("CT", *_UNBOUNDED_MODALITIES)
+    trusted = window == FIRST_WINDOW or stack.modality not in TOMOGRAPHIC
     padding = None if chosen or window == FIRST_WINDOW else stack.padding
 
     @functools.cache
@@ -80,8 +82,8 @@ def windower(volumes: Sequence[Stack], window: str) -> Callable[[int, np.ndarray
         return [(a, b) if b - a < _FAINT * (white - black) else (black, white) for a, b in own]
 
     @functools.cache
-    def is_on_shared_scale() -> bool:
-        if stack.modality or not window.startswith(SHARED):
+    def can_share() -> bool:
+        if stack.modality:
             return False
         return stack.directions is None or not cannot_be_ct(image_values(sampled_values(stack)))
 
@@ -90,7 +92,7 @@ def windower(volumes: Sequence[Stack], window: str) -> Callable[[int, np.ndarray
         if window in WINDOW_PRESETS and (is_8_bit or stack.modality not in ("", "CT")):
             text = f"The {window} window is in Hounsfield units, but some files are not."
             warnings.warn(text, Notice, stacklevel=1)
-        if is_8_bit and window.startswith(SHARED) and _limits_of(window)[0]:
+        if is_8_bit and shared and shared[0]:
             text = "Some files have only 8 bits, and are not on the scale that the others share."
             warnings.warn(text, Notice, stacklevel=1)
         if is_8_bit and frame.ndim == 3:
@@ -101,8 +103,8 @@ def windower(volumes: Sequence[Stack], window: str) -> Callable[[int, np.ndarray
             return _scale(stack.lookup(frame), (0, 1))
         if is_8_bit:
             return frame
-        if is_on_shared_scale():
-            return _on_shared_scale(frame, _limits_of(window))
+        if shared and can_share():
+            return _on_shared_scale(frame, shared)
         if stack.count == len(volumes) == 1:
             return _scale(frame, _default_limits(stack, frame, window, padding))
         return _scale(frame, surveyed()[volume])
