@@ -15,7 +15,7 @@ from tabulate import tabulate
 import featurebank
 from featurebank.bank.layout import FeatureSet, Index, texts
 from featurebank.bank.writer import write_bank
-from featurebank.files import cache_folder
+from featurebank.support.files import cache_folder
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SETS = {

@@ -16,7 +16,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
 
-from featurebank.classify.copies import find_copies
+from featurebank.cohort.duplicates import find_duplicates
 from featurebank.extract.signature import signature
 
 Random = np.random.Generator
@@ -89,7 +89,7 @@ def sign(images: Iterable[Image.Image]) -> np.ndarray:
 
 
 def cluster(signatures: np.ndarray) -> np.ndarray:
-    return find_copies(signatures, np.full(len(signatures), ""))
+    return find_duplicates(signatures, np.full(len(signatures), ""))
 
 
 def read(data: Path) -> dict[str, list[Image.Image]]:

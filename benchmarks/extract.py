@@ -10,10 +10,10 @@ import torch
 
 import featurebank
 from benchmarks.common import SETS, alternating, ratio_row, repeated, timed
-from featurebank.extract.backbones import BACKBONES
-from featurebank.extract.network import bare_model
-from featurebank.extract.texture import NAMES
-from featurebank.extract.weights import weights_file
+from featurebank.extract.encoders.backbones import BACKBONES
+from featurebank.extract.encoders.network import bare_model
+from featurebank.extract.encoders.texture import NAMES
+from featurebank.extract.encoders.weights import weights_file
 
 CELLS = SETS["blood-cells"][0]
 CPU_BACKBONES = ("resnet50", "efficientnet_b0", "dinov2_s", "vit_b_32")

@@ -9,7 +9,7 @@ import numpy as np
 
 import featurebank
 from benchmarks.common import real_bank, show
-from featurebank.classify.metrics import calibration_error
+from featurebank.targets.metrics import calibration_error
 
 RUNS = {
     "dinov2_s": ["ridge", "logistic", "svm", "lightgbm"],

@@ -49,7 +49,9 @@ OPTIONS = ["--texture", "glcm", "--augment", "1", "--jobs", "1"]
 def contents(path):
     bank = featurebank.open_bank(path)
     arrays = [bank.features(name) for name in bank.sets]
-    arrays += [bank.features(name, augmented=True) for name in bank.sets if bank.sets[name].copies]
+    arrays += [
+        bank.features(name, augmented=True) for name in bank.sets if bank.sets[name].augmentations
+    ]
     arrays += [bank.facts(name, "signature") for name in bank.sets]
     return bank.ids.tolist(), bank.labels.tolist(), list(bank.sets), [a.tobytes() for a in arrays]
 

@@ -14,7 +14,7 @@ from featurebank.data.walk import MOST_DEPTH
 
 SEARCH = (
     "import pathlib, sys; from featurebank import data, spec; "
-    "data.find_samples(pathlib.Path(sys.argv[1]), data.Selection(), spec.Reading())"
+    "data.find_samples(pathlib.Path(sys.argv[1]), data.Choices(), spec.Reading())"
 )
 
 

@@ -13,7 +13,7 @@ import featurebank
 from benchmarks.common import DATA, made_bank, real_bank, show
 from featurebank.data.pixels.stack import evenly_spaced
 from featurebank.extract.pooling import even_pool, pooled
-from featurebank.files import cache_folder
+from featurebank.support.files import cache_folder
 
 DRAWS = 5
 STACKS = 100

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from benchmarks.common import measured, overlapping_classes, show
-from featurebank.data import Selection, find_samples
+from featurebank.data import Choices, find_samples
 from featurebank.spec import Reading
 
 PARTS, CLASSES, FILES = 4, 4, 100_000
@@ -28,7 +28,7 @@ def scan_seconds(folder):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()
     start = time.perf_counter()
-    assert len(find_samples(folder, Selection(), Reading()).samples) == FILES
+    assert len(find_samples(folder, Choices(), Reading()).samples) == FILES
     return time.perf_counter() - start
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 import featurebank
 from benchmarks.common import alternating, ratio_row, real_bank, timed
-from featurebank.folds import assign_folds
+from featurebank.cohort.folds import assign_folds
 
 WIDE = "efficientnet_b0:final"  # 1,280 columns
 SELECTING = """

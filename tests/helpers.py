@@ -58,7 +58,7 @@ def assert_same_bank(first, second):
     for name, held in first.sets.items():
         assert held.spec == second.sets[name].spec
         np.testing.assert_array_equal(first.features(name), second.features(name))
-        if held.copies:
+        if held.augmentations:
             copies = [bank.features(name, augmented=True) for bank in (first, second)]
             np.testing.assert_array_equal(*copies)
         for fact in ("signature", "pixel_hash", "shape"):

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from featurebank import FeaturebankError
 from featurebank.bank.layout import Index, texts
-from featurebank.classify.cohort import make_cohort
-from featurebank.classify.splits import final_split, inner_splits, outer_splits
 from featurebank.classify.steps import Matrix, _training_rows
 from featurebank.classify.transform import Transform
-from featurebank.folds import stratified_splits
+from featurebank.cohort.cohort import make_cohort
+from featurebank.cohort.folds import stratified_splits
+from featurebank.cohort.splits import final_split, inner_splits, outer_splits
 from featurebank.options import CompareOptions
 
 

@@ -17,10 +17,10 @@ from distributed import LocalCluster
 
 from featurebank import extract_features
 from featurebank.commands import program
-from featurebank.extract.backbones import BACKBONES
-from featurebank.extract.network import bare_model
-from featurebank.files import cache_folder
+from featurebank.extract.encoders.backbones import BACKBONES
+from featurebank.extract.encoders.network import bare_model
 from featurebank.report import page as report_page
+from featurebank.support.files import cache_folder
 from tests import exams
 from tests.helpers import grainy, save
 

@@ -45,7 +45,7 @@ class Index:
     groups_from: str = ""
     unit: str = "patient"  # what a group is, as one of UNITS
     warnings: tuple[str, ...] = ()  # from reading the labels and extracting, for the results
-    selection: str = ""  # how samples and labels were found, as JSON, for the next extraction
+    choices: str = ""  # how samples and labels were found, as JSON, for the next extraction
     shard: str = ""  # "I/N" for one part of a larger job
 
     def __len__(self) -> int:
@@ -94,7 +94,7 @@ class FeatureSet:
         return IMPORTED in self.runtimes
 
     @property
-    def copies(self) -> int:
+    def augmentations(self) -> int:
         return self.spec.augment if self.spec else 0
 
     def reproduced_by(self, probe: np.ndarray, runtimes: Sequence[str]) -> bool:

@@ -21,8 +21,8 @@ from featurebank.bank.layout import (
     texts,
 )
 from featurebank.errors import FeaturebankError, look_up
-from featurebank.files import PathLike, refuse_model
 from featurebank.spec import FeatureSpec
+from featurebank.support.files import PathLike, refuse_model
 
 BLOCK_BYTES = 32 << 20
 FIRST_RULES = (
@@ -221,7 +221,7 @@ def _read_index(file: h5py.File) -> Index:
         groups_from=groups_from,
         unit=_attribute(file, "unit") or ("exam" if groups_from == "exam" else "patient"),
         warnings=tuple(read("warnings", [FIRST_RULES] * first_rules)),
-        selection=file["selection"][()].tobytes().decode() if "selection" in file else "",
+        choices=file["selection"][()].tobytes().decode() if "selection" in file else "",
         shard=_attribute(file, "shard"),
     )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from featurebank.bank.reader import Bank
 from featurebank.errors import FeaturebankError
-from featurebank.files import sole_writer
+from featurebank.support.files import sole_writer
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from featurebank.bank.layout import FORMAT, FORMAT_VERSION, FeatureSet, Index
 from featurebank.bank.reader import Bank, rows_per_block
-from featurebank.files import replacing
+from featurebank.support.files import replacing
 
 CHUNK_BYTES = 1 << 20
 
@@ -58,7 +58,7 @@ def write_bank(
         _write_texts(file, "skipped/id", list(index.skipped))
         _write_texts(file, "skipped/reason", list(index.skipped.values()))
         _write_texts(file, "warnings", index.warnings)
-        _write(file, "selection", np.frombuffer(index.selection.encode(), np.uint8))
+        _write(file, "selection", np.frombuffer(index.choices.encode(), np.uint8))
         for name, held in sets.items():
             group = file.create_group(f"features/{name}")
             group.attrs["spec"] = _fixed(held.spec.to_json() if held.spec else "{}")

@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from featurebank.classify.cohort import Cohort
 from featurebank.classify.evaluator import Evaluator, Pipeline, pipeline_name
 from featurebank.classify.heads import DEFAULT_HEADS, HEADS
-from featurebank.classify.metrics import METRICS
-from featurebank.classify.rule import Target
-from featurebank.classify.splits import Split
+from featurebank.cohort.cohort import Cohort
+from featurebank.cohort.splits import Split
 from featurebank.errors import UsageError, look_up, unknown
 from featurebank.options import CompareOptions
+from featurebank.targets.metrics import METRICS
+from featurebank.targets.rule import Target
 
 
 @dataclass(frozen=True)

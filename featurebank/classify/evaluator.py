@@ -13,17 +13,16 @@ import numpy as np
 
 from featurebank.bank.reader import Bank
 from featurebank.classify import steps
-from featurebank.classify.cohort import Cohort
+from featurebank.classify.features import load_matrix
 from featurebank.classify.heads import HEADS
 from featurebank.classify.journal import Journal
-from featurebank.classify.matrix import load_matrix
-from featurebank.classify.splits import Split
-from featurebank.classify.steps import Failed, Fitted, Matrix, Prepared
-from featurebank.classify.workers import Call, ClusterWorkers, LocalWorkers, Workers
-from featurebank.cluster import connected
+from featurebank.classify.steps import Failure, Fitted, Matrix, Prepared
+from featurebank.cohort.cohort import Cohort
+from featurebank.cohort.splits import Split
+from featurebank.compute.executor import Call, Executor, executing
 from featurebank.options import CompareOptions
-from featurebank.progress import progress_bar
-from featurebank.versions import code_version
+from featurebank.support.progress import progress_bar
+from featurebank.support.versions import code_version
 
 T = TypeVar("T")
 STEPS = ("features", "select", "balance", "head")
@@ -58,14 +57,14 @@ class Evaluator:
         bank: Bank,
         cohort: Cohort,
         options: CompareOptions,
-        workers: Workers,
+        workers: Executor,
         journal: Journal,
     ) -> None:
         self.bank, self.cohort, self.options = bank, cohort, options
         self._workers, self._journal = workers, journal
         self._matrices: dict[str, tuple[Matrix, object, str]] = {}
-        self._prepared: dict[str, tuple[Prepared | Failed, object]] = {}
-        self._failed: dict[str, Failed] = {}  # not journalled: the cause may be mended
+        self._prepared: dict[str, tuple[Prepared | Failure, object]] = {}
+        self._failed: dict[str, Failure] = {}  # not journalled: the cause may be mended
 
     def matrix(self, features: str) -> Matrix:
         return self._load(features)[0]
@@ -95,11 +94,11 @@ class Evaluator:
 
     def fit(
         self, fits: Sequence[Fit], title: str | None = None, searching: bool = False
-    ) -> list[Fitted | Failed]:
+    ) -> list[Fitted | Failure]:
         """A search needs neither times nor models, so its candidates may share their work."""
         self.prepare(fits)
         keys: list[str] = []
-        done: dict[str, Fitted | Failed] = {}
+        done: dict[str, Fitted | Failure] = {}
         settings: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)  # by call, then by key
         calls: dict[bool, dict[str, Call]] = defaultdict(dict)  # by whether they need torch
         rows: Counter[str] = Counter()  # that each call trains on, over all its settings
@@ -110,7 +109,7 @@ class Evaluator:
             choices = (pipeline.balance == "smote", pipeline.head)
             fold = _digest(preparation, split.held_out, repr((choices, together)))
             keys.append(key := _digest(fold, repr(pipeline.params)))
-            if known := prepared if isinstance(prepared, Failed) else self._recall(key, Fitted):
+            if known := prepared if isinstance(prepared, Failure) else self._recall(key, Fitted):
                 done[key] = known
                 continue
             call = fold if together else key
@@ -125,7 +124,7 @@ class Evaluator:
                 order = sorted(alike, key=lambda call: -rows[call])
                 for call, outcomes in self._workers.run({c: alike[c] for c in order}, with_torch):
                     for key in settings[call]:
-                        outcome = outcomes if isinstance(outcomes, Failed) else outcomes[key]
+                        outcome = outcomes if isinstance(outcomes, Failure) else outcomes[key]
                         done[key] = self._remember(key, outcome)
                     bar.update()
         return [done[key] for key in keys]
@@ -134,11 +133,11 @@ class Evaluator:
         """Let go of the shared files, which Windows cannot delete while they are mapped."""
         self._matrices.clear()
 
-    def _recall(self, key: str, kind: type[T]) -> T | Failed | None:
+    def _recall(self, key: str, kind: type[T]) -> T | Failure | None:
         return self._failed.get(key) or self._journal.get(key, kind)
 
     def _remember(self, key: str, outcome: T) -> T:
-        if isinstance(outcome, Failed):
+        if isinstance(outcome, Failure):
             self._failed[key] = outcome
         else:
             self._journal.put(key, outcome)
@@ -172,11 +171,7 @@ def evaluating(
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         journal = stack.enter_context(closing(Journal(work / "journal.sqlite")))
-        workers: Workers
-        if options.cluster:
-            workers = ClusterWorkers(stack.enter_context(connected(options.cluster)))
-        else:
-            workers = LocalWorkers(jobs, scratch)
+        workers = stack.enter_context(executing(options.cluster, jobs, scratch))
         yield stack.enter_context(closing(Evaluator(bank, cohort, options, workers, journal)))
 
 

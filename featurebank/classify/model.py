@@ -14,12 +14,12 @@ from numpy.typing import ArrayLike
 
 from featurebank.bank.layout import FeatureSet
 from featurebank.classify.heads import HEADS, Head
-from featurebank.classify.rule import Rule
 from featurebank.classify.transform import Transform
+from featurebank.compute.processes import start_in_worker
 from featurebank.errors import FeaturebankError
-from featurebank.files import PathLike, is_model, refuse_bank, replacing
-from featurebank.processes import start_in_worker
 from featurebank.spec import FeatureSpec
+from featurebank.support.files import PathLike, is_model, refuse_bank, replacing
+from featurebank.targets.rule import Rule
 
 FORMAT = "featurebank-model"
 FORMAT_VERSION = 2

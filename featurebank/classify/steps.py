@@ -15,6 +15,7 @@ from cachetools import LRUCache, cached
 from featurebank.classify.heads import HEADS
 from featurebank.classify.heads.base import Fold
 from featurebank.classify.transform import Transform
+from featurebank.compute.executor import Failure
 from featurebank.errors import Notice
 from featurebank.select import SELECTORS, smote
 
@@ -53,15 +54,6 @@ class Fitted:
     state: dict[str, np.ndarray] = field(default_factory=dict)  # kept when nothing is held out
 
 
-@dataclass(frozen=True)
-class Failed:
-    reason: str
-
-    @classmethod
-    def because(cls, error: Exception) -> "Failed":
-        return cls((str(error).strip() or type(error).__name__).splitlines()[0][:300])
-
-
 def prepare(
     matrix: Matrix, train: np.ndarray, select: str, keep: int | None, oversample: bool, seed: int
 ) -> Prepared:
@@ -98,7 +90,7 @@ def fit(
     head_name: str,
     settings: Mapping[str, Mapping[str, Any]],
     shared_as: str | None,
-) -> dict[str, Fitted | Failed]:
+) -> dict[str, Fitted | Failure]:
     """One head under each of the settings, by their keys.
 
     Calls with the same `shared_as` differ only in the settings, and share what work they can.
@@ -114,12 +106,12 @@ def fit(
     fold, y = _kept_fold(shared_as, make_fold) if shared_as else make_fold()
     earlier_notes = (*prepared.select_notes, *prepared.smote_notes[extra])
     _warm_up(head_name)
-    outcomes: dict[str, Fitted | Failed] = {}
+    outcomes: dict[str, Fitted | Failure] = {}
     for key, params in settings.items():
         try:
             outcomes[key] = _fit_one(fold, y, matrix.y.max() + 1, params, earlier_notes)
         except Exception as error:  # one candidate's failure must not cost the others theirs
-            outcomes[key] = Failed.because(error)
+            outcomes[key] = Failure.because(error)
     return outcomes
 
 

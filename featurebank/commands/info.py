@@ -15,12 +15,12 @@ def command(file: Path, as_json: bool) -> None:
 
     A folder of results stands for its bank, or else for its model.
     """
-    from featurebank.files import is_model
+    from featurebank.support.files import is_model
 
     if is_model(file / "model.fbm") and not (file / "bank.h5").exists():
         file /= "model.fbm"
     if is_model(file) or (file.suffix == ".fbm" and not file.is_dir()):
-        from featurebank.workflows.model_info import model_info
+        from featurebank.workflows.info import model_info
 
         info = model_info(file)
         click.echo(json.dumps(info, indent=2)) if as_json else show_model(file, info)

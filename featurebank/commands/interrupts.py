@@ -40,7 +40,7 @@ def ending_at_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # only Python's own exit is left
     if pressed:
         print("Interrupted. Run the same command again to resume.", file=sys.stderr)
-        if processes := sys.modules.get("featurebank.processes"):
+        if processes := sys.modules.get("featurebank.compute.processes"):
             processes.drop_pools()  # or Python would wait for their work
         sys.exit(130)
 

@@ -14,10 +14,10 @@ from featurebank.options import UNDOABLE, flag, value_type
 
 # By import path, so that a table is loaded only when its names are shown.
 CATALOGUES = {
-    "backbones": "featurebank.extract.backbones:BACKBONES",
+    "backbones": "featurebank.extract.encoders.backbones:BACKBONES",
     "filters": "featurebank.extract.filters:FILTERS",
     "heads": "featurebank.classify.heads:HEADS",
-    "metrics": "featurebank.classify.metrics:METRICS",
+    "metrics": "featurebank.targets.metrics:METRICS",
     "objectives": "featurebank.tune.objectives:OBJECTIVES",
     "optimizers": "featurebank.tune.optimizers:OPTIMIZERS",
     "recipes": "featurebank.recipes:RECIPES",

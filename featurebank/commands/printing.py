@@ -11,7 +11,7 @@ from featurebank.errors import some
 
 if TYPE_CHECKING:
     from featurebank.bank.reader import Bank
-    from featurebank.classify.results import Results
+    from featurebank.score.results import Results
 
 
 def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:

@@ -10,13 +10,13 @@ from pathlib import Path
 from featurebank.data import pixels
 from featurebank.data.dicom_samples import dicom_samples
 from featurebank.data.extensions import KINDS, PAIR_DATA, extension_of
-from featurebank.data.labels import Selection, read_labels
+from featurebank.data.labels import Choices, read_labels
 from featurebank.data.labels.words import split_name
 from featurebank.data.masks import MASK_WORD, Masks, find_drawn, find_masks
 from featurebank.data.names import EXTENSION, PLANES
-from featurebank.data.planes import join_planes
 from featurebank.data.sample import Sample, Source
 from featurebank.data.unread import name_unread
+from featurebank.data.views import join_planes
 from featurebank.data.walk import Listing, glob, walk
 from featurebank.errors import FeaturebankError, UnreadableError, optional_module, some
 from featurebank.spec import Reading
@@ -36,25 +36,25 @@ class Inventory:
 
 
 def find_samples(
-    root: Path, selection: Selection, reading: Reading, *, needs_labels: bool = True
+    root: Path, choices: Choices, reading: Reading, *, needs_labels: bool = True
 ) -> Inventory:
     """Every sample in a folder, or in one file, with its label, patient and split."""
     if not root.exists():
         raise FeaturebankError(f"There is no folder or file at {root}.")
     # Absolute, because workers may start in another folder.
-    listing = walk(pixels.pair_header(root.absolute()), selection.include)
+    listing = walk(pixels.pair_header(root.absolute()), choices.include)
     data = {id_: files for id_, path in listing.files.items() if (files := pixels.data_files(path))}
     kinds, others = _kinds(listing, data)
     if root.is_dir():
-        masks = _set_aside(kinds, data, listing, selection)
-        unread = name_unread(others, listing, selection.include, selection.exclude)
+        masks = _set_aside(kinds, data, listing, choices)
+        unread = name_unread(others, listing, choices.include, choices.exclude)
     else:
         masks = _masks_beside(listing, reading)
         unread = name_unread(others, listing, (), ())
     if "video" in kinds.values():
         optional_module("av", "video")  # before any long work
     samples = list(_samples(kinds, data, masks, listing, root.resolve().name))
-    if not _planes_are_classes(samples, selection.label_pattern):
+    if not _planes_are_classes(samples, choices.label_pattern):
         samples = join_planes(samples, reading.plane, listing)
     if reading.per_frame:
         samples = [frame for sample in samples for frame in _frames(sample, reading, listing)]
@@ -74,7 +74,7 @@ def find_samples(
         reasons += [f"{len(ids)} {kind} left out" for kind, ids in left_out.items()]
         why = f" ({some(reasons, 4)})" if reasons else ""
         raise FeaturebankError(f"Found no images, volumes or clips in {root}{why}.")
-    read = read_labels(sorted(samples, key=lambda sample: sample.id), selection, needs_labels)
+    read = read_labels(sorted(samples, key=lambda sample: sample.id), choices, needs_labels)
     return Inventory(read.samples, sorted(listing.skipped), left_out, read.groups_from, read.unit)
 
 
@@ -113,15 +113,15 @@ def _kinds(listing: Listing, data: Companions) -> tuple[dict[str, str], list[str
 
 
 def _set_aside(
-    kinds: dict[str, str], data: Companions, listing: Listing, selection: Selection
+    kinds: dict[str, str], data: Companions, listing: Listing, choices: Choices
 ) -> Masks:
     """Take masks and unwanted files out of `kinds`."""
-    include, exclude = glob(selection.include), glob(selection.exclude)
-    for pattern in (*selection.include, *selection.exclude):
+    include, exclude = glob(choices.include), glob(choices.exclude)
+    for pattern in (*choices.include, *choices.exclude):
         if not any(map(glob([pattern]).match, listing.files)):
             log.warning("The pattern '%s' matches no file.", pattern)
     # '*.png' should not turn masks into samples, but '*_mask.png' asks for just that.
-    rescued = glob([pattern for pattern in selection.include if MASK_WORD.search(pattern)])
+    rescued = glob([pattern for pattern in choices.include if MASK_WORD.search(pattern)])
     series = {id_.rpartition("/")[0] for id_, kind in kinds.items() if kind == "dicom"}
     # An excluded image still shows that its mask is one.
     evidence = [id_ for id_ in kinds if not (exclude.match(id_) and MASK_WORD.search(id_))]
@@ -129,7 +129,7 @@ def _set_aside(
     pictures = {id_: listing.files[id_] for id_ in evidence if kinds[id_] == "picture"}
     drawn = find_drawn({id_: path for id_, path in pictures.items() if id_ not in outlined})
     # '*.bmp' does not ask for these either, but '*_lesion.bmp' does.
-    spelt_out = glob([pattern for pattern in selection.include if re.search(r"\w\.", pattern)])
+    spelt_out = glob([pattern for pattern in choices.include if re.search(r"\w\.", pattern)])
     outlined |= {id_: images for id_, images in drawn.items() if not spelt_out.match(id_)}
     masks: Masks = defaultdict(tuple)
     ids = {path: id_ for id_, path in listing.files.items()} if data else {}
@@ -142,7 +142,7 @@ def _set_aside(
             why = "masks"
             for image in outlined[id_]:
                 masks[image] += (listing.files[id_], *data.get(id_, ()))
-        elif selection.include and not any(map(include.match, names)):
+        elif choices.include and not any(map(include.match, names)):
             why = "excluded files"
         else:
             continue

@@ -15,7 +15,7 @@ from featurebank.data.pixels import read_frames
 from featurebank.data.sample import Source
 from featurebank.errors import UnreadableError, some
 from featurebank.spec import Reading
-from featurebank.spelling import words
+from featurebank.support.spelling import words
 
 log = logging.getLogger(__name__)
 

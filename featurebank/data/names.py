@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from featurebank.data.extensions import KINDS
-from featurebank.spelling import words
+from featurebank.support.spelling import words
 
 PLANES = ("axial", "coronal", "sagittal")
 

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from featurebank.data.pixels import read_frames
-from featurebank.data.planes import plane_of
 from featurebank.data.sample import Frame, Sample, Source
+from featurebank.data.views import plane_of
 from featurebank.errors import Notice, UnreadableError
 from featurebank.extract.inputs import prepare
 from featurebank.extract.signature import signature
@@ -40,7 +40,7 @@ class Exam:
 
 
 @dataclass(frozen=True)
-class Failure:
+class Skipped:
     id: str
     reason: str
 
@@ -59,8 +59,8 @@ class Row:
     runtimes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by set
 
 
-def decode(exams: Sequence[Exam]) -> list[Row | Failure]:
-    outcomes: list[Row | Failure] = []
+def decode(exams: Sequence[Exam]) -> list[Row | Skipped]:
+    outcomes: list[Row | Skipped] = []
     for exam in exams:
         try:
             with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
@@ -74,8 +74,8 @@ def decode(exams: Sequence[Exam]) -> list[Row | Failure]:
     return outcomes
 
 
-def failures(exam: Exam, reason: str) -> list[Failure]:
-    return [Failure(sample.id, reason) for sample in exam.samples]
+def failures(exam: Exam, reason: str) -> list[Skipped]:
+    return [Skipped(sample.id, reason) for sample in exam.samples]
 
 
 def view_source(sample: Sample, view: str, spec: FeatureSpec) -> tuple[Source, Reading]:

@@ -6,13 +6,13 @@ from concurrent.futures import BrokenExecutor
 from itertools import islice
 from typing import TypeVar
 
-from featurebank.cluster import connected, tasks_in_flight
+from featurebank.compute.cluster import connected, tasks_in_flight
+from featurebank.compute.processes import allow_children, drop_pool, kept_pool, new_pool
 from featurebank.data.pixels import kind_of
-from featurebank.extract.decode import Exam, Failure, Row, failures
-from featurebank.processes import allow_children, drop_pool, kept_pool, new_pool
+from featurebank.extract.decode import Exam, Row, Skipped, failures
 
 T = TypeVar("T")
-Work = Callable[[Sequence[Exam]], list[T | Failure]]
+Work = Callable[[Sequence[Exam]], list[T | Skipped]]
 
 CHUNK_EXAMS = 16
 CHUNK_BYTES = 8 << 20
@@ -21,7 +21,7 @@ CRASHED = "it crashed the decoder, or needs more memory than there is"
 HUNG = "it hung the decoder"
 
 
-def in_processes(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T | Failure]:
+def in_processes(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T | Skipped]:
     """Outcomes in order. Workers run only a little ahead, so that memory stays flat."""
     waiting = _chunks(exams)
     pool = new_pool(jobs)
@@ -48,7 +48,7 @@ def in_processes(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T 
         pool.shutdown(kill_workers=True)
 
 
-def on_cluster(work: Work[Row], exams: Iterable[Exam], address: str) -> Iterator[Row | Failure]:
+def on_cluster(work: Work[Row], exams: Iterable[Exam], address: str) -> Iterator[Row | Skipped]:
     """Outcomes as they finish. Dask itself repeats the tasks of a worker that dies."""
     with connected(address) as client:
         from distributed import KilledWorker, as_completed
@@ -80,7 +80,7 @@ def on_cluster(work: Work[Row], exams: Iterable[Exam], address: str) -> Iterator
                 yield from failures(exam, CRASHED)
 
 
-def beside_worker(work: Work[Row], exams: Sequence[Exam]) -> list[Row | Failure]:
+def beside_worker(work: Work[Row], exams: Sequence[Exam]) -> list[Row | Skipped]:
     """Do a cluster's task in a child of the worker, since a thread that hangs cannot be ended.
 
     The clock runs only while the child has the exams. One call at a time.
@@ -100,7 +100,7 @@ def beside_worker(work: Work[Row], exams: Sequence[Exam]) -> list[Row | Failure]
         return [*failures(exams[0], HUNG if isinstance(error, TimeoutError) else CRASHED)]
 
 
-def _one_by_one(work: Work[T], suspects: list[Exam]) -> Iterator[T | Failure]:
+def _one_by_one(work: Work[T], suspects: list[Exam]) -> Iterator[T | Skipped]:
     remaining = deque(suspects)
     while remaining:
         pool = new_pool(1)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from featurebank.bank.layout import Index, texts
 from featurebank.data.sample import Sample
-from featurebank.extract.weights import sha256
-from featurebank.progress import progress_bar
+from featurebank.extract.encoders.weights import sha256
+from featurebank.support.progress import progress_bar
 
 _DIGITS = 32
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 from featurebank.data.pixels import crop_to_mask
 from featurebank.data.sample import Frame
-from featurebank.extract import texture
 from featurebank.extract.augment import augmented
+from featurebank.extract.encoders import texture
 from featurebank.extract.filters import apply_filters
 from featurebank.extract.resize import bicubic
 from featurebank.spec import FeatureSpec, Texture

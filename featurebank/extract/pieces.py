@@ -10,17 +10,15 @@ from featurebank.bank.layout import PICTURE_FACTS, Index
 from featurebank.bank.workspace import Workspace
 from featurebank.bank.writer import write_bank
 from featurebank.extract.decode import Row
-from featurebank.extract.extractor import Extractor
+from featurebank.extract.encoders.base import Encoder
 
 PIECE_SECONDS = 20.0
 PIECE_ROWS = 8192
 
 
 class PieceWriter:
-    def __init__(
-        self, workspace: Workspace, index: Index, extractors: Mapping[str, Extractor]
-    ) -> None:
-        self.workspace, self.extractors = workspace, extractors
+    def __init__(self, workspace: Workspace, index: Index, encoders: Mapping[str, Encoder]) -> None:
+        self.workspace, self.encoders = workspace, encoders
         self.index = Index(index.samples)
         self.place = {id: number for number, id in enumerate(index.samples["id"])}
         self.rows: list[Row] = []
@@ -43,11 +41,11 @@ class PieceWriter:
         facts = {fact: np.stack([row.facts[fact] for row in rows]) for fact in PICTURE_FACTS}
         for name in sorted({name for row in rows for name in row.features}):
             arrays |= {f"features/{name}/{fact}": values for fact, values in facts.items()}
-            held = self.extractors[name].feature_set
-            absent = np.full((1 + held.copies, len(held.names)), np.nan, np.float32)
+            held = self.encoders[name].feature_set
+            absent = np.full((1 + held.augmentations, len(held.names)), np.nan, np.float32)
             values = np.stack([row.features.get(name, absent) for row in rows])
             arrays[f"features/{name}/values"] = values[:, 0]
-            if held.copies:
+            if held.augmentations:
                 arrays[f"features/{name}/augmented"] = values[:, 1:]
             share = sum(row.seconds.get(name, 0) for row in rows) / effort
             runtimes = {runtime for row in rows for runtime in row.runtimes.get(name, ())}

@@ -2,27 +2,24 @@
 
 import logging
 import threading
-import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 
-import numpy as np
 from joblib import cpu_count
 
 from featurebank.bank.layout import FeatureSet
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, some
-from featurebank.extract.decode import Exam, Failure, Row, decode
+from featurebank.extract.decode import Exam, Row, Skipped, decode
 from featurebank.extract.dispatch import beside_worker, in_processes, on_cluster
-from featurebank.extract.extractor import Extractor
-from featurebank.extract.pooling import pooled
-from featurebank.extract.runtimes import Pending
+from featurebank.extract.encoders.base import Encoder
+from featurebank.extract.inference import infer
 from featurebank.options import RuntimeOptions
-from featurebank.progress import progress_bar
+from featurebank.support.progress import progress_bar
 
 Job = tuple[Sample, int, tuple[str, ...]]  # a sample, its seed, and the sets that it lacks
 
@@ -30,22 +27,22 @@ log = logging.getLogger(__name__)
 
 
 def compute_rows(
-    jobs: Sequence[Job], extractors: Mapping[str, Extractor], options: RuntimeOptions
-) -> Iterator[Row | Failure]:
+    jobs: Sequence[Job], encoders: Mapping[str, Encoder], options: RuntimeOptions
+) -> Iterator[Row | Skipped]:
     if not jobs:
         return
-    exams = _exams(jobs, extractors)
+    exams = _exams(jobs, encoders)
     if options.cluster:
-        sets = {name: extractor.feature_set for name, extractor in extractors.items()}
+        sets = {name: encoder.feature_set for name, encoder in encoders.items()}
         remote = replace(options, weights=tuple(str(Path(w).resolve()) for w in options.weights))
         outcomes = on_cluster(partial(_on_worker, sets, remote), exams, options.cluster)
     else:
         workers = min(options.jobs or cpu_count(), len({sample.exam for sample, _, _ in jobs}))
-        outcomes = _infer(in_processes(decode, exams, workers), extractors)
+        outcomes = infer(in_processes(decode, exams, workers), encoders)
     first = next(outcomes)  # loading the network should not count towards the rate
     with progress_bar("Extracting", len(jobs), "samples") as bar:
         for outcome in chain([first], outcomes):
-            if options.strict and isinstance(outcome, Failure):
+            if options.strict and isinstance(outcome, Skipped):
                 raise strict_error(outcome.id, outcome.reason)
             bar.update()
             yield outcome
@@ -75,7 +72,7 @@ def local_options(options: RuntimeOptions) -> RuntimeOptions:
     return replace(options, device="cpu", precision=None) if options.cluster else options
 
 
-def _exams(jobs: Sequence[Job], extractors: Mapping[str, Extractor]) -> Iterator[Exam]:
+def _exams(jobs: Sequence[Job], encoders: Mapping[str, Encoder]) -> Iterator[Exam]:
     def exam_of(job: Job) -> tuple[str, tuple[str, ...]]:
         sample, _, names = job
         return sample.exam, names
@@ -83,73 +80,16 @@ def _exams(jobs: Sequence[Job], extractors: Mapping[str, Extractor]) -> Iterator
     ordered = sorted(jobs, key=lambda job: (exam_of(job), job[0].frame or 0))
     for (_, names), members in groupby(ordered, exam_of):
         samples, seeds, _ = zip(*members, strict=True)
-        yield Exam(samples, seeds, {name: extractors[name].spec for name in names})
-
-
-def _infer(
-    decoded: Iterable[Row | Failure], extractors: Mapping[str, Extractor]
-) -> Iterator[Row | Failure]:
-    """Keep one batch running while the next is collected and started."""
-    running: _Batch | None = None
-    rows: list[Row] = []
-    images = 0
-    for outcome in decoded:
-        if isinstance(outcome, Failure):
-            yield outcome
-            continue
-        rows.append(outcome)
-        images += sum(len(v) * v.shape[1] for v in next(iter(outcome.inputs.values())))
-        runtimes = [extractors[name].runtime for name in outcome.inputs]
-        if images >= max((r.batch_size for r in runtimes if r), default=64):
-            finished, running = running, _Batch(rows, extractors)
-            rows, images = [], 0
-            yield from finished.outcomes() if finished else ()
-    yield from running.outcomes() if running else ()
-    yield from _Batch(rows, extractors).outcomes()
-
-
-class _Batch:
-    def __init__(self, rows: list[Row], extractors: Mapping[str, Extractor]) -> None:
-        self.rows, self.extractors = rows, extractors
-        self.pending: dict[str, Pending] = {}
-        for name, extractor in extractors.items():
-            users = [row for row in rows if name in row.inputs]
-            if users:
-                start = time.perf_counter()
-                views = [view for row in users for view in row.inputs[name]]
-                inputs = np.concatenate([view.reshape(-1, *view.shape[2:]) for view in views])
-                self.pending[name] = extractor.start(inputs)
-                for row in users:
-                    row.runtimes[name] = extractor.feature_set.runtimes
-                    row.seconds[name] += (time.perf_counter() - start) / len(users)
-
-    def outcomes(self) -> Iterator[Row | Failure]:
-        for name, finish in self.pending.items():
-            features, at = finish(), 0
-            pool = self.extractors[name].spec.pool
-            for row in self.rows:
-                views = []
-                for view in row.inputs.pop(name, []):
-                    frames, copies = view.shape[:2]
-                    own = features[at : at + frames * copies]
-                    views.append(pooled(own.reshape(frames, copies, -1), pool))
-                    at += frames * copies
-                if views:
-                    row.features[name] = np.concatenate(views, axis=1)
-        for row in self.rows:
-            finite = all(np.isfinite(values).all() for values in row.features.values())
-            yield (
-                row if finite else Failure(row.id, "the network gave features that are not numbers")
-            )
+        yield Exam(samples, seeds, {name: encoders[name].spec for name in names})
 
 
 _worker_lock = threading.Lock()
-_worker_extractors: dict[str, Extractor] = {}
+_worker_encoders: dict[str, Encoder] = {}
 
 
 def _on_worker(
     sets: Mapping[str, FeatureSet], options: RuntimeOptions, exams: Sequence[Exam]
-) -> list[Row | Failure]:
+) -> list[Row | Skipped]:
     """Decode and infer on a cluster's worker, which loads each network once."""
     from distributed import get_worker
 
@@ -157,10 +97,10 @@ def _on_worker(
     # One task at a time: a runtime uses all of the worker's threads by itself.
     with _worker_lock:
         keys = {name: repr((held.spec, options)) for name, held in sets.items()}
-        for stale in _worker_extractors.keys() - keys.values():
-            del _worker_extractors[stale]
+        for stale in _worker_encoders.keys() - keys.values():
+            del _worker_encoders[stale]
         for name, held in sets.items():
             assert held.spec
-            _worker_extractors.setdefault(keys[name], Extractor(held.spec, options, held))
+            _worker_encoders.setdefault(keys[name], Encoder(held.spec, options, held))
         decoded = beside_worker(decode, exams)
-        return list(_infer(decoded, {n: _worker_extractors[key] for n, key in keys.items()}))
+        return list(infer(decoded, {n: _worker_encoders[key] for n, key in keys.items()}))

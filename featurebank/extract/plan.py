@@ -7,14 +7,14 @@ from dataclasses import fields, replace
 from featurebank.bank.layout import FeatureSet
 from featurebank.data.names import PLANES
 from featurebank.data.pixels import check_reading, kind_of
-from featurebank.data.planes import plane_in, plane_of
 from featurebank.data.sample import Sample
+from featurebank.data.views import plane_in, plane_of
 from featurebank.errors import FeaturebankError, UsageError
-from featurebank.extract.backbones import DEFAULT_BACKBONE, find_backbone
+from featurebank.extract.encoders.backbones import DEFAULT_BACKBONE, find_backbone
+from featurebank.extract.encoders.texture import FETAL_HEART_NAMES
+from featurebank.extract.encoders.weights import FROM_FILE, sha256, weights_file
 from featurebank.extract.filters import parse_filters, short_name
 from featurebank.extract.pooling import check_pool
-from featurebank.extract.texture import FETAL_HEART_NAMES
-from featurebank.extract.weights import FROM_FILE, sha256, weights_file
 from featurebank.options import ExtractOptions, ViewOptions, check_set_name
 from featurebank.spec import FeatureSpec, Network, Reading, Texture, gives_rows_of, spec_differences
 

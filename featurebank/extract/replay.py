@@ -10,8 +10,9 @@ from featurebank.bank.layout import PICTURE_FACTS, FeatureSet
 from featurebank.data import Inventory
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError
-from featurebank.extract.decode import Failure, Row
-from featurebank.extract.extractor import Extractor
+from featurebank.extract.decode import Row, Skipped
+from featurebank.extract.encoders.base import Encoder
+from featurebank.extract.encoders.weights import matching_weights
 from featurebank.extract.pipeline import (
     compute_rows,
     local_options,
@@ -20,7 +21,6 @@ from featurebank.extract.pipeline import (
     strict_error,
 )
 from featurebank.extract.plan import search_reading
-from featurebank.extract.weights import matching_weights
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
 
@@ -37,21 +37,21 @@ def replay(
     sets: Mapping[str, FeatureSet], inventory: Inventory, options: RuntimeOptions
 ) -> Replayed:
     specs = _specs(sets)
-    passes: dict[object, dict[str, Extractor]] = defaultdict(dict)
+    passes: dict[object, dict[str, Encoder]] = defaultdict(dict)
     for name, spec in specs.items():
         if spec.network:
             matching_weights(spec.network, options.weights)
         stored = replace(sets[name], spec=spec)
-        passes[spec.reading, spec.views][name] = Extractor(spec, local_options(options), stored)
+        passes[spec.reading, spec.views][name] = Encoder(spec, local_options(options), stored)
 
     skipped = dict(inventory.skipped)
     if options.strict and skipped:
         raise strict_error(*inventory.skipped[0])
     rows: dict[str, Row] = {}
-    for extractors in passes.values():
-        jobs = [(s, 0, tuple(extractors)) for s in inventory.samples if s.id not in skipped]
-        for outcome in compute_rows(jobs, extractors, options):
-            if isinstance(outcome, Failure):
+    for encoders in passes.values():
+        jobs = [(s, 0, tuple(encoders)) for s in inventory.samples if s.id not in skipped]
+        for outcome in compute_rows(jobs, encoders, options):
+            if isinstance(outcome, Skipped):
                 skipped[outcome.id] = outcome.reason
             else:
                 row = rows.setdefault(outcome.id, outcome)

@@ -15,7 +15,7 @@ from featurebank.data.pixels.levels import common_scale
 from featurebank.data.pixels.windows import shared_window
 from featurebank.data.sample import Sample
 from featurebank.errors import UnreadableError
-from featurebank.extract.decode import Exam, Failure, view_source
+from featurebank.extract.decode import Exam, Skipped, view_source
 from featurebank.extract.dispatch import in_processes
 from featurebank.extract.pooling import even_pool
 from featurebank.spec import AUTO, CT, PER_FILE, FeatureSpec
@@ -69,15 +69,15 @@ def look_at(
     return {seen.exam: seen.views for seen in outcomes if isinstance(seen, Seen)}
 
 
-def _look(exams: Sequence[Exam]) -> list[Seen | Failure]:
-    outcomes: list[Seen | Failure] = []
+def _look(exams: Sequence[Exam]) -> list[Seen | Skipped]:
+    outcomes: list[Seen | Skipped] = []
     for exam in exams:
         [sample], [spec] = exam.samples, exam.specs.values()
         try:
             views = [glance_at(*view_source(sample, view, spec)) for view in spec.views]
             outcomes.append(Seen(sample.exam, views))
         except UnreadableError as error:
-            outcomes.append(Failure(sample.id, str(error)))
+            outcomes.append(Skipped(sample.id, str(error)))
     return outcomes
 
 

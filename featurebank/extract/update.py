@@ -1,14 +1,12 @@
 """Stage one: bring a bank up to date with a folder, computing only what it lacks."""
 
 import logging
-import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,14 +14,14 @@ from featurebank.bank.assemble import assemble, has_rows, holders
 from featurebank.bank.layout import EXTRACTING, FeatureSet, Index
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import Workspace, writing
+from featurebank.compute.devices import choose_devices
 from featurebank.data import find_samples
-from featurebank.data.labels import Selection, selection_of, to_remember
+from featurebank.data.labels import Choices, choices_of, to_remember
 from featurebank.data.sample import Sample
-from featurebank.devices import choose_devices
-from featurebank.errors import FeaturebankError, UsageError, keeping_warnings
-from featurebank.extract.decode import Failure
+from featurebank.errors import FeaturebankError, keeping_warnings
+from featurebank.extract.decode import Skipped
 from featurebank.extract.earlier import misread_rows, tell_kept
-from featurebank.extract.extractor import Extractor
+from featurebank.extract.encoders.base import Encoder
 from featurebank.extract.fingerprints import index_samples, is_version_1
 from featurebank.extract.losses import (
     check_losses,
@@ -43,23 +41,12 @@ from featurebank.extract.pipeline import (
 from featurebank.extract.plan import kept_reading, plan_specs, search_reading, set_names
 from featurebank.extract.pooling import is_short
 from featurebank.extract.survey import settled
-from featurebank.files import PathLike
-from featurebank.options import ExtractOptions, ShardOptions, check_names, pick
+from featurebank.options import ExtractOptions
 from featurebank.spec import gives_rows_of
 
 Check = Callable[[Index], object]
 
 log = logging.getLogger(__name__)
-
-
-def extract_features(data: PathLike = "data", output: PathLike = "bank.h5", **options: Any) -> Bank:
-    """Extract features from the files under `data` into a bank, or add to the one that is there.
-
-    Takes the options of `featurebank extract`, with underscores: `backbone="resnet18"`.
-    """
-    check_names(options, ExtractOptions, ShardOptions)
-    shard = _shard(pick(ShardOptions, options).shard)
-    return update_bank(Path(data), Path(output), pick(ExtractOptions, options), shard)
 
 
 def update_bank(
@@ -90,13 +77,13 @@ def _update(
     if old and old.index.shard != shard:
         holds = f"shard {old.index.shard}" if old.index.shard else "a whole data set"
         raise FeaturebankError(f"{path} holds {holds}. Give each shard an -o of its own.")
-    remembered = Selection.from_json(old.index.selection if old and not options.forget else "")
+    remembered = Choices.from_json(old.index.choices if old and not options.forget else "")
     stored = dict(old.sets) if old else {}
     with keeping_warnings() as warnings:
-        selection = selection_of(options, options, remembered)
-        if old and remembered.names_patients and not selection.names_patients:
-            selection = replace(selection, known=(known_groups(old.index),))
-        inventory = find_samples(data, selection, search_reading(kept_reading(options, stored)))
+        choices = choices_of(options, options, remembered)
+        if old and remembered.names_patients and not choices.names_patients:
+            choices = replace(choices, known=(known_groups(old.index),))
+        inventory = find_samples(data, choices, search_reading(kept_reading(options, stored)))
     specs = plan_specs(options, inventory.samples, stored)
 
     # What version 1 left unfinished is done again: it may hold misread files.
@@ -123,7 +110,7 @@ def _update(
         check(index)
 
     tell_kept(specs, options, inventory.samples)
-    extractors = {}
+    encoders = {}
     survey = cache(lambda spec: settled(spec, inventory.samples, options.jobs))
     for name, spec in specs.items():
         # Shards must agree, so each of them surveys the whole data set.
@@ -131,10 +118,10 @@ def _update(
             spec = spec.following(survey(replace(spec, size=0, network=None, texture=None)))
         wanted = FeatureSet(spec, (), np.empty(0))
         earlier = [bank.sets[name] for bank in holders(name, wanted, banks)]
-        extractors[name] = Extractor(spec, local_options(options), earlier[0] if earlier else None)
+        encoders[name] = Encoder(spec, local_options(options), earlier[0] if earlier else None)
         stored[name] = replace(stored.get(name, wanted), spec=spec)
     with keeping_warnings() as notices:
-        failed = _compute(samples, index, banks, stored, extractors, workspace, options)
+        failed = _compute(samples, index, banks, stored, encoders, workspace, options)
         lost_classes(samples, failed)
     warnings += old.index.extraction_warnings if old else ()
     warnings += [EXTRACTING + text for text in notices]
@@ -146,7 +133,7 @@ def _update(
         index.take(np.flatnonzero(np.any(list(present.values()), axis=0))),
         skipped=dict(sorted((skipped | failed).items())),
         warnings=tuple(dict.fromkeys(warnings)),
-        selection=to_remember(selection, inventory.samples),
+        choices=to_remember(choices, inventory.samples),
         shard=shard,
     )
     report_skipped(index.skipped)
@@ -168,16 +155,16 @@ def _compute(
     index: Index,
     banks: Sequence[Bank],
     sets: Mapping[str, FeatureSet],
-    extractors: Mapping[str, Extractor],
+    encoders: Mapping[str, Encoder],
     workspace: Workspace,
     options: ExtractOptions,
 ) -> dict[str, str]:
     """Save the missing rows as pieces, and give the reason for each sample that fails."""
-    known = {name: has_rows(name, sets[name], index, banks) for name in extractors}
+    known = {name: has_rows(name, sets[name], index, banks) for name in encoders}
     by_id = {sample.id: sample for sample in samples}
     passes = defaultdict(list)  # sets that read a file alike share its decoding
-    for name, extractor in extractors.items():
-        passes[extractor.spec.reading].append(name)
+    for name, encoder in encoders.items():
+        passes[encoder.spec.reading].append(name)
     jobs = []
     for row, (id, content) in enumerate(zip(index.samples["id"], index.keys(), strict=True)):
         for names in passes.values():
@@ -187,14 +174,14 @@ def _compute(
     for name, has in known.items():
         log.info("%s: %d samples to compute, %d already done.", name, (~has).sum(), has.sum())
 
-    needed = {name: extractor for name, extractor in extractors.items() if not known[name].all()}
+    needed = {name: encoder for name, encoder in encoders.items() if not known[name].all()}
     pieces = PieceWriter(workspace, index, needed)
     failed: dict[str, str] = {}
     notices: Counter[str] = Counter()
     short = 0
     try:
         for outcome in compute_rows(jobs, needed, options):
-            if isinstance(outcome, Failure):
+            if isinstance(outcome, Skipped):
                 failed[outcome.id] = outcome.reason
             else:
                 pieces.add(outcome)
@@ -211,15 +198,6 @@ def _compute(
             short,
         )
     return failed
-
-
-def _shard(text: str | None) -> str:
-    if text is None:
-        return ""
-    match = re.fullmatch(r"(\d+)/(\d+)", text.strip())
-    if not match or int(match[1]) >= int(match[2]):
-        raise UsageError(f"--shard takes I/N with I from 0 to N-1, such as 0/4, not '{text}'.")
-    return f"{int(match[1])}/{int(match[2])}"
 
 
 def _in_shard(exam: str, shard: str) -> bool:

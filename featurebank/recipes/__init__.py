@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from featurebank.errors import FeaturebankError, UsageError, unknown
-from featurebank.files import PathLike
 from featurebank.options import ExtractOptions, SweepOptions, TuneOptions, check_names, pick
+from featurebank.support.files import PathLike
 
 FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 KINDS = (ExtractOptions, SweepOptions, TuneOptions)

@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from featurebank.classify.results import Results
 from featurebank.report import style
 from featurebank.report.wording import candidate_name, ranking_name, sentence_case
+from featurebank.score.results import Results
 
 MOST_ROWS = 25
 

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from featurebank.classify.bootstrap import DRAWS
 from featurebank.classify.evaluator import STEPS
 from featurebank.classify.model import Part
-from featurebank.classify.results import Results
-from featurebank.classify.splits import INNER_FOLDS
 from featurebank.classify.transform import MOST_DEVIATIONS
+from featurebank.cohort.splits import INNER_FOLDS
 from featurebank.report.wording import (
     cutoffs_text,
     folds_text,
@@ -16,6 +14,8 @@ from featurebank.report.wording import (
     ranking_name,
     units,
 )
+from featurebank.score.bootstrap import DRAWS
+from featurebank.score.results import Results
 from featurebank.spec import AUTO, CT, EVEN, PER_FILE, SHARED, FeatureSpec
 
 READOUTS = {

@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from featurebank.classify.metrics import CALIBRATION_BINS
-from featurebank.classify.results import Results
 from featurebank.report import style
 from featurebank.report.wording import headline_scores
+from featurebank.score.results import Results
+from featurebank.targets.metrics import CALIBRATION_BINS
 
 CURVE_POINTS = 1000
 

@@ -9,11 +9,11 @@ import jinja2
 import matplotlib
 import pandas as pd
 
-from featurebank.classify.results import Results
-from featurebank.processes import start_in_worker
+from featurebank.compute.processes import start_in_worker
 from featurebank.report import comparison_figures, fonts, model_figures, style, wording
 from featurebank.report.embedding import map_points
 from featurebank.report.kinds import Pictures
+from featurebank.score.results import Results
 
 FIGURES = {
     "leaderboard": comparison_figures.leaderboard,

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from featurebank.files import replacing
 from featurebank.report import fonts
+from featurebank.support.files import replacing
 
 COLUMNS = 8
 GAP, HEADING, CAPTION, LINE = 8, 40, 38, 17

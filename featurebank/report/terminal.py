@@ -5,9 +5,9 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
-from featurebank.classify.results import Results
 from featurebank.report import wording
 from featurebank.report.wording import number, wrapped
+from featurebank.score.results import Results
 
 MOST_ROWS = 30
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from featurebank.bank.layout import UNITS
 from featurebank.classify.evaluator import pipeline_name
-from featurebank.classify.metrics import WORDS
 from featurebank.errors import some
+from featurebank.targets.metrics import WORDS
 
 WIDTH = 100
 MOST_CUTOFFS = 20

@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from featurebank.cohort.folds import Split, stratified_splits
+from featurebank.compute.threads import allowed_threads
 from featurebank.errors import Notice
-from featurebank.folds import Split, stratified_splits
 from featurebank.select.base import ColumnSelector
 from featurebank.select.elasticnet_path import L1_RATIO, Regressions
-from featurebank.threads import allowed_threads
 
 T = TypeVar("T")
 

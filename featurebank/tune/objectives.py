@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from featurebank.classify import metrics
 from featurebank.errors import look_up
 from featurebank.options import TuneOptions
+from featurebank.targets import metrics
 
 # A class counts as predicted at least this often per member, or a search for precision would
 # learn to name only its surest case.

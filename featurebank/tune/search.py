@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 
 from featurebank.classify.candidates import Candidate, Tuned, positive_class
-from featurebank.classify.cohort import Cohort
-from featurebank.classify.compare import held_out_rows
 from featurebank.classify.evaluator import Evaluator, Fit, Pipeline
 from featurebank.classify.heads import HEADS
-from featurebank.classify.space import Space, decode, encode
-from featurebank.classify.splits import Split, final_split, inner_splits
-from featurebank.classify.steps import Failed, Fitted
+from featurebank.classify.heads.space import Space, decode, encode
+from featurebank.classify.steps import Failure, Fitted
+from featurebank.cohort.cohort import Cohort
+from featurebank.cohort.splits import Split, final_split, held_out_rows, inner_splits
 from featurebank.errors import UsageError, look_up
 from featurebank.options import TuneOptions
-from featurebank.progress import progress_bar
+from featurebank.support.progress import progress_bar
 from featurebank.tune.objectives import Validation, find_objective, objective_name
 from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS, Optimizer
 
@@ -31,7 +30,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Trial:
     params: dict[str, Any]
-    fits: list[Fitted | Failed] = field(default_factory=list)  # on the first inner folds, or all
+    fits: list[Fitted | Failure] = field(default_factory=list)  # on the first inner folds, or all
     costs: list[float] = field(default_factory=list)
 
     @property

@@ -9,27 +9,27 @@ import numpy as np
 import pandas as pd
 
 from featurebank.bank.layout import texts
-from featurebank.classify.breakdown import answer_columns
-from featurebank.classify.cohort import column_values
 from featurebank.classify.model import Model, load_model
-from featurebank.classify.results import Results
-from featurebank.classify.second_cohort import class_codes, score_cohort
-from featurebank.data import Inventory, Selection, find_samples
+from featurebank.cohort.cohort import column_values
+from featurebank.data import Choices, Inventory, find_samples
 from featurebank.data.imported import FeatureTable, is_table, read_features
-from featurebank.data.labels import selection_of
+from featurebank.data.labels import choices_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, keeping_warnings
 from featurebank.extract.fingerprints import described
 from featurebank.extract.replay import Replayed, replay, search_for
-from featurebank.files import PathLike
 from featurebank.options import ColumnOptions, EvaluateOptions, PredictOptions, check_names, pick
-from featurebank.report.files import write_results
+from featurebank.report.output import write_results
+from featurebank.score.breakdown import answer_columns
+from featurebank.score.results import Results
+from featurebank.score.second_cohort import class_codes, score_cohort
 from featurebank.spec import Reading
-from featurebank.tables import write_csv
-from featurebank.workflows.folders import choose_folder, filling
+from featurebank.support.csv_files import write_csv
+from featurebank.support.files import PathLike
+from featurebank.workflows.common.provenance import provenance
+from featurebank.workflows.common.result_folder import choose_folder, filling
+from featurebank.workflows.common.thumbnails import thumbnails
 from featurebank.workflows.importing import imported_rows
-from featurebank.workflows.provenance import provenance
-from featurebank.workflows.thumbnails import thumbnails
 
 # One held-out sample in a hundred lies beyond the usual distance; this is well beyond that.
 UNUSUAL = 1.2
@@ -51,10 +51,10 @@ def predict(
         samples, values, reasons = _own_rows(loaded, Path(data), chosen)
     else:
         # A table may have a row per patient.
-        selection = Selection(
+        choices = Choices(
             include=chosen.include, exclude=chosen.exclude, ungrouped=not chosen.table
         )
-        replayed, values = _features(loaded, _find(loaded, data, selection, False), chosen)
+        replayed, values = _features(loaded, _find(loaded, data, choices, False), chosen)
         samples, reasons = replayed.samples, replayed.skipped
 
     distances = loaded.transform.distances(values, np.arange(len(values)))
@@ -96,7 +96,7 @@ def evaluate(
     ):
         raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
     with keeping_warnings() as warnings:
-        inventory = _find(loaded, data, selection_of(chosen, chosen), needs_labels=True)
+        inventory = _find(loaded, data, choices_of(chosen, chosen), needs_labels=True)
     if not any(sample.label for sample in inventory.samples):
         warnings = []  # they would say that nothing is a class
         inventory = replace(inventory, samples=[_by_folder(s, loaded) for s in inventory.samples])
@@ -130,9 +130,9 @@ def _by_folder(sample: Sample, model: Model) -> Sample:
     return replace(sample, label=next((c for c in model.classes if c.casefold() in folders), ""))
 
 
-def _find(model: Model, data: PathLike, selection: Selection, needs_labels: bool) -> Inventory:
+def _find(model: Model, data: PathLike, choices: Choices, needs_labels: bool) -> Inventory:
     reading = search_for(model.extracted) if model.extracted else Reading()
-    return find_samples(Path(data), selection, reading, needs_labels=needs_labels)
+    return find_samples(Path(data), choices, reading, needs_labels=needs_labels)
 
 
 def _features(

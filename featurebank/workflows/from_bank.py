@@ -4,9 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from featurebank.bank.reader import Bank
-from featurebank.classify.jobs import start_workers
 from featurebank.errors import UsageError
-from featurebank.files import PathLike
 from featurebank.options import (
     CompareOptions,
     DataOptions,
@@ -16,10 +14,12 @@ from featurebank.options import (
     check_names,
     pick,
 )
-from featurebank.workflows.provenance import provenance
+from featurebank.support.files import PathLike
+from featurebank.workflows.common.jobs import start_workers
+from featurebank.workflows.common.provenance import provenance
 
 if TYPE_CHECKING:
-    from featurebank.classify.results import Results
+    from featurebank.score.results import Results
 
 
 def sweep(bank: PathLike, output: PathLike | None = None, **options: Any) -> "Results":
@@ -57,9 +57,9 @@ def _from_bank(
     bank = Bank(path)
     jobs = start_workers(bank, options)
 
-    from featurebank.workflows.compare import checked_heads, compare_into
-    from featurebank.workflows.folders import choose_folder
-    from featurebank.workflows.samples import relabelled
+    from featurebank.workflows.common.comparison import checked_heads, compare_into
+    from featurebank.workflows.common.relabel import relabelled
+    from featurebank.workflows.common.result_folder import choose_folder
 
     checked_heads(options)
     bank.index = relabelled(bank.index, labels)

@@ -18,13 +18,12 @@ from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import writing
 from featurebank.bank.writer import write_bank
 from featurebank.data.imported import FeatureTable, Given, choose_names, encode, read_features
-from featurebank.data.labels import Selection, read_labels, to_remember
+from featurebank.data.labels import Choices, read_labels, to_remember
 from featurebank.data.labels.matching import row_numbers
 from featurebank.data.labels.table import table_evidence
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError, some
 from featurebank.extract.fingerprints import described
-from featurebank.files import PathLike
 from featurebank.options import (
     ColumnOptions,
     ImportOptions,
@@ -33,7 +32,8 @@ from featurebank.options import (
     check_set_name,
     pick,
 )
-from featurebank.workflows.samples import remembered, reread, samples_of
+from featurebank.support.files import PathLike
+from featurebank.workflows.common.relabel import remembered, reread, samples_of
 
 if TYPE_CHECKING:
     from featurebank.classify.model import Model
@@ -166,12 +166,12 @@ def _with_patients(
     new = reread(index, samples, replace(old, known=(*old.known, *said)))
     if (new.samples["group"] != index.samples["group"]).any():
         log.info("Samples are now kept together by %s.", new.groups_from)
-    kept = Selection.from_json(index.selection)
+    kept = Choices.from_json(index.choices)
     kept = replace(kept, known=(*(each for each in kept.known if each not in said), *said))
     grouped = index.samples | {"group": new.samples["group"]}
-    selection = index.selection and to_remember(kept, samples)
+    choices = index.choices and to_remember(kept, samples)
     return replace(
-        index, samples=grouped, groups_from=new.groups_from, unit=new.unit, selection=selection
+        index, samples=grouped, groups_from=new.groups_from, unit=new.unit, choices=choices
     )
 
 
@@ -199,14 +199,14 @@ def _new_index(table: FeatureTable, chosen: ImportOptions) -> tuple[Index, np.nd
             "row an id of its own, and choose that column with --id-column."
         )
     log.info("There is no such bank yet, so the table's rows become its samples.")
-    selection = Selection(
+    choices = Choices(
         table.described,
         group_pattern=chosen.group_pattern,
         ungrouped=chosen.ungrouped,
         exact_labels=chosen.exact_labels,
         columns={"group_column": chosen.group_column} if chosen.group_column else {},
     )
-    read = read_labels([Sample(id, {}) for id in ids], selection, needs_labels=False, paths=False)
+    read = read_labels([Sample(id, {}) for id in ids], choices, needs_labels=False, paths=False)
     if not read.groups_from and not chosen.ungrouped:
         log.warning("Each row counts as another patient. If that is wrong, give --group-column.")
     index = replace(described(read.samples), groups_from=read.groups_from, unit=read.unit)

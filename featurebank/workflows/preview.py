@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from featurebank.data import find_samples
-from featurebank.data.labels import selection_of
+from featurebank.data.labels import choices_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UnreadableError, UsageError
-from featurebank.extract.backbones import find_backbone
+from featurebank.extract.encoders.backbones import find_backbone
 from featurebank.extract.filters import (
     apply_filters,
     luminance,
@@ -29,11 +29,11 @@ from featurebank.extract.plan import (
     views_of,
 )
 from featurebank.extract.survey import settled
-from featurebank.files import PathLike
 from featurebank.options import PreviewOptions, check_names, pick
 from featurebank.report.sheet import Tile, draw_sheet
 from featurebank.spec import FeatureSpec
-from featurebank.workflows.thumbnails import middle_frame
+from featurebank.support.files import PathLike
+from featurebank.workflows.common.thumbnails import middle_frame
 
 TILES = 48  # by default, shared among the classes
 MOST_TILES = 600
@@ -51,7 +51,7 @@ def preview(data: PathLike, output: PathLike = "preview.png", **options: Any) ->
     backbones, filters = backbones_of(chosen), parse_filters(chosen.preprocess)
     size = find_backbone(backbones[0]).size if backbones else TEXTURE_SIZE
     inventory = find_samples(
-        Path(data), selection_of(chosen, chosen), search_reading(reading_of(chosen))
+        Path(data), choices_of(chosen, chosen), search_reading(reading_of(chosen))
     )
     views, reading = views_of(inventory.samples, reading_of(chosen))
 

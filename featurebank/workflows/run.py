@@ -8,12 +8,10 @@ import numpy as np
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
-from featurebank.classify.jobs import start_workers
 from featurebank.data.phantoms import write_phantoms
 from featurebank.errors import UsageError, look_up
 from featurebank.extract.plan import set_names
 from featurebank.extract.update import update_bank
-from featurebank.files import PathLike
 from featurebank.options import (
     CompareOptions,
     ExtractOptions,
@@ -24,11 +22,13 @@ from featurebank.options import (
     pick,
 )
 from featurebank.recipes import load_recipe
-from featurebank.workflows.folders import check_free, choose_folder
-from featurebank.workflows.provenance import provenance
+from featurebank.support.files import PathLike
+from featurebank.workflows.common.jobs import start_workers
+from featurebank.workflows.common.provenance import provenance
+from featurebank.workflows.common.result_folder import check_free, choose_folder
 
 if TYPE_CHECKING:
-    from featurebank.classify.results import Results
+    from featurebank.score.results import Results
 
 CHECKED_FIRST = {"heads", "params", "metric", "keep", "sensitivity", "specificity", "test_size"}
 TUNING = {field.name for field in fields(TuneOptions)} - {f.name for f in fields(CompareOptions)}
@@ -53,7 +53,7 @@ def run_recipe(
     first = pick(ExtractOptions, given)
     second = pick(TuneOptions if TUNING & given.keys() else SweepOptions, given)
     if (CHECKED_FIRST | TUNING) & given.keys():  # a mistake should not wait for the files
-        from featurebank.workflows.compare import checked_heads
+        from featurebank.workflows.common.comparison import checked_heads
 
         checked_heads(second)
     folder = choose_folder(output, "results", second.overwrite)
@@ -61,8 +61,12 @@ def run_recipe(
     _check_features(second.features, [*set_names(first)], folder / "bank.h5")
 
     def check(index: Index) -> None:
-        from featurebank.classify.cohort import make_cohort
-        from featurebank.workflows.compare import checked_heads, checked_splits, with_known_split
+        from featurebank.cohort.cohort import make_cohort
+        from featurebank.workflows.common.comparison import (
+            checked_heads,
+            checked_splits,
+            with_known_split,
+        )
 
         checked_heads(second)
         everything, no_copies = np.ones(len(index), bool), np.full(len(index), -1)
@@ -75,7 +79,7 @@ def run_recipe(
     extracted = replace(second, features=second.features or tuple(set_names(first)))
     jobs = start_workers(bank, extracted)
 
-    from featurebank.workflows.compare import compare_into
+    from featurebank.workflows.common.comparison import compare_into
 
     return compare_into(
         folder, bank, extracted, origin, Path(data), jobs, beside_logistic=bool(recipe)

@@ -192,7 +192,7 @@ def test_no_flipped_bit_changes_what_is_read(tmp_path):
 
     def contents():
         bank = open_bank(path)
-        return bank.info(), bank.ids.tolist(), bank.index.selection, bank.features("glcm").tolist()
+        return bank.info(), bank.ids.tolist(), bank.index.choices, bank.features("glcm").tolist()
 
     whole, expected, refused = path.read_bytes(), contents(), 0
     heap = whole.index(b"GCOL")  # where HDF5 keeps text that no checksum covers

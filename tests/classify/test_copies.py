@@ -18,7 +18,7 @@ from benchmarks.copies import (
     variants,
 )
 from featurebank import run_recipe
-from featurebank.classify.copies import find_copies
+from featurebank.cohort.duplicates import find_duplicates
 from featurebank.extract.signature import SIGNATURE_SIZE, signature
 from tests.helpers import grainy
 
@@ -110,14 +110,14 @@ def test_blank_frames_do_not_hide_a_volume(rng):
 def test_flat_images_join_nothing(rng):
     frames = [np.full((128, 128), 90, np.uint8), rng.integers(0, 2, (128, 128, 3), np.uint8)] * 2
     signatures = np.array([signature([frame]) for frame in frames])
-    assert find_copies(signatures, np.array(["a", "b", "a", "b"])).tolist() == [-1] * 4
+    assert find_duplicates(signatures, np.array(["a", "b", "a", "b"])).tolist() == [-1] * 4
 
 
 @pytest.mark.parametrize("dtype", [str, object, np.dtypes.StringDType()])
 def test_plain_drawings_join_by_hash_only(dtype, rng):
     signatures = sign([phantom(rng, 0)] * 5)
     hashes = np.array(["", "a", "", "b", "a"], dtype)
-    assert find_copies(signatures, hashes).tolist() == [-1, 0, -1, -1, 0]
+    assert find_duplicates(signatures, hashes).tolist() == [-1, 0, -1, -1, 0]
 
 
 @pytest.mark.parametrize("symmetric", [False, True])

@@ -13,12 +13,12 @@ from sklearn import metrics as reference
 import featurebank
 from benchmarks.common import made_bank
 from featurebank import FeaturebankError, open_bank
-from featurebank.classify.metrics import metric_name
-from featurebank.classify.second_cohort import score_cohort
 from featurebank.options import ReportOptions, SweepOptions
 from featurebank.report import page
-from featurebank.workflows.compare import compare_into
-from featurebank.workflows.provenance import provenance
+from featurebank.score.second_cohort import score_cohort
+from featurebank.targets.metrics import metric_name
+from featurebank.workflows.common.comparison import compare_into
+from featurebank.workflows.common.provenance import provenance
 from tests import exams
 from tests.helpers import blobs, class_folders
 

@@ -5,8 +5,9 @@ import pytest
 from sklearn.metrics import recall_score
 
 import featurebank
-from featurebank.classify import steps, workers
+from featurebank.classify import steps
 from featurebank.classify.heads import svm
+from featurebank.compute import executor as workers
 from tests.helpers import blobs, class_folders
 
 QUICK = {"no_report": True, "jobs": 2}
@@ -32,7 +33,7 @@ def fits(monkeypatch):
     def run(self, calls, with_torch=False):
         return ((key, workers._attempt(call, *args)) for key, (call, args) in calls.items())
 
-    monkeypatch.setattr(workers.LocalWorkers, "run", run)
+    monkeypatch.setattr(workers.LocalExecutor, "run", run)
     monkeypatch.setattr(steps, "_warm_up", lambda name: None)
     return done
 

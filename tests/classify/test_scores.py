@@ -8,9 +8,9 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics as reference
 
-from featurebank.classify import metrics
-from featurebank.classify.bootstrap import Bootstrap
-from featurebank.classify.rule import Target, fit_rule
+from featurebank.score.bootstrap import Bootstrap
+from featurebank.targets import metrics
+from featurebank.targets.rule import Target, fit_rule
 
 
 def noisy(y, classes, skill, rng):

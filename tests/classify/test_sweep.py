@@ -16,15 +16,16 @@ from sklearn.preprocessing import StandardScaler
 import featurebank
 from benchmarks.common import made_bank
 from featurebank import FeaturebankError, UsageError, load_model, open_bank
-from featurebank.classify import steps, workers
+from featurebank.classify import steps
 from featurebank.classify.candidates import Candidate, pipeline
-from featurebank.classify.cohort import load_cohort
-from featurebank.classify.compare import _score
 from featurebank.classify.evaluator import Evaluator
-from featurebank.classify.splits import outer_splits
 from featurebank.classify.steps import Failed, Fitted
+from featurebank.cohort.cohort import load_cohort
+from featurebank.cohort.splits import outer_splits
+from featurebank.compute import executor as workers
 from featurebank.options import CompareOptions
 from featurebank.report.terminal import results_text
+from featurebank.score.ranking import _score
 from featurebank.workflows import compare
 from tests.helpers import CLI, blobs
 
@@ -201,7 +202,7 @@ def test_a_failing_head_gets_a_row_and_the_others_finish(sweep, tmp_path):
 
 def test_a_fit_that_kills_its_process_fails_alone(tmp_path):
     calls = {"before": (abs, (-1,)), "fatal": (os._exit, (1,)), "after": (abs, (-2,))}
-    outcomes = dict(workers.LocalWorkers(1, tmp_path).run(calls))
+    outcomes = dict(workers.LocalExecutor(1, tmp_path).run(calls))
     assert isinstance(outcomes.pop("fatal"), Failed) and outcomes == {"before": 1, "after": 2}
 
 
@@ -267,14 +268,14 @@ def test_results_are_replaced_only_on_request(sweep, tmp_path, monkeypatch):
 
 @pytest.fixture
 def fits_done(monkeypatch):
-    done, run = [], workers.LocalWorkers.run
+    done, run = [], workers.LocalExecutor.run
 
     def counting(self, calls, *rest):
         for key, (function, arguments) in calls.items():
             done.extend(arguments[-2] if function is steps.fit else [key])
         return run(self, calls, *rest)
 
-    monkeypatch.setattr(workers.LocalWorkers, "run", counting)
+    monkeypatch.setattr(workers.LocalExecutor, "run", counting)
     return done
 
 

@@ -4,7 +4,7 @@ from PIL import Image
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
-from featurebank.data import Selection, find_samples, read_table
+from featurebank.data import Choices, find_samples, read_table
 from featurebank.spec import Reading
 
 
@@ -48,7 +48,7 @@ class Tree:
         return read_table([path], **columns)
 
     def find(self, reading=None, **selection):
-        return find_samples(self.root, Selection(**selection), reading or Reading())
+        return find_samples(self.root, Choices(**selection), reading or Reading())
 
     def get(self, field, reading=None, **selection):
         return {s.id: getattr(s, field) for s in self.find(reading, **selection).samples}

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from featurebank.data import Selection, find_samples, read_table
+from featurebank.data import Choices, find_samples, read_table
 from featurebank.data.labels import read_labels
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError
@@ -99,7 +99,7 @@ def test_a_row_per_patient_matches_dicom_ids_and_patterns(tree):
     table = tree.table("patient_id,label\n8,x\n7,y\n")
     assert tree.get("label", table=table) == {"a/A": "y", "b/B": "x"}
     samples = [Sample("P1_a.png", {}), Sample("P2_a.png", {})]
-    selection = Selection(tree.table("patient,label\nP2,x\nP1,y\n"), group_pattern=r"(P\d)")
+    selection = Choices(tree.table("patient,label\nP2,x\nP1,y\n"), group_pattern=r"(P\d)")
     assert [s.label for s in read_labels(samples, selection).samples] == ["y", "x"]
 
 
@@ -140,15 +140,15 @@ def test_patterns_give_labels_and_patients(tree, caplog):
 @pytest.mark.parametrize("pattern", ["(", r"P\d"])
 def test_a_pattern_must_be_valid_and_capture(pattern):
     with pytest.raises(UsageError, match="--group-pattern"):
-        Selection(group_pattern=pattern)
+        Choices(group_pattern=pattern)
 
 
 def test_chest_radiographs(shared):
     root = shared / "chest-xray"
     table = read_table([root / "data.csv"], label_column="sex")
-    samples = find_samples(root, Selection(table), Reading()).samples
+    samples = find_samples(root, Choices(table), Reading()).samples
     assert Counter(s.label for s in samples) == {"m": 180, "f": 63}
     assert len({s.group for s in samples}) == 71
     assert Counter(s.columns["projection"] for s in samples) == {"ap": 194, "pa": 49}
     with pytest.raises(FeaturebankError, match="f, m:  --label-column sex"):
-        find_samples(root, Selection(read_table([root / "data.csv"])), Reading())
+        find_samples(root, Choices(read_table([root / "data.csv"])), Reading())

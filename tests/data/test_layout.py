@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from featurebank.data import Selection, find_samples, read_table
+from featurebank.data import Choices, find_samples, read_table
 from featurebank.errors import FeaturebankError
 from featurebank.spec import Reading
 
@@ -88,7 +88,7 @@ def test_several_series_in_one_folder(tree):
 def test_the_root_may_be_one_series_or_one_file(tree):
     assert [s.id for s in tree.series("").find().samples] == ["root"]
     path = tree.add("x_mask.png").root / "x_mask.png"
-    [sample] = find_samples(path, Selection(), Reading()).samples
+    [sample] = find_samples(path, Choices(), Reading()).samples
     assert (sample.id, sample.views[""].files) == ("x_mask.png", (path,))
 
 

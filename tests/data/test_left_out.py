@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from featurebank.data import Selection, find_samples
+from featurebank.data import Choices, find_samples
 from featurebank.errors import FeaturebankError
 from featurebank.spec import Reading
 
@@ -97,11 +97,11 @@ def test_finding_nothing_is_an_error_that_says_what_was_there(tree):
     with pytest.raises(FeaturebankError, match=r"no images.*1 other files"):
         tree.add("notes.txt").find()
     with pytest.raises(FeaturebankError, match="no folder or file"):
-        find_samples(tree.root / "absent", Selection(), Reading())
+        find_samples(tree.root / "absent", Choices(), Reading())
 
 
 def test_breast_ultrasound(shared):
-    found = find_samples(shared / "breast-ultrasound", Selection(), Reading())
+    found = find_samples(shared / "breast-ultrasound", Choices(), Reading())
     counts = Counter(s.label for s in found.samples)
     assert counts == {"benign": 437, "malignant": 210, "normal": 133}
     assert len(found.left_out["masks"]) == 31
@@ -110,7 +110,7 @@ def test_breast_ultrasound(shared):
 
 
 def test_a_plan_without_pixels_is_skipped_with_its_reason(shared):
-    found = find_samples(shared / "formats", Selection(), Reading())
+    found = find_samples(shared / "formats", Choices(), Reading())
     [(id_, reason)] = found.skipped
     assert (id_, len(found.samples)) == ("dicom/rtplan.dcm", 27)
     assert "no pixel data" in reason

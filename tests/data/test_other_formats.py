@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from featurebank.data import Selection, find_samples
+from featurebank.data import Choices, find_samples
 from featurebank.errors import FeaturebankError, keeping_warnings
 from featurebank.spec import Reading
 
@@ -35,7 +35,7 @@ def test_a_header_and_its_data_are_one_sample(tree):
     assert names(found, "masks")["a.mhd"] == ["a_mask.nhdr", "a_mask.raw"]
     assert list(found.left_out) == ["masks"] and not found.skipped
     assert list(names(tree.find(include=("*.img",)), "files")) == ["b.hdr"]
-    alone = find_samples(tree.root / "b.img", Selection(), Reading(masks=True))
+    alone = find_samples(tree.root / "b.img", Choices(), Reading(masks=True))
     assert names(alone, "masks") == {"b.hdr": ["b_mask.hdr", "b_mask.img"]}
 
 

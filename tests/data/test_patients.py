@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from featurebank.data import Selection, find_samples
+from featurebank.data import Choices, find_samples
 from featurebank.data.labels import read_labels
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError
@@ -41,7 +41,7 @@ def spelt(template, people=24, each=3):
 
 
 def read(ids, **selection):
-    return read_labels([Sample(id, {}) for id in sorted(ids)], Selection(**selection))
+    return read_labels([Sample(id, {}) for id in sorted(ids)], Choices(**selection))
 
 
 def groups_of(found):
@@ -224,7 +224,7 @@ def test_whatever_a_folder_or_a_header_ties_stays_together():
         first, second = [next(id for id in ids if ids[id] == person) for person in (0, 1)]
         samples = [Sample(id, {}, header_id=first if id == second else id) for id in sorted(ids)]
         expected = {id: max(person, 1) for id, person in ids.items()}
-        assert groups_of(read_labels(samples, Selection())) == partition(expected)
+        assert groups_of(read_labels(samples, Choices())) == partition(expected)
 
 
 def table_of(tree, ids, **cells):
@@ -276,7 +276,7 @@ def test_a_column_of_studies_headed_patient_divides_nobody(tree, template, peopl
     ids = spelt(template, people)
     samples = [Sample(id, {}, header_id=header.format(ids[id], n)) for n, id in enumerate(ids)]
     table = table_of(tree, ids, patient_id=lambda _, n: n)
-    assert groups_of(read_labels(samples, Selection(table))) == partition(ids)
+    assert groups_of(read_labels(samples, Choices(table))) == partition(ids)
 
 
 @pytest.mark.parametrize(
@@ -404,6 +404,6 @@ def test_pickles_are_refused_by_name(tree):
     ],
 )
 def test_the_public_sets_with_nothing_set(shared, name, count):
-    samples = find_samples(shared / name, Selection(), Reading()).samples
+    samples = find_samples(shared / name, Choices(), Reading()).samples
     groups = Counter(sample.group for sample in samples)
     assert len(groups.keys() - {""}) == count and ("" in groups) == (count == 0)

@@ -15,8 +15,8 @@ from PIL import Image
 
 from featurebank import FeaturebankError, UsageError, extract_features
 from featurebank.extract import weights as weights_module
-from featurebank.extract.backbones import BACKBONES, Backbone
-from featurebank.extract.network import bare_model, build_reader
+from featurebank.extract.encoders.backbones import BACKBONES, Backbone
+from featurebank.extract.encoders.network import bare_model, build_reader
 from featurebank.extract.runtimes import open_runtime
 from featurebank.options import RuntimeOptions
 from featurebank.spec import Network

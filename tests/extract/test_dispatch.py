@@ -8,7 +8,7 @@ from featurebank import extract_features
 from featurebank.data.sample import Sample, Source
 from featurebank.extract import dispatch
 from featurebank.extract.decode import Exam
-from featurebank.extract.extractor import Extractor
+from featurebank.extract.encoders.base import Encoder
 from featurebank.extract.pipeline import compute_rows
 from featurebank.options import RuntimeOptions
 from tests.helpers import class_folders
@@ -45,7 +45,8 @@ def test_a_cluster_skips_a_file_that_hangs_and_keeps_its_worker(tmp_path):
     )
 
     def impatient():
-        from featurebank.extract import dispatch, extractor
+        from featurebank.extract import dispatch
+        from featurebank.extract.encoders import base as extractor
 
         os.environ["PYTHONPATH"] = str(tmp_path)
         dispatch.PATIENCE_SECONDS = 3
@@ -61,12 +62,12 @@ def test_a_cluster_skips_a_file_that_hangs_and_keeps_its_worker(tmp_path):
         client.run(impatient)
         workers = client.run(os.getpid)
         options = RuntimeOptions(cluster=cluster.scheduler_address)
-        extractors = {"glcm": Extractor(local.sets["glcm"].spec, options, None)}
-        outcomes = {each.id: each for each in compute_rows(jobs, extractors, options)}
+        encoders = {"glcm": Encoder(local.sets["glcm"].spec, options, None)}
+        outcomes = {each.id: each for each in compute_rows(jobs, encoders, options)}
         assert outcomes.pop(local.ids[3]).reason == "it hung the decoder"
         rows = [outcomes[id].features["glcm"][0] for id in np.delete(local.ids, 3)]
         np.testing.assert_array_equal(np.float32(rows), np.delete(local.features("glcm"), 3, 0))
-        [again] = compute_rows(jobs[:1], extractors, options)
+        [again] = compute_rows(jobs[:1], encoders, options)
         assert again.features and client.run(os.getpid) == workers
         process = cluster.workers[0].process.process
     assert process.exitcode == 0  # it did not have to be killed

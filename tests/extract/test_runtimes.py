@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from featurebank import FeaturebankError
-from featurebank.devices import choose_devices
-from featurebank.extract.backbones import IMAGENET
-from featurebank.extract.network import build_reader
+from featurebank.compute.devices import choose_devices
+from featurebank.extract.encoders.backbones import IMAGENET
+from featurebank.extract.encoders.network import build_reader
+from featurebank.extract.encoders.weights import weights_file
 from featurebank.extract.runtimes import open_runtime
 from featurebank.extract.runtimes.eager import TorchRuntime
-from featurebank.extract.weights import weights_file
 from featurebank.options import RuntimeOptions
 from featurebank.spec import Network
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from featurebank.data.sample import Frame
 from featurebank.errors import Notice
-from featurebank.extract.texture import (
+from featurebank.extract.encoders.texture import (
     FETAL_HEART_NAMES,
     NAMES,
     _matrices,

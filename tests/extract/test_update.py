@@ -43,7 +43,7 @@ def test_plain_h5py_reads_the_documented_layout(extract, tmp_path):
         assert file["features/glcm/augmented"].shape == (8, 2, 16)
     contrast = values[:, names.tolist().index("contrast")]
     assert values.dtype == np.float32 and contrast[:4].max() < contrast[4:].min()
-    assert str(tmp_path) not in bank.index.selection + bank.sets["glcm"].spec.to_json()
+    assert str(tmp_path) not in bank.index.choices + bank.sets["glcm"].spec.to_json()
 
 
 def test_nothing_new_leaves_the_file_alone(extract, caplog):
@@ -229,7 +229,7 @@ def test_named_columns_hold_when_only_the_table_is_repeated(extract, data, tmp_p
     extract(labels=table, group_column="animal", label_column="sex")
     for bank in (extract(labels=table, texture="glcm9"), extract()):
         assert (bank.info()["groups"], bank.info()["classes"]) == (4, {"f": 4, "m": 4})
-        assert str(tmp_path) not in bank.index.selection
+        assert str(tmp_path) not in bank.index.choices
 
 
 def test_another_folder_with_the_same_names_does_not_empty_a_set(extract, data):

@@ -16,8 +16,8 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 from featurebank.classify.heads import HEADS, SVM, Logistic, RandomForest, Ridge, linear, svm, trees
+from featurebank.compute.threads import allowed_threads
 from featurebank.errors import Notice, UsageError
-from featurebank.threads import allowed_threads
 
 WIDTH = 16
 BOOSTING = {"n_estimators": 20, "learning_rate": 0.2, "max_depth": 3, "random_state": 0}

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from featurebank.classify.heads import DEFAULT_HEADS, HEADS
-from featurebank.classify.space import decode, encode
+from featurebank.classify.heads.space import decode, encode
 
 every_head = pytest.mark.parametrize("name", HEADS)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from featurebank.data import Selection, find_samples
+from featurebank.data import Choices, find_samples
 from featurebank.data.pixels import read_frames
 from featurebank.data.pixels.arrays import open_array
 from featurebank.data.pixels.formats import open_volumes
@@ -70,7 +70,7 @@ def test_four_axes_are_volumes(tmp_path, axes, count):
 def test_a_data_set_has_one_order_whatever_the_number_of_slices(tmp_path, frame, counts, axis):
     for count in counts:
         np.save(tmp_path / f"{count:02}.npy", np.moveaxis(blank((count, *frame)), 0, axis))
-    samples = find_samples(tmp_path, Selection(), Reading(), needs_labels=False).samples
+    samples = find_samples(tmp_path, Choices(), Reading(), needs_labels=False).samples
     shapes = [open_volumes(s.views[""].files, s.views[""].part)[0].shape for s in samples]
     assert shapes == [(count, *frame) for count in counts]
 

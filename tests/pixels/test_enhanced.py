@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pydicom import Dataset, uid
 
 from featurebank.data.find import find_samples
-from featurebank.data.labels import Selection, read_labels
+from featurebank.data.labels import Choices, read_labels
 from featurebank.data.labels.table import read_table
 from featurebank.data.pixels import find_series, read_frames
 from featurebank.data.pixels.dicom import open_dicom
@@ -84,7 +84,7 @@ def opened(*files):
 def test_a_real_field_map_is_magnitude_and_then_hertz(shared):
     path = shared / "scanners/philips-field-map.dcm"
     stored = pydicom.dcmread(path).pixel_array
-    samples = find_samples(path, Selection(), Reading()).samples
+    samples = find_samples(path, Choices(), Reading()).samples
     assert [sample.id for sample in samples] == [f"{path.name}#series{n}" for n in (1, 2)]
     magnitude, field = opened(path)
     assert np.allclose(magnitude.load(), stored[:32] * 1.27985348, atol=0.01)
@@ -178,7 +178,7 @@ def test_a_files_volumes_share_its_label_and_group(
         enhanced(name, frames_of(volume) + frames_of(volume, **REPEATS["time"](1)))
     rows = "".join(f"{name},{label}\n" for name, label in labels.items())
     (tmp_path / "labels.csv").write_text(f"file,label\n{rows}")
-    selection = Selection(table=read_table([tmp_path / "labels.csv"]), ungrouped=ungrouped)
+    selection = Choices(table=read_table([tmp_path / "labels.csv"]), ungrouped=ungrouped)
     samples = find_samples(tmp_path, selection, Reading(per_frame=per_frame)).samples
     assert len({sample.id for sample in samples}) == 6 * (6 if per_frame else 1)
     # A bank reads its labels again from the ids alone.
@@ -192,7 +192,7 @@ def test_a_files_volumes_share_its_label_and_group(
 def test_a_table_may_name_the_volumes(enhanced, volume, tmp_path):
     enhanced("a.dcm", frames_of(volume) + frames_of(volume, **REPEATS["time"](1)))
     (tmp_path / "t.csv").write_text("file,label\na.dcm#series1,early\na.dcm#series2,late\n")
-    selection = Selection(table=read_table([tmp_path / "t.csv"]))
+    selection = Choices(table=read_table([tmp_path / "t.csv"]))
     samples = find_samples(tmp_path, selection, Reading()).samples
     assert [(s.label, s.group) for s in samples] == [("early", "a.dcm"), ("late", "a.dcm")]
 
@@ -201,6 +201,6 @@ def test_a_files_mask_outlines_each_of_its_volumes(enhanced, nifti, volume, tmp_
     enhanced("a.dcm", frames_of(volume) + frames_of(volume, **REPEATS["time"](1)))
     nifti("a_mask.nii", mask := (volume % 3 == 0).astype(np.uint8), "RAI")
     reading = Reading(masks=True)
-    samples = find_samples(tmp_path, Selection(), reading).samples
+    samples = find_samples(tmp_path, Choices(), reading).samples
     regions = [[frame.mask for frame in read_frames(s.views[""], reading)] for s in samples]
     assert np.array_equal(regions, [mask, mask])

@@ -2,7 +2,7 @@ import pytest
 from pydicom import uid
 
 from featurebank.data.find import find_samples
-from featurebank.data.labels import Selection
+from featurebank.data.labels import Choices
 from featurebank.spec import Reading
 
 KEY = "localisers or screen captures"
@@ -23,7 +23,7 @@ def find(tmp_path):
     (tmp_path / "more").mkdir()
 
     def find():
-        found = find_samples(tmp_path, Selection(), Reading(), needs_labels=False)
+        found = find_samples(tmp_path, Choices(), Reading(), needs_labels=False)
         assert not found.skipped  # or --strict would stop
         return [sample.id for sample in found.samples], found.left_out.get(KEY, [])
 

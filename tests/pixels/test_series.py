@@ -5,7 +5,7 @@ import pydicom
 import pytest
 
 from featurebank.data.find import find_samples
-from featurebank.data.labels import Selection
+from featurebank.data.labels import Choices
 from featurebank.data.pixels import Series, find_series
 from featurebank.data.pixels.dicom import open_dicom
 from featurebank.errors import Notice, UnreadableError
@@ -131,7 +131,7 @@ ORIGINAL, ADDED = ["ORIGINAL", "PRIMARY", "AXIAL"], ["ORIGINAL", "PRIMARY", "AXI
 
 
 def found_in(folder):
-    samples = find_samples(folder, Selection(), Reading(), needs_labels=False).samples
+    samples = find_samples(folder, Choices(), Reading(), needs_labels=False).samples
     return {sample.id: sample.views[""].files for sample in samples}
 
 

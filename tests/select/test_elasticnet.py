@@ -6,8 +6,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
 from featurebank.classify.heads import SVM
+from featurebank.cohort.folds import stratified_splits
 from featurebank.errors import Notice
-from featurebank.folds import stratified_splits
 from featurebank.select import ElasticNetSelector
 from featurebank.select.elasticnet_path import Regressions
 

@@ -5,10 +5,11 @@ import pytest
 import featurebank
 from benchmarks.common import made_bank
 from featurebank import UsageError, extract_features
-from featurebank.classify import steps, workers
+from featurebank.classify import steps
 from featurebank.classify.heads import HEADS
-from featurebank.classify.metrics import METRICS
-from featurebank.classify.space import Real, decode, encode
+from featurebank.classify.heads.space import Real, decode, encode
+from featurebank.compute import executor as workers
+from featurebank.targets.metrics import METRICS
 from featurebank.tune import search
 from featurebank.tune.objectives import Validation, find_objective
 from tests.helpers import blobs, grainy, save
@@ -91,9 +92,9 @@ def test_the_answer_does_not_depend_on_jobs(tune, tmp_path):
 
 
 def test_nothing_is_prepared_or_fitted_twice(tune, tmp_path, monkeypatch):
-    done, run = [], workers.LocalWorkers.run
+    done, run = [], workers.LocalExecutor.run
     monkeypatch.setattr(
-        workers.LocalWorkers,
+        workers.LocalExecutor,
         "run",
         lambda self, calls, *rest: done.extend(calls.values()) or run(self, calls, *rest),
     )

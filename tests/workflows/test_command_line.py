@@ -12,7 +12,7 @@ import pytest
 
 from featurebank import load_model, open_bank
 from featurebank.classify.heads import HEADS
-from featurebank.extract.weights import weights_file
+from featurebank.extract.encoders.weights import weights_file
 from tests.helpers import blobs, cli
 
 # Python runs this at the start of every process, workers included.

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from featurebank import FeaturebankError, UsageError, predict, run_recipe
-from featurebank.extract.backbones import BACKBONES
-from featurebank.extract.network import bare_model
+from featurebank.extract.encoders.backbones import BACKBONES
+from featurebank.extract.encoders.network import bare_model
 from featurebank.recipes import RECIPES, load_recipe
 from tests import exams
 from tests.helpers import class_folders

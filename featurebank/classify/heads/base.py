@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from featurebank.classify.space import Space
+from featurebank.classify.heads.space import Space
 
 State = dict[str, np.ndarray]
 

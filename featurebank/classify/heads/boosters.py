@@ -6,8 +6,8 @@ import numpy as np
 
 from featurebank.classify.heads.base import State
 from featurebank.classify.heads.classical import ClassicalHead, per_class
-from featurebank.classify.space import Integer, Real, Space
-from featurebank.threads import allowed_threads
+from featurebank.classify.heads.space import Integer, Real, Space
+from featurebank.compute.threads import allowed_threads
 
 BINS = 32
 

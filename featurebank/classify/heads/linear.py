@@ -11,7 +11,7 @@ from sklearn.preprocessing import label_binarize
 from featurebank.classify.heads.base import State
 from featurebank.classify.heads.classical import ClassicalHead, per_class
 from featurebank.classify.heads.least_squares import blockwise_ridge
-from featurebank.classify.space import Real, Space
+from featurebank.classify.heads.space import Real, Space
 from featurebank.errors import Notice
 
 MAX_ITERATIONS = 500

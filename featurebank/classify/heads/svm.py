@@ -14,7 +14,7 @@ from sklearn.utils import gen_batches
 from featurebank.classify.heads.base import Fold, State
 from featurebank.classify.heads.classical import ClassicalHead
 from featurebank.classify.heads.least_squares import blockwise_ridge
-from featurebank.classify.space import Choice, Real, Space
+from featurebank.classify.heads.space import Choice, Real, Space
 from featurebank.errors import unknown
 
 KERNELS = ("rbf", "linear")

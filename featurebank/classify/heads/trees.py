@@ -10,8 +10,8 @@ from sklearn.utils import gen_batches
 from featurebank.classify.heads.base import State
 from featurebank.classify.heads.boosters import BoostedHead
 from featurebank.classify.heads.classical import ClassicalHead, per_class
-from featurebank.classify.space import Integer, Space
-from featurebank.threads import allowed_threads
+from featurebank.classify.heads.space import Integer, Space
+from featurebank.compute.threads import allowed_threads
 
 ROWS_PER_TREE = 10_000  # bounds the time to grow a tree, and the size of a saved forest
 

@@ -13,9 +13,9 @@ from featurebank.data.imported.reading import Column, FeatureTable
 from featurebank.data.labels.columns import heads_description
 from featurebank.data.labels.table import ROW_NAMES, is_category
 from featurebank.errors import FeaturebankError, some, unknown
-from featurebank.giveaways import ROWS_PER_VALUE, gives_away, identifies, nearly_gives_away
 from featurebank.spec import MISSING
-from featurebank.spelling import one_spelling, spelling_key, words
+from featurebank.support.giveaways import ROWS_PER_VALUE, gives_away, identifies, nearly_gives_away
+from featurebank.support.spelling import one_spelling, spelling_key, words
 
 log = logging.getLogger(__name__)
 

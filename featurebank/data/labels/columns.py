@@ -13,7 +13,7 @@ from featurebank.data.names import EXTENSION
 from featurebank.data.packed import packed, transposed
 from featurebank.data.sheets import Cells
 from featurebank.errors import FeaturebankError, offer, some, suggestion, warn_of
-from featurebank.spelling import words
+from featurebank.support.spelling import words
 
 _ID = "(id|no|nr|num|number|nummer|code|uid|instanceuid|key|identifier|barcode|idx)"
 _FILE = re.compile(r"(image|img|scan|video|dicom)?(file|filename|filepath|path|fname)")

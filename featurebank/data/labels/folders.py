@@ -14,7 +14,7 @@ from featurebank.data.labels.patients import HANDFUL, MANY, Evidence, Names, clu
 from featurebank.data.labels.words import PATIENT, split_in
 from featurebank.data.names import EXTENSION, PLANES, is_packaging
 from featurebank.errors import some
-from featurebank.spelling import one_spelling
+from featurebank.support.spelling import one_spelling
 
 log = logging.getLogger(__name__)
 

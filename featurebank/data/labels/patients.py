@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from featurebank.spelling import spelling_key
+from featurebank.support.spelling import spelling_key
 
 HANDFUL = 5
 MANY = 20  # more names than this are seldom classes, sites or kinds

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from featurebank.data.labels.choices import Choices
 from featurebank.data.labels.evidence import path_evidence
 from featurebank.data.labels.filenames import part_of
 from featurebank.data.labels.folders import Folders, pattern_for, read_folders
@@ -20,12 +21,11 @@ from featurebank.data.labels.patients import (
     crowded,
     weigh,
 )
-from featurebank.data.labels.selection import Selection
 from featurebank.data.labels.table import Row, Table, agreed, table_evidence
 from featurebank.data.names import whole_file
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, offer, some, warn_of
-from featurebank.spelling import case_matters, one_spelling
+from featurebank.support.spelling import case_matters, one_spelling
 
 log = logging.getLogger(__name__)
 
@@ -45,22 +45,22 @@ class Labelled:
 
 
 def read_labels(
-    samples: Sequence[Sample], selection: Selection, needs_labels: bool = True, paths: bool = True
+    samples: Sequence[Sample], choices: Choices, needs_labels: bool = True, paths: bool = True
 ) -> Labelled:
     """Samples keep a label or split that nothing replaces. Without `paths`, ids name no folders."""
-    table, exams = selection.table, {sample.origin: sample.origin for sample in samples}
+    table, exams = choices.table, {sample.origin: sample.origin for sample in samples}
     headers = {s.origin: s.header_id for s in samples if not ANONYMOUS.fullmatch(s.header_id)}
     # An export may put the site or the class where the patient should be.
     wordy = crowded(headers.values()) and not re.search(r"\d", "".join(headers.values()))
     headers = headers if len(set(headers.values())) > 1 and not wordy else {}
     folders = read_folders(exams if paths else (), headers)
-    known = [replace(e, keys=[(whole_file(id), k) for id, k in e.keys]) for e in selection.known]
+    known = [replace(e, keys=[(whole_file(id), k) for id, k in e.keys]) for e in choices.known]
     known.append(clue(DICOM, "patient", headers.items(), False))
     known.append(replace(part_of(headers.items()), source=DICOM, stated=False))
 
     def patients() -> Iterator[Names]:
         """What else a table's ids may name."""
-        yield _captures(selection.group_pattern, exams)
+        yield _captures(choices.group_pattern, exams)
         yield from (dict(each.keys) for each in known + path_evidence(exams, folders, {})[0])
         yield from (_captures(start, exams) for start in _STARTS)
 
@@ -70,14 +70,14 @@ def read_labels(
     else:
         rows = rows_of(table, samples, patients()) if table else [[] for _ in samples]
     merged = list(map(agreed, rows))
-    labels = _labels(samples, merged, selection, folders if needs_labels else None)
+    labels = _labels(samples, merged, choices, folders if needs_labels else None)
     by_exam = {sample.origin: label for sample, label in zip(samples, labels, strict=True) if label}
-    stated = table_evidence(table, samples, rows, "group_column" in selection.columns)
+    stated = table_evidence(table, samples, rows, "group_column" in choices.columns)
 
-    grouping = _groups(exams, folders, by_exam, selection, stated, known)
+    grouping = _groups(exams, folders, by_exam, choices, stated, known)
     groups = grouping.groups
     strays = dict.fromkeys(exam for exam in by_exam if groups and exam not in groups)
-    if table and table.group_column and stated[0].stated and not selection.ungrouped:
+    if table and table.group_column and stated[0].stated and not choices.ungrouped:
         # A sample with no patient could be anyone's, so training on it could leak.
         what = f"Samples with no patient in column '{table.group_column}' stay unlabelled"
         warn_of(f"{what}; fill it in, or use --ungrouped", strays)
@@ -104,12 +104,12 @@ def read_labels(
 
 
 def _labels(
-    samples: Sequence[Sample], rows: list[Row], selection: Selection, folders: Folders | None
+    samples: Sequence[Sample], rows: list[Row], choices: Choices, folders: Folders | None
 ) -> list[str]:
-    table, ids = selection.table, {sample.id: sample.origin for sample in samples}
-    if pattern := selection.label_pattern:
+    table, ids = choices.table, {sample.id: sample.origin for sample in samples}
+    if pattern := choices.label_pattern:
         cells = {sample.id: row.label for sample, row in zip(samples, rows, strict=True)}
-        texts = [cells] * ("label_column" in selection.columns) + [ids, {id: id for id in ids}]
+        texts = [cells] * ("label_column" in choices.columns) + [ids, {id: id for id in ids}]
         _, found = _first_captures(pattern, "--label-pattern", texts)
         warn_of(
             "Ids that --label-pattern misses stay unlabelled", (id for id in ids if id not in found)
@@ -124,7 +124,7 @@ def _labels(
             labels = _from_folders(samples, folders, table)
         if table and table.other_columns:
             log.warning("The table changes no labels. %s", table.label_choices())
-    if selection.exact_labels:
+    if choices.exact_labels:
         return labels
     if spellings := case_matters(labels):
         raise FeaturebankError(
@@ -171,18 +171,18 @@ def _groups(
     exams: Names,
     folders: Folders,
     labels: Names,
-    selection: Selection,
+    choices: Choices,
     stated: list[Evidence],
     known: list[Evidence],
 ) -> Grouping:
     """What the user names replaces the guesses."""
-    if selection.ungrouped:
+    if choices.ungrouped:
         return Grouping({})
-    cells = dict(stated[0].keys) if selection.names_patients else {}
-    if selection.group_pattern:
-        return weigh([_by_pattern(selection, exams, cells)], {})
+    cells = dict(stated[0].keys) if choices.names_patients else {}
+    if choices.group_pattern:
+        return weigh([_by_pattern(choices, exams, cells)], {})
     seen, question = path_evidence(exams, folders, labels)
-    if "group_column" in selection.columns:
+    if "group_column" in choices.columns:
         return weigh(stated + [_for_gaps(each, cells) for each in known + seen], {})
     grouping = weigh(stated + known + seen, labels)
     if question and labels and not grouping.groups:
@@ -196,9 +196,9 @@ def _for_gaps(evidence: Evidence, filled: Names) -> Evidence:
     return Evidence(evidence.source, evidence.unit, keys)
 
 
-def _by_pattern(selection: Selection, exams: Names, cells: Names) -> Evidence:
-    texts = [cells, exams] if "group_column" in selection.columns else [exams, cells]
-    searched, found = _first_captures(str(selection.group_pattern), "--group-pattern", texts)
+def _by_pattern(choices: Choices, exams: Names, cells: Names) -> Evidence:
+    texts = [cells, exams] if "group_column" in choices.columns else [exams, cells]
+    searched, found = _first_captures(str(choices.group_pattern), "--group-pattern", texts)
     if missed := [text for exam, text in searched.items() if exam not in found]:
         raise FeaturebankError(
             f"--group-pattern finds no patient in {len(missed)} of {len(searched)} ids: "

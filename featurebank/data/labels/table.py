@@ -16,8 +16,8 @@ from featurebank.data.packed import packed
 from featurebank.data.sample import Sample
 from featurebank.data.sheets import read_sheets
 from featurebank.errors import FeaturebankError, offer, some, warn_of
-from featurebank.giveaways import identifies
-from featurebank.spelling import one_spelling, spelling_key, words
+from featurebank.support.giveaways import identifies
+from featurebank.support.spelling import one_spelling, spelling_key, words
 
 log = logging.getLogger(__name__)
 

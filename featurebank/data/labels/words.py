@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from featurebank.data.names import is_packaging
-from featurebank.spelling import words
+from featurebank.support.spelling import words
 
 _SPLITS = {  # of two in one name, as in train_val, the first here counts
     "test": {"test", "testing", "testset", "holdout"},

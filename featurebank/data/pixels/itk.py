@@ -96,7 +96,7 @@ def _attempt(step: Callable[[], Any]) -> Any:
     try:
         return step()
     except RuntimeError as error:
-        if re.search("Failed to allocate|bad.alloc", str(error)):
+        if re.search("Failure to allocate|bad.alloc", str(error)):
             raise MemoryError from error
         if re.search("not available|not supported", str(error)):
             raise UnreadableError(_VARIANT) from error

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from joblib import cpu_count
 
-from featurebank.devices import choose_devices
+from featurebank.compute.devices import choose_devices
 from featurebank.errors import UsageError
 from featurebank.options import RuntimeOptions
 from featurebank.spec import Network
@@ -41,7 +41,7 @@ def open_runtime(network: Network, size: int, weights: Path, options: RuntimeOpt
         except compiled.ConversionError:
             log.warning("OpenVINO cannot convert %s, so it runs in torch.", network.backbone)
 
-    from featurebank.extract.network import build_reader
+    from featurebank.extract.encoders.network import build_reader
     from featurebank.extract.runtimes.eager import TorchRuntime
 
     return TorchRuntime(build_reader(network, size, weights), devices, precision)

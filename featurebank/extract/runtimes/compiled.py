@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from featurebank.extract.backbones import BACKBONES
+from featurebank.extract.encoders.backbones import BACKBONES
 from featurebank.extract.runtimes import Pending
-from featurebank.files import cache_folder
 from featurebank.spec import Network
+from featurebank.support.files import cache_folder
 
 # Importing OpenVINO sends an analytics event, unless this module cannot be imported.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -30,7 +30,9 @@ class ConversionError(Exception):
 
 def converted(network: Network, size: int, weights: Path) -> ov.Model:
     """The network in OpenVINO's form. Once cached, it runs without importing torch."""
-    reader_code = (Path(__file__).parents[1] / "network.py").read_text(encoding="utf-8")
+    reader_code = (Path(__file__).parents[1] / "encoders" / "network.py").read_text(
+        encoding="utf-8"
+    )
     versions = [version(name) for name in ("openvino", "timm", "torch", "torchvision")]
     together = BACKBONES[network.backbone].together if network.backbone in BACKBONES else 1
     shape = (together, size, size, 3)
@@ -55,7 +57,7 @@ def _convert(network: Network, shape: tuple[int, ...], weights: Path) -> ov.Mode
     log.info("Compiling %s for the CPU, once", network.backbone)
     import torch
 
-    from featurebank.extract.network import build_reader
+    from featurebank.extract.encoders.network import build_reader
 
     reader = build_reader(network, shape[1], weights)
     example = torch.zeros(shape, dtype=torch.uint8)

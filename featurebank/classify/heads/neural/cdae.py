@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from featurebank.classify.heads.neural.base import NeuralHead
-from featurebank.classify.space import Integer, Real, Space
+from featurebank.classify.heads.space import Integer, Real, Space
 
 if TYPE_CHECKING:
     from featurebank.classify.heads.neural.training import Layer, Trainer

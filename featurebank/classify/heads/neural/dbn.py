@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 from featurebank.classify.heads.neural.base import SigmoidHead
-from featurebank.classify.space import Integer, Real, Space
+from featurebank.classify.heads.space import Integer, Real, Space
 
 if TYPE_CHECKING:
     from torch import Tensor

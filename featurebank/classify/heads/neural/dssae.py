@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, ClassVar
 
 from featurebank.classify.heads.neural.base import SigmoidHead
-from featurebank.classify.space import Integer, Real, Space
+from featurebank.classify.heads.space import Integer, Real, Space
 
 if TYPE_CHECKING:
     from featurebank.classify.heads.neural.training import Layer, Trainer

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from featurebank.classify.heads.neural.base import NeuralHead
-from featurebank.classify.space import Choice, Integer, Real, Space, decode
+from featurebank.classify.heads.space import Choice, Integer, Real, Space, decode
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from torch import Tensor
 from torch.nn import functional as F
 
-from featurebank.devices import choose_devices
+from featurebank.compute.devices import choose_devices
 
 MIN_BATCHES = 8
 

@@ -1,0 +1,16 @@
+from .bank.reader import open_bank as open_bank
+from .classify.model import load_model as load_model
+from .errors import FeaturebankError as FeaturebankError
+from .errors import UsageError as UsageError
+from .workflows.apply import evaluate as evaluate
+from .workflows.apply import predict as predict
+from .workflows.common.comparison import cv_folds as cv_folds
+from .workflows.export import export_bank as export_bank
+from .workflows.extract import extract_features as extract_features
+from .workflows.from_bank import sweep as sweep
+from .workflows.from_bank import tune_head as tune_head
+from .workflows.importing import import_features as import_features
+from .workflows.merge import merge_banks as merge_banks
+from .workflows.preview import preview as preview
+from .workflows.run import demo as demo
+from .workflows.run import run_recipe as run_recipe

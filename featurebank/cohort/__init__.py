@@ -1,0 +1,1 @@
+"""Who counts in a comparison and who stays together: patients, duplicates and splits."""

@@ -1,0 +1,1 @@
+"""Where work runs: worker processes, a Dask cluster, devices and threads."""

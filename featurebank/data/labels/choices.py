@@ -1,0 +1,87 @@
+"""The user's choices about samples, on top of those that a bank remembers."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+
+import msgspec
+
+from featurebank.data.labels.columns import unit_of
+from featurebank.data.labels.patients import Evidence
+from featurebank.data.labels.table import Table, read_table
+from featurebank.data.sample import Sample
+from featurebank.errors import UsageError, warn_of
+from featurebank.options import ColumnOptions, FileOptions, LabelOptions, flag
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Choices:
+    table: Table | None = None
+    label_pattern: str | None = None
+    group_pattern: str | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    ungrouped: bool = False
+    exact_labels: bool = False
+    columns: dict[str, str] = field(default_factory=dict)  # those that were named, by option
+    known: tuple[Evidence, ...] = ()  # of patients, from tables that are no longer at hand
+
+    def __post_init__(self) -> None:
+        for option in ("label_pattern", "group_pattern"):
+            try:
+                if (pattern := getattr(self, option)) and not re.compile(pattern).groups:
+                    raise UsageError(f"{flag(option)} needs brackets around the part to keep.")
+            except re.error as error:
+                problem = f"{flag(option)} '{pattern}' is not a regular expression: {error}."
+                raise UsageError(problem) from error
+
+    @property
+    def names_patients(self) -> bool:
+        return bool(self.table and self.table.group_column)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Choices":
+        return msgspec.json.decode(text or "{}", type=cls)
+
+
+def choices_of(labels: LabelOptions, files: FileOptions, old: Choices | None = None) -> Choices:
+    """An option that is not repeated still holds, so that adding a backbone loses no patients."""
+    old = old or Choices()
+    named = {f.name: name for f in fields(ColumnOptions) if (name := getattr(labels, f.name))}
+    if named and not labels.labels:
+        raise UsageError(
+            f"{flag(min(named))} names a column of a table. Give the table with --labels FILE."
+        )
+    if labels.ungrouped and (labels.group_column or labels.group_pattern):
+        raise UsageError("--ungrouped contradicts --group-column and --group-pattern.")
+
+    columns = old.columns | named
+    table = read_table([Path(file) for file in labels.labels], **columns) if labels.labels else None
+    if table and table.label_column:
+        old = replace(old, label_pattern=None)
+    if labels.group_column or labels.group_pattern or labels.ungrouped:
+        old = replace(old, group_pattern=None, ungrouped=False)
+    if old.table and not (
+        table or columns.get("group_column") or old.group_pattern or old.ungrouped
+    ):
+        unread = (
+            name for name in old.table.other_columns if unit_of(name) in ("patient", "lesion")
+        )
+        warn_of("Give --labels again: columns that tie samples together were left unread", unread)
+    options = vars(labels) | vars(files) | {"table": table}
+    given = {f.name: options[f.name] for f in fields(Choices) if f.name in options}
+    kept = [name for name, value in given.items() if not value and getattr(old, name)]
+    if kept := kept + [role for role in columns if role not in named]:
+        flags = ", ".join("--labels" if name == "table" else flag(name) for name in kept)
+        log.info("Using %s as the bank remembers (extract --forget starts afresh).", flags)
+    return replace(old, columns=columns, **{name: value for name, value in given.items() if value})  # type: ignore[arg-type]
+
+
+def to_remember(choices: Choices, samples: Sequence[Sample]) -> str:
+    depth = max(sample.id.count("/") for sample in samples) + 1
+    table = choices.table and choices.table.without_absolute_paths(depth)
+    return msgspec.json.encode(replace(choices, table=table)).decode()

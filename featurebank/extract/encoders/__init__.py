@@ -1,0 +1,1 @@
+"""What turns a frame into features: a frozen network, or texture analysis."""

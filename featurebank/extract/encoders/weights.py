@@ -1,0 +1,95 @@
+"""Finding a backbone's weights file. This is featurebank's only use of the internet."""
+
+import hashlib
+import logging
+import os
+import shutil
+import urllib.request
+from pathlib import Path
+
+from featurebank.errors import FeaturebankError
+from featurebank.extract.encoders.backbones import Backbone, find_backbone
+from featurebank.spec import Network
+from featurebank.support.files import cache_folder, replacing
+
+FROM_FILE = "file"
+TORCHVISION_URL = "https://download.pytorch.org/models"
+TIMEOUT_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def weights_file(name: str, given: str | None) -> Path:
+    """The user's file, or else the published weights, from the cache if they are there."""
+    if given is not None:
+        if not Path(given).is_file():
+            raise FeaturebankError(f"There is no weights file at {given}.")
+        return Path(given)
+    backbone = find_backbone(name)
+    try:
+        return _from_hub(backbone) if backbone.library == "timm" else _from_torchvision(backbone)
+    except Exception as error:  # each layer of the network stack has its own exceptions
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise FeaturebankError(
+            f"Cannot fetch the weights of {name} ({cause}). Download {backbone.library}'s "
+            f"{backbone.tag} on another machine and pass it with --weights FILE."
+        ) from error
+
+
+def matching_weights(network: Network, given: tuple[str, ...]) -> Path:
+    """The very file that a stored feature set was made with."""
+    for path in (weights_file(network.backbone, file) for file in given):
+        if sha256(path) == network.sha256:
+            return path
+    wanted = f"the {network.backbone} weights with SHA-256 {network.sha256[:12]}..."
+    if network.weights == FROM_FILE:
+        problem = "The file given differs" if given else "They came from a file"
+        raise FeaturebankError(
+            f"These features were made with {wanted} {problem}: pass that one with --weights."
+        )
+    path = weights_file(network.backbone, None)
+    if sha256(path) != network.sha256:
+        raise FeaturebankError(
+            f"These features were made with {wanted} The published ones have changed since: pass "
+            "the old file with --weights, or extract again into a new bank."
+        )
+    return path
+
+
+def _from_hub(backbone: Backbone) -> Path:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import huggingface_hub as hub
+    from huggingface_hub import constants
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # in case the caller imported it first
+    repository, filename = backbone.repository or f"timm/{backbone.tag}", "model.safetensors"
+    cached = hub.try_to_load_from_cache(repository, filename)
+    if isinstance(cached, str):
+        return Path(cached)
+    # The download retries for minutes when there is no network; this asks once.
+    hub.get_hf_file_metadata(hub.hf_hub_url(repository, filename), token=False)
+    log.info("Fetching %s from huggingface.co", backbone.tag)
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    return Path(hub.hf_hub_download(repository, filename, token=False))
+
+
+def _from_torchvision(backbone: Backbone) -> Path:
+    path = cache_folder() / "weights" / f"{backbone.tag}.pth"
+    if not path.is_file():
+        url = f"{TORCHVISION_URL}/{path.name}"
+        with (
+            urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as reply,
+            replacing(path) as draft,
+        ):
+            log.info("Fetching %s", url)
+            with draft.open("wb") as file:
+                shutil.copyfileobj(reply, file)
+            # The name ends with the start of the file's hash.
+            if not sha256(draft).startswith(backbone.tag.rpartition("-")[2]):
+                raise OSError("the download is damaged")
+    return path

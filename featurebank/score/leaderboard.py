@@ -1,0 +1,51 @@
+"""A row per candidate, best first."""
+
+import numpy as np
+import pandas as pd
+
+from featurebank.classify.candidates import Candidate
+from featurebank.classify.evaluator import STEPS, Evaluator
+from featurebank.score.bootstrap import Bootstrap
+from featurebank.score.ranking import SCORES, Comparison
+
+CONTRACT = (*STEPS, "n_features", *SCORES, "fit_seconds", "predict_seconds")
+
+
+def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstrap) -> pd.DataFrame:
+    """Times and widths are means per fold. `low` and `high` bound the ranking metric."""
+    tied = bootstrap.could_be_best([scored.answers for scored in comparison.ranked])
+    rows = []
+    for scored, is_tied in zip(comparison.ranked, tied, strict=True):
+        prepared = [evaluator.prepared(scored.candidate.pipeline, s) for s in comparison.splits]
+        interval = bootstrap.corrected([scored.answers], best=0)
+        notes = [*(note for fit in scored.fits for note in fit.notes), scored.candidate.note]
+        rows.append(
+            _named(scored.candidate)
+            | scored.scores
+            | {
+                "n_features": round(float(np.mean([p.transform.width for p in prepared]))),
+                "select_seconds": np.mean([p.select_seconds for p in prepared]),
+                "fit_seconds": np.mean([fit.fit_seconds for fit in scored.fits]),
+                "predict_seconds": np.mean([fit.predict_seconds for fit in scored.fits]),
+                "low": interval.low,
+                "high": interval.high,
+                "tied_with_best": bool(is_tied),
+                "saved": scored is comparison.chosen,
+                "note": " ".join(dict.fromkeys(filter(None, notes))),
+            }
+        )
+    rows += [
+        _named(candidate) | {"tied_with_best": False, "saved": False, "note": f"Failed: {reason}"}
+        for candidate, reason in comparison.failed
+    ]
+    table = pd.DataFrame(rows).astype({"n_features": "Int64"})
+    table["ranked_by"] = bootstrap.metric
+    table["scores_of"] = comparison.model.description.positive or "mean of classes"
+    if not table["optimizer"].any():
+        table = table.drop(columns="optimizer")
+    return table[[*CONTRACT, *(name for name in table if name not in CONTRACT)]]
+
+
+def _named(candidate: Candidate) -> dict[str, object]:
+    steps = {name: getattr(candidate.pipeline, name) for name in STEPS}
+    return steps | {"optimizer": candidate.optimizer}

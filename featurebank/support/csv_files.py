@@ -1,0 +1,24 @@
+"""Writing CSV files in which users' text stays text."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from featurebank.support.files import replacing
+
+# What a spreadsheet would run. A plain number such as -1 is harmless, and is left alone.
+FORMULA = r"^(?=[=+\-@\t\r])(?![+-]?\d*\.?\d+$|[+-]$)"
+
+
+def for_spreadsheet(table: pd.DataFrame) -> pd.DataFrame:
+    """Defuse formulas: an id gets `./`, which names the same file, and other text a quote."""
+    safe = table.copy(deep=False)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        text = table[name].astype(object)
+        safe[name] = text.replace(FORMULA, "./" if name == "id" else "'", regex=True)
+    return safe.set_axis(table.columns.astype(object).str.replace(FORMULA, "'", regex=True), axis=1)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as draft:
+        for_spreadsheet(table).to_csv(draft, index=False, float_format="%.8g", lineterminator="\n")

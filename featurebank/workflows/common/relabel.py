@@ -1,0 +1,63 @@
+"""A bank's rows as samples again, so that labels can be read without the files."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from featurebank.bank.layout import Index
+from featurebank.data.labels import Choices, choices_of, read_labels
+from featurebank.data.sample import Sample
+from featurebank.errors import keeping_warnings
+from featurebank.extract.fingerprints import described
+from featurebank.extract.losses import known_groups
+from featurebank.options import FileOptions, LabelOptions
+
+
+def samples_of(index: Index) -> list[Sample]:
+    return [
+        Sample(
+            id,
+            {},
+            frame=int(frame[1]) if (frame := re.search(r"#(\d+)$", id)) else None,
+            columns={name: values[row] for name, values in index.columns.items()},
+            **{n: index.samples[n][row] for n in ("label", "group", "split", "header_id")},
+        )
+        for row, id in enumerate(index.samples["id"])
+    ]
+
+
+def relabelled(index: Index, options: LabelOptions) -> Index:
+    """The bank's rows as `extract` would have read them with these options."""
+    if options == LabelOptions():
+        return index
+    old = remembered(index)
+    if options.labels and old.table:  # it gives way to the new one, and so does a pattern on it
+        pattern = None if old.names_patients else old.group_pattern
+        old = replace(old, table=None, columns={}, group_pattern=pattern)
+    choices = choices_of(options, FileOptions(), old)
+    if options.labels and choices.names_patients:
+        choices = replace(choices, ungrouped=options.ungrouped)
+    return reread(index, samples_of(index), choices)
+
+
+def remembered(index: Index) -> Choices:
+    """What the bank's ids and headers show is read afresh. What else was said of patients holds."""
+    old = Choices.from_json(index.choices)
+    lost = "column|--group" if any(index.samples["header_id"]) else "column|--group|DICOM"
+    if index.unit == "exam" or (index.choices and not re.search(lost, index.groups_from)):
+        return old
+    return replace(old, known=(known_groups(index),))
+
+
+def reread(index: Index, samples: Sequence[Sample], choices: Choices) -> Index:
+    with keeping_warnings() as warnings:
+        read = read_labels(samples, choices, paths=bool(index.choices))
+    new = described(read.samples)
+    return replace(
+        index,
+        samples=index.samples | new.samples,
+        columns=new.columns,
+        groups_from=read.groups_from,
+        unit=read.unit,
+        warnings=(*warnings, *index.extraction_warnings),
+    )

@@ -1,0 +1,148 @@
+"""Joining the shards of one job, or the banks of several sites."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from featurebank.bank.assemble import assemble, has_rows
+from featurebank.bank.layout import SAMPLE_TEXTS, UNITS, FeatureSet, Index, texts
+from featurebank.bank.reader import Bank
+from featurebank.bank.workspace import writing
+from featurebank.errors import FeaturebankError, UsageError, offer, some
+from featurebank.spec import FeatureSpec, gives_rows_of, spec_differences
+from featurebank.support.files import PathLike
+from featurebank.support.spelling import one_spelling
+
+
+def merge_banks(banks: Sequence[PathLike], output: PathLike, *, prefix: bool = False) -> Bank:
+    """Join banks whose specs agree. `prefix` puts each bank's name before its ids and patients."""
+    path = Path(output)
+    with writing(path) as workspace:
+        parts = [Bank(bank) for bank in banks]
+        _check_shards(parts)
+        sets = _common_sets(parts)
+        if prefix:
+            for part, site in zip(parts, _site_names(parts), strict=True):
+                part.index = _prefixed(part.index, site)
+        index = _joined(parts)
+        if path.exists():
+            _check_replaceable(Bank(path), parts)
+        assemble(path, index, sets, parts, workspace.folder)
+        workspace.discard([])
+    return Bank(path)
+
+
+def _check_shards(parts: Sequence[Bank]) -> None:
+    shards = {part.index.shard for part in parts} - {""}
+    counts = {int(shard.partition("/")[2]) for shard in shards}
+    if len(counts) > 1:
+        raise FeaturebankError(f"These shards come from different jobs: {some(sorted(shards))}.")
+    for count in counts:
+        if missing := [f"{n}/{count}" for n in range(count) if f"{n}/{count}" not in shards]:
+            raise FeaturebankError(f"Missing shards: {some(missing)}. Extract them, then merge.")
+    filled = [part for part in parts if part.index.shard and len(part.index)]
+    for part in filled:
+        if lacking := {name for other in filled for name in other.sets} - part.sets.keys():
+            raise FeaturebankError(
+                f"Shard {part.index.shard} lacks {some(sorted(lacking))}. Extract it too."
+            )
+
+
+def _common_sets(parts: Sequence[Bank]) -> dict[str, FeatureSet]:
+    first: dict[str, Bank] = {}
+    for part in parts:
+        for name, held in part.sets.items():
+            origin = first.setdefault(name, part)
+            other = origin.sets[name]
+            if gives_rows_of(other.spec, held.spec) and other.spec != held.spec:
+                first[name], other, held = part, held, other
+            if not gives_rows_of(held.spec, other.spec) or held.names != other.names:
+                how = spec_differences(other.spec, held.spec) or "their columns differ"
+            elif not other.reproduced_by(held.probe, held.runtimes):
+                how = "their machines give different features for the same test image"
+            else:
+                continue
+            raise FeaturebankError(
+                f"'{name}' was made differently in {origin.path} and {part.path} ({how}). "
+                f"Extract both in the same way.{_way_to(other.spec, held.spec)}"
+            )
+    return {name: origin.sets[name] for name, origin in first.items()}
+
+
+def _way_to(wanted: FeatureSpec | None, other: FeatureSpec | None) -> str:
+    """Each site takes a scale and a number of frames from its own files, unless it is told."""
+    if not (wanted and other):
+        return ""
+    options = [
+        f"--{name}={getattr(one, name)}"
+        for name, one, two in (
+            ("window", wanted.reading, other.reading),
+            ("volumes", wanted.reading, other.reading),
+            ("pool", wanted, other),
+        )
+        if getattr(one, name) != getattr(two, name)
+    ]
+    return offer([("the second, into a new bank, with", options)]) if options else ""
+
+
+def _site_names(parts: Sequence[Bank]) -> list[str]:
+    paths = [part.path.resolve() for part in parts]
+    for names in ([p.stem for p in paths], [p.parent.name for p in paths]):
+        if len(set(names)) == len(names):
+            return names
+    raise UsageError("--prefix needs banks with different file names, or in different folders.")
+
+
+def _prefixed(index: Index, site: str) -> Index:
+    def at_site(values: Sequence[str] | np.ndarray) -> np.ndarray:
+        return texts([value and f"{site}/{value}" for value in values])
+
+    return replace(
+        index,
+        samples=index.samples
+        | {name: at_site(index.samples[name]) for name in ("id", "group", "header_id")},
+        columns=index.columns | {"site": texts([site] * len(index))},
+        skipped=dict(zip(at_site(list(index.skipped)), index.skipped.values(), strict=True)),
+        choices="",
+    )
+
+
+def _joined(parts: Sequence[Bank]) -> Index:
+    indexes = [part.index for part in parts]
+    column_names = dict.fromkeys(name for index in indexes for name in index.columns)
+    selections = {index.choices for index in indexes}
+    whole = Index(
+        samples={name: np.concatenate([i.samples[name] for i in indexes]) for name in SAMPLE_TEXTS},
+        columns={
+            name: np.concatenate([i.columns.get(name, texts([""] * len(i))) for i in indexes])
+            for name in column_names
+        },
+        skipped=dict(sorted(item for index in indexes for item in index.skipped.items())),
+        groups_from=" and ".join(dict.fromkeys(i.groups_from for i in indexes if i.groups_from)),
+        unit=max((i.unit for i in indexes), key=list(UNITS).index),
+        warnings=tuple(dict.fromkeys(text for index in indexes for text in index.warnings)),
+        choices=selections.pop() if len(selections) == 1 else "",
+    )
+    classes = [set(index.samples["label"]) for index in indexes]
+    if all(len(set(one_spelling(list(own)))) == len(own) for own in classes):  # no --exact-labels
+        whole.samples["label"] = texts(one_spelling(whole.samples["label"].tolist()))
+    facts = [whole.samples[name] for name in ("id", "content", "label", "group", "split")]
+    rows = {sample: row for row, sample in enumerate(zip(*facts, strict=True))}
+    if clashes := [id for id, count in Counter(sample[0] for sample in rows).items() if count > 1]:
+        raise FeaturebankError(
+            f"These ids stand for different files, labels or patients in different banks: "
+            f"{some(clashes)}. If the banks come from different sites, add --prefix."
+        )
+    return whole.take(np.array([rows[sample] for sample in sorted(rows)], int))
+
+
+def _check_replaceable(old: Bank, parts: Sequence[Bank]) -> None:
+    for name, held in old.sets.items():
+        if (old.present[name] & ~has_rows(name, held, old.index, parts)).any():
+            raise FeaturebankError(
+                f"{old.path} holds features that these banks lack. Name it among them, or use "
+                "another -o."
+            )
