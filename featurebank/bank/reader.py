@@ -21,8 +21,9 @@ from featurebank.bank.layout import (
     texts,
 )
 from featurebank.errors import FeaturebankError, look_up
+from featurebank.options import PathLike
 from featurebank.spec import FeatureSpec
-from featurebank.support.files import PathLike, refuse_model
+from featurebank.support.files import refuse_model
 
 BLOCK_BYTES = 32 << 20
 FIRST_RULES = (

@@ -1,4 +1,4 @@
-"""From the user's options to the pipelines that are compared."""
+"""The pipelines that are compared. Here the user's names become estimators, once and for all."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from featurebank.classify.evaluator import Evaluator, Pipeline, pipeline_name
-from featurebank.classify.heads import DEFAULT_HEADS, HEADS
-from featurebank.cohort.cohort import Cohort
+from featurebank.classify.features import Features
+from featurebank.classify.heads import DEFAULT_HEADS, HEADS, Head
 from featurebank.cohort.splits import Split
-from featurebank.errors import UsageError, look_up, unknown
+from featurebank.errors import UsageError, look_up
 from featurebank.options import CompareOptions
-from featurebank.targets.metrics import METRICS
-from featurebank.targets.rule import Target
+from featurebank.select import SELECTORS, Selector, Smote
+
+STEPS = ("features", "select", "balance", "head")
 
 
 @dataclass(frozen=True)
@@ -29,50 +29,66 @@ class Tuned:
 
 @dataclass(frozen=True)
 class Candidate:
-    pipeline: Pipeline
+    """Its estimators are never fitted themselves: each fold gets clones."""
+
+    features: str
+    selector: Selector | None
+    sampler: Smote | None
+    head: Head
     optimizer: str = ""
     tuned: Mapping[str, Tuned] = field(default_factory=dict)  # by split
     reference: bool = False  # shown for comparison, never saved
     note: str = ""  # for the leaderboard
 
-    def on(self, split: Split) -> Pipeline:
-        chosen = self.tuned[split.name].params if self.tuned else {}
-        return replace(self.pipeline, params={**self.pipeline.params, **chosen})
+    @property
+    def steps(self) -> dict[str, str]:
+        """Their names, by STEPS."""
+        names = [step.name if step else "none" for step in (self.selector, self.sampler, self.head)]
+        return dict(zip(STEPS, [self.features, *names], strict=True))
+
+    def head_on(self, split: Split) -> Head:
+        return self.head.but(self.tuned[split.name].params) if self.tuned else self.head
+
+    def with_params(self, params: Mapping[str, Any]) -> "Candidate":
+        return replace(self, head=self.head.but(params))
+
+    def settled(self, y: np.ndarray, features: Features) -> "Candidate":
+        """Every fold uses the algorithm that suits the final fit, which has the most rows."""
+        rows = self.sampler.rows_after(y) if self.sampler else len(y)
+        return self.with_params(self.head.settled(rows * (1 + features.augmentations.shape[1])))
 
     def __str__(self) -> str:
-        return pipeline_name(vars(self.pipeline), self.optimizer)
+        return pipeline_name(self.steps, self.optimizer)
 
 
-def head_names(wanted: Sequence[str]) -> tuple[str, ...]:
-    if "all" in wanted:
-        return tuple(HEADS)
-    for name in wanted:
-        look_up("head", name, HEADS)
-    return tuple(dict.fromkeys(wanted)) or DEFAULT_HEADS
+def pipeline_name(described: Any, optimizer: str = "") -> str:
+    """From anything that gives the STEPS by name, such as a row of the leaderboard."""
+    name = " > ".join(described[step] for step in STEPS if described[step] != "none")
+    return f"{name} ({optimizer})" if optimizer else name
 
 
-def check_options(options: CompareOptions, heads: Sequence[str]) -> None:
-    """All that can be checked without data."""
-    look_up("metric", options.metric, METRICS)
-    fixed_params(options, heads)
-    if options.keep and set(options.select) == {"none"}:
-        raise UsageError("--keep needs --select elasticnet, pca or rfe.")
-    if options.sensitivity and options.specificity:
-        raise UsageError("One threshold can meet --sensitivity or --specificity, not both.")
-    if (options.sensitivity or options.specificity) and not options.positive:
-        raise UsageError("Name the class to detect with --positive CLASS.")
-    if options.hold_out and options.test_size:
-        raise UsageError("Choose the test rows with --hold-out or --test-size, not both.")
+def named_heads(names: Sequence[str], options: CompareOptions) -> list[Head]:
+    """With the settings that the options give them."""
+    names = list(HEADS) if "all" in names else list(dict.fromkeys(names or DEFAULT_HEADS))
+    # Only plain accuracy is served by letting the large classes win the close calls.
+    weighting = None if options.metric == "accuracy" else "balanced"
+    heads = [
+        look_up("head", name, HEADS)(class_weight=weighting, random_state=options.seed)
+        for name in names
+    ]
+    fixed = fixed_params(options)
+    settings = {name: value for head in heads for name, value in head.get_params().items()}
+    for name in fixed:
+        look_up(f"setting of {', '.join(names)}", name, settings)
+    return [head.but({k: v for k, v in fixed.items() if k in head.get_params()}) for head in heads]
 
 
-def fixed_params(options: CompareOptions, heads: Sequence[str]) -> dict[str, Any]:
-    defaults = {name: value for head in heads for name, value in HEADS[head]().get_params().items()}
+def fixed_params(options: CompareOptions) -> dict[str, Any]:
     params = {}
     for setting in options.params:
         name, equals, text = (part.strip() for part in setting.partition("="))
         if not equals:
             raise UsageError(f"--params takes KEY=VALUE, not '{setting}'.")
-        look_up(f"setting of {', '.join(heads)}", name, defaults)
         try:
             params[name] = msgspec.json.decode("null" if text.lower() == "none" else text)
         except msgspec.DecodeError:
@@ -80,53 +96,15 @@ def fixed_params(options: CompareOptions, heads: Sequence[str]) -> dict[str, Any
     return params
 
 
-def pipeline(
-    features: str, select: str, balance: str, head: str, options: CompareOptions
-) -> Pipeline:
-    # Only plain accuracy is served by letting the large classes win the close calls.
-    weighting = None if options.metric == "accuracy" else "balanced"
-    params = {"class_weight": weighting, "random_state": options.seed}
-    return Pipeline(features, select, balance, head, params)
-
-
-def pipelines(
-    features: Sequence[str], heads: Sequence[str], options: CompareOptions
-) -> list[Pipeline]:
-    fixed = fixed_params(options, heads)
-    made = []
-    for name, select, balance, head in dict.fromkeys(
-        product(features, options.select, options.balance, heads)
-    ):
-        plain = pipeline(name, select, balance, head, options)
-        own = {k: v for k, v in fixed.items() if k in HEADS[plain.head]().get_params()}
-        made.append(replace(plain, params={**plain.params, **own}))
-    return made
-
-
-def settled(pipeline: Pipeline, evaluator: Evaluator) -> Pipeline:
-    """Every fold uses the algorithm that suits the final fit, which has the most rows."""
-    cohort, copies = evaluator.cohort, evaluator.matrix(pipeline.features).augmented.shape[1]
-    counts = np.bincount(cohort.y[cohort.train])
-    rows = counts.max() * len(counts) if pipeline.balance == "smote" else counts.sum()
-    head = HEADS[pipeline.head](**pipeline.params)
-    return replace(pipeline, params={**pipeline.params, **head.settled(rows * (1 + copies))})
-
-
-def positive_class(cohort: Cohort, options: CompareOptions) -> str | None:
-    if options.positive is None:
-        return None
-    if len(cohort.classes) != 2:
-        raise UsageError(f"--positive needs two classes, and there are {len(cohort.classes)}.")
-    for name in sorted(cohort.classes, key=lambda name: name != options.positive):
-        if name.casefold() == options.positive.strip().casefold():
-            return name
-    raise unknown("class", options.positive, cohort.classes)
-
-
-def operating_target(cohort: Cohort, options: CompareOptions) -> Target | None:
-    positive = positive_class(cohort, options)
-    if positive and options.sensitivity:
-        return Target(cohort.classes.index(positive), options.sensitivity)
-    if positive and options.specificity:
-        return Target(1 - cohort.classes.index(positive), options.specificity)
-    return None
+def combinations(
+    features: Sequence[str], heads: Sequence[Head], options: CompareOptions
+) -> list[Candidate]:
+    selectors = [
+        None if name == "none" else SELECTORS[name](options.keep, options.seed)
+        for name in dict.fromkeys(options.select)
+    ]
+    samplers = [
+        None if name == "none" else Smote(options.seed) for name in dict.fromkeys(options.balance)
+    ]
+    steps = product(dict.fromkeys(features), selectors, samplers, heads)
+    return [Candidate(*each) for each in steps]

@@ -1,57 +1,68 @@
-"""From a bank's feature sets to the matrix that workers fit on."""
+"""What heads learn from: features, and the part of them that one fit may see."""
 
-import logging
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from featurebank.bank.reader import Bank
-from featurebank.classify.steps import Matrix
-from featurebank.cohort.cohort import Cohort
-from featurebank.errors import FeaturebankError
-from featurebank.spec import MISSING
-from featurebank.support.giveaways import gives_away, identifies
-
-LONG_NUMBER = 1e8  # longer than a date
-
-log = logging.getLogger(__name__)
+from featurebank.classify.transform import Transform
 
 
-def load_matrix(bank: Bank, cohort: Cohort, features: str) -> Matrix:
-    values = np.ascontiguousarray(bank.features(features), np.float32)
-    broken = (cohort.y >= 0) & ~np.isfinite(values.sum(axis=1, dtype=np.float64))
-    if broken.any():
-        raise FeaturebankError(
-            f"'{features}' holds values that are not numbers, first for {cohort.ids[broken][0]}. "
-            "Fill them in, or leave those columns out."
-        )
-    _check_imported(bank, cohort, features, values)
-    copies = {bank.sets[name].augmentations for name, _ in bank.locate(features)}
-    if len(copies) > 1:
-        log.warning(
-            "The sets in %s have unequal numbers of augmented copies, so none is used.", features
-        )
-    if len(copies) > 1 or copies == {0}:
-        augmented = np.empty((len(values), 0, values.shape[1]), np.float32)
-    else:
-        augmented = np.ascontiguousarray(bank.features(features, augmented=True))
-    place = {name: column for column, name in enumerate(bank.names(features))}
-    gaps = [(place[name], place[name + MISSING]) for name in place if name + MISSING in place]
-    return Matrix(values, augmented, cohort.y, cohort.units, np.array(gaps, int).reshape(-1, 2))
+@dataclass(frozen=True)
+class Features:
+    """One choice of feature sets, with an entry for each sample of the bank."""
+
+    rows: np.ndarray  # (samples, width)
+    augmentations: np.ndarray  # (samples, augmentations, width), for training only
+    gaps: np.ndarray  # as in a Transform
 
 
-def _check_imported(bank: Bank, cohort: Cohort, features: str, values: np.ndarray) -> None:
-    """`import` left out what gave away the labels of that time, but they may have changed."""
-    columns = [(name, column) for name, kept in bank.locate(features) for column in kept]
-    for (name, column), own in zip(columns, values.T, strict=True):
-        heading, category, _ = bank.sets[name].names[column].removesuffix(MISSING).partition("=")
-        personal = not bank.sets[name].spec and identifies(heading)
-        if personal and (category or np.nanmax(own) >= LONG_NUMBER):
-            problem = "identifies people, which a model must not"
-        elif bank.sets[name].imported and gives_away(own[cohort.train], cohort.y[cohort.train]):
-            problem = "only spells out the label"
-        else:
-            continue
-        raise FeaturebankError(
-            f"The column '{heading}' of '{name}' {problem}. Import the table again with "
-            f"--drop '{heading}' --overwrite, or choose other --features."
-        )
+@dataclass(frozen=True)
+class Task:
+    """A split as a worker gets it: without the labels of the held-out rows."""
+
+    train: np.ndarray
+    y: np.ndarray  # of the training rows
+    held_out: np.ndarray
+    outputs: int  # per row
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A training fold's scaling, selection and oversampling, which all heads share."""
+
+    transform: Transform
+    select_seconds: float
+    notes: tuple[str, ...]
+    synthetic: np.ndarray
+    synthetic_y: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+
+
+@dataclass
+class Fold:
+    """A head's inputs. They are made on first use, so a head that has seen `key` need not ask."""
+
+    features: Features
+    prepared: Prepared
+    task: Task
+    key: str = ""  # differs whenever the inputs do
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        versions = 1 + self.features.augmentations.shape[1]
+        return np.concatenate([np.tile(self.task.y, versions), self.prepared.synthetic_y])
+
+    @cached_property
+    def train(self) -> np.ndarray:
+        """The training rows, then their augmentations, then any synthetic rows."""
+        transform, count = self.prepared.transform, len(self.task.train)
+        sources = [self.features.rows, *self.features.augmentations.swapaxes(0, 1)]
+        rows = np.empty((len(self.y), transform.width), np.float32)
+        for number, source in enumerate(sources):
+            transform.apply(source, self.task.train, out=rows[number * count :][:count])
+        rows[len(sources) * count :] = self.prepared.synthetic
+        return rows
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        return self.prepared.transform.apply(self.features.rows, self.task.held_out)

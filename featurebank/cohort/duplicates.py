@@ -1,4 +1,4 @@
-"""Find exact and near copies among samples, from the square thumbnails that the bank keeps.
+"""Find duplicates, exact or near copies of an image, from the thumbnails that the bank keeps.
 
 A coarse search proposes a few partners for each thumbnail. Each pair is aligned, and joined only
 if its fine detail agrees: look-alikes share their outline, but only copies share their grain.
@@ -9,11 +9,10 @@ from collections.abc import Hashable, Iterable
 from math import isqrt
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from featurebank.cohort.alignment import TURNS, WHOLE, agreements, combined
 from featurebank.cohort.partners import Search
+from featurebank.support.graphs import components
 
 logger = logging.getLogger(__name__)
 
@@ -29,12 +28,12 @@ def find_duplicates(signatures: np.ndarray, pixel_hashes: np.ndarray) -> np.ndar
         return np.full(count, -1)
     rows = np.flatnonzero(np.ptp(signatures, axis=1) > 0)
     hashed = np.array([row for row in rows if pixel_hashes[row]], int)
-    same_pixels = np.array([hashed, hashed[_first_equal(pixel_hashes[hashed])]])
+    same_pixels = np.array([hashed, hashed[first_equal(pixel_hashes[hashed])]])
 
     # Only one row of each distinct thumbnail is searched, so repeats cost nothing.
     side = isqrt(signatures.shape[1])
     images = signatures.reshape(count, side, side)
-    first = rows[_first_equal(signatures[row].tobytes() for row in rows)]
+    first = rows[first_equal(signatures[row].tobytes() for row in rows)]
     distinct, repeats = np.unique(first, return_counts=True)
     near = distinct[_near_pairs(images[distinct])]
 
@@ -44,7 +43,11 @@ def find_duplicates(signatures: np.ndarray, pixel_hashes: np.ndarray) -> np.ndar
     grainy = repeated[agreements(images, np.array([repeated, repeated]), turns, windows) > 0]
     same_thumbnail = np.array([rows, first])[:, np.isin(first, grainy)]
 
-    component = _components(np.hstack([same_pixels, same_thumbnail, near]), count)
+    return clusters_of(components(np.hstack([same_pixels, same_thumbnail, near]), count))
+
+
+def clusters_of(component: np.ndarray) -> np.ndarray:
+    """Number the components that have several rows, and give the other rows -1."""
     shared = np.bincount(component) > 1
     return np.where(shared, np.cumsum(shared) - 1, -1)[component]
 
@@ -64,7 +67,7 @@ def _near_pairs(images: np.ndarray) -> np.ndarray:
         pairs, turns = np.hstack([pairs, proposed]), np.hstack([turns, turn])
         scores = np.hstack([scores, agreements(images, proposed, turn, window)])
         joined = np.hstack([joined, _convincing(cluster[pairs], turns, scores, count)])
-        before, cluster = cluster, _components(pairs[:, joined], count)
+        before, cluster = cluster, components(pairs[:, joined], count)
         grew = np.flatnonzero(np.bincount(cluster)[cluster] > np.bincount(before)[before])
         asking = grew[np.unique(cluster[grew], return_index=True)[1]]
     return _unchained(pairs[:, joined], turns[joined], count)
@@ -85,7 +88,7 @@ def _convincing(pairs: np.ndarray, turns: np.ndarray, scores: np.ndarray, count:
 
     # Two turned copies of one image may just fail against each other, without being rivals.
     passed = scores >= _MIN_AGREEMENT
-    family = _components(pairs[:, passed], count)[pairs]
+    family = components(pairs[:, passed], count)[pairs]
     alike = ~passed & ((turns == 0) | (family[0] != family[1]))
 
     # Where a mere look-alike comes close, agreeing well is no proof: a copy must do far better.
@@ -101,8 +104,8 @@ def _unchained(pairs: np.ndarray, turns: np.ndarray, count: int) -> np.ndarray:
     links = [
         (pairs[0] + count * turn, pairs[1] + count * combined(turns, turn)) for turn in range(TURNS)
     ]
-    facing = _components(np.hstack(links), TURNS * count)[:count]
-    cluster = _components(pairs, count)
+    facing = components(np.hstack(links), TURNS * count)[:count]
+    cluster = components(pairs, count)
     chained = np.isin(cluster, cluster[np.bincount(facing)[facing] > _LONGEST_CHAIN])
     if chained.any():
         logger.warning(
@@ -114,12 +117,7 @@ def _unchained(pairs: np.ndarray, turns: np.ndarray, count: int) -> np.ndarray:
     return pairs[:, ~chained[pairs[0]]]
 
 
-def _components(pairs: np.ndarray, count: int) -> np.ndarray:
-    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
-
-
-def _first_equal(keys: Iterable[Hashable]) -> np.ndarray:
+def first_equal(keys: Iterable[Hashable]) -> np.ndarray:
     """Return, for each key, the index at which it first occurs."""
     first: dict[Hashable, int] = {}
     return np.array([first.setdefault(key, index) for index, key in enumerate(keys)], int)

@@ -6,7 +6,7 @@ loops in Python over every group, even when nearly all of them are single rows.
 
 import numpy as np
 
-Split = tuple[np.ndarray, np.ndarray]  # training rows, held-out rows
+TrainAndHeldOut = tuple[np.ndarray, np.ndarray]  # row numbers
 
 
 def assign_folds(
@@ -53,7 +53,7 @@ def assign_folds(
 
 def stratified_splits(
     y: np.ndarray, groups: np.ndarray | None, n_folds: int, seed: int
-) -> list[Split]:
+) -> list[TrainAndHeldOut]:
     """Up to `n_folds` splits: fewer if there are few groups, and none if there is only one.
 
     A class that lies in a single group is missing from one training part.

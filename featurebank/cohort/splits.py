@@ -24,7 +24,7 @@ class Split:
 
 
 def outer_splits(cohort: Cohort, folds: int, repeats: int, seed: int) -> list[Split]:
-    y, units = cohort.y[cohort.train], cohort.units[cohort.train]
+    y, units = cohort.strata[cohort.train], cohort.units[cohort.train]
     patients = cohort.units_per_class(cohort.train)
     if scarce := [name for name, count in patients.items() if count < 2]:
         raise FeaturebankError(
@@ -61,7 +61,7 @@ def final_split(cohort: Cohort) -> Split:
 
 
 def inner_splits(cohort: Cohort, outer: Split, seed: int) -> list[Split]:
-    y = cohort.y[outer.train]
+    y = cohort.strata[outer.train]
     splits = [
         Split(f"{outer.name}.{number}", outer.train[train], outer.train[held_out])
         for number, (train, held_out) in enumerate(
@@ -69,7 +69,7 @@ def inner_splits(cohort: Cohort, outer: Split, seed: int) -> list[Split]:
         )
         if len(np.unique(y[train])) > 1
     ]
-    if len({code for split in splits for code in cohort.y[split.held_out].tolist()}) < 2:
+    if len({code for split in splits for code in cohort.strata[split.held_out].tolist()}) < 2:
         raise FeaturebankError(
             f"There are too few {UNITS[cohort.unit]} to split each training fold again, as tuning "
             "must. Use `sweep`, which needs no inner folds."

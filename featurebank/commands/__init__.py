@@ -1,9 +1,8 @@
-"""The command line. Each command parses, calls one Python function and prints."""
+"""The command line. This file sets up messages and errors; definitions.py has the commands."""
 
 import atexit
 import errno
 import gc
-import importlib
 import io
 import logging
 import sys
@@ -14,33 +13,6 @@ import click
 
 from featurebank.commands.interrupts import ending_at_ctrl_c
 from featurebank.errors import FeaturebankError, Notice, UsageError
-
-COMMANDS = (
-    *("run", "demo", "extract", "preview", "info", "sweep", "tune", "predict", "evaluate"),
-    *("importing", "export", "merge", "names"),
-)
-
-
-class _InOrder(click.Group):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        for name in COMMANDS:  # only now, when Ctrl-C is taken care of
-            self.add_command(importlib.import_module(f"{__name__}.{name}").command)
-        return super().parse_args(ctx, args)
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
-@click.group(
-    cls=_InOrder,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-@click.version_option(package_name="featurebank")
-def program() -> None:
-    """Classify medical images from cached features, with scores that hold on new patients.
-
-    Start with `featurebank demo`, or `featurebank run FOLDER` on a folder of images per class.
-    """
 
 
 class _AboveProgressBar(logging.Handler):
@@ -67,6 +39,8 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with ending_at_ctrl_c():
+            from featurebank.commands.definitions import program  # now that Ctrl-C is seen to
+
             # On Windows, click would turn even a quoted --include "*.png" into file names.
             program(arguments, prog_name="featurebank", windows_expand_args=False)
     except (FeaturebankError, OSError, MemoryError) as error:

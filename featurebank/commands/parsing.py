@@ -10,14 +10,15 @@ import click
 import msgspec.inspect
 
 from featurebank.errors import look_up
-from featurebank.options import UNDOABLE, flag, value_type
+from featurebank.options import UNDOABLE, flag
+from featurebank.options.checking import options_in, value_type
 
 # By import path, so that a table is loaded only when its names are shown.
 CATALOGUES = {
     "backbones": "featurebank.extract.encoders.backbones:BACKBONES",
     "filters": "featurebank.extract.filters:FILTERS",
     "heads": "featurebank.classify.heads:HEADS",
-    "metrics": "featurebank.targets.metrics:METRICS",
+    "metrics": "featurebank.targets.class_metrics:METRICS",
     "objectives": "featurebank.tune.objectives:OBJECTIVES",
     "optimizers": "featurebank.tune.optimizers:OPTIMIZERS",
     "recipes": "featurebank.recipes:RECIPES",
@@ -39,12 +40,11 @@ class NamingOption(click.Option):
         return super().get_help_record(ctx)
 
 
-def options_of(*kinds: type) -> Callable[[Command], Command]:
+def options_of(call: type) -> Callable[[Command], Command]:
     """An option that the user leaves out arrives as None, so that a recipe's value can stand."""
 
     def decorate(command: Command) -> Command:
-        fields = {field.name: field for kind in kinds for field in dataclasses.fields(kind)}
-        for field in reversed(fields.values()):
+        for field in reversed(options_in(call).values()):
             command = _option(field)(command)
         return command
 

@@ -2,15 +2,19 @@
 
 import shlex
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from featurebank.errors import some
+from featurebank.errors import look_up, some
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from featurebank.bank.reader import Bank
+    from featurebank.classify.model import Model
     from featurebank.score.results import Results
 
 
@@ -82,3 +86,33 @@ def show_results(results: "Results") -> None:
     click.echo(f"\nResults: {report if report.exists() else results.folder}")
     if model.exists():
         click.echo(f"Next: featurebank predict {shlex.quote(model.as_posix())} NEW_IMAGES")
+
+
+def show_predictions(table: "DataFrame", model: "Model") -> None:
+    from featurebank.report.wording import cutoffs_text, wrapped  # too slow an import for --help
+
+    answered = table[table["predicted"] != ""]
+    counts = (f"{name} ({count})" for name, count in answered["predicted"].value_counts().items())
+    click.echo(f"Labelled {len(answered)} samples: {some(counts, 20)}")
+    click.echo(wrapped([cutoffs_text(model.cutoffs, model.target.positive)]))
+    if unlikely := (answered["predicted"] != answered["likeliest"]).sum():
+        click.echo(f"For {unlikely} samples that is not the likeliest class; the table has both.")
+    if unusual := (answered["note"] != "").sum():
+        click.echo(f"{unusual} samples are unlike the training data; the note column marks them.")
+
+
+def show_names(entries: Mapping[str, Any]) -> None:
+    for name, entry in entries.items():
+        click.echo(f"{name:<{max(map(len, entries))}}  {entry.summary}")
+
+
+def show_entry(kind: str, name: str, entries: Mapping[str, Any]) -> None:
+    entry = look_up("name", name, entries)
+    if kind == "recipes":
+        click.echo(entry.text, nl=False)
+        return
+    click.echo(f"{name}: {entry.summary}")
+    settings = entry().get_params() if kind == "heads" else getattr(entry, "defaults", {})
+    for key, value in settings.items():
+        searched = getattr(entry, "space", {}).get(key)
+        click.echo(f"  {key}={value}" + (f"  (searched: {searched})" if searched else ""))

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from featurebank.errors import FeaturebankError, UsageError, unknown
-from featurebank.options import ExtractOptions, SweepOptions, TuneOptions, check_names, pick
-from featurebank.support.files import PathLike
+from featurebank.options import ExtractOptions, PathLike, SweepOptions, TuneOptions
+from featurebank.options.checking import checked, options_in
 
 FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
-KINDS = (ExtractOptions, SweepOptions, TuneOptions)
+OPTIONS = options_in(ExtractOptions, SweepOptions, TuneOptions)
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,7 @@ def load_recipe(name: PathLike) -> Recipe:
         summary = str(options.pop("summary", ""))
         if not options:
             raise UsageError("It sets nothing. `featurebank list recipes acl` prints an example.")
-        check_names(options, *KINDS)
-        for kind in KINDS:
-            pick(kind, options)
+        options = checked(OPTIONS, options)
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise FeaturebankError(f"The recipe {path} is not TOML in UTF-8: {error}.") from None
     except UsageError as error:

@@ -8,17 +8,15 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from featurebank.report import style
 from featurebank.report.wording import candidate_name, ranking_name, sentence_case
 from featurebank.score.results import Results
+from featurebank.score.summary import Comparison
 
 MOST_ROWS = 25
 
 
-def _scored(results: Results) -> tuple[pd.DataFrame, str]:
-    metric, table = results.summary.get("ranked_by", ""), results.leaderboard
-    return (table.dropna(subset=metric) if len(table) else table), metric
-
-
-def _axis_name(results: Results) -> str:
-    return sentence_case(ranking_name(results.summary))
+def _scored(results: Results, comparison: Comparison) -> tuple[pd.DataFrame, str, str]:
+    """The rows that have a score, best first, with the metric that ranks and its title."""
+    metric, title = comparison.ranked_by, sentence_case(ranking_name(comparison))
+    return results.leaderboard.dropna(subset=metric), metric, title
 
 
 def _colours(table: pd.DataFrame) -> np.ndarray:
@@ -27,12 +25,12 @@ def _colours(table: pd.DataFrame) -> np.ndarray:
     )
 
 
-def leaderboard(results: Results) -> Figure | None:
-    table, metric = _scored(results)
+def leaderboard(results: Results, comparison: Comparison) -> Figure | None:
+    table, metric, name = _scored(results, comparison)
     if len(table) < 2:
         return None
     table = table.head(MOST_ROWS)
-    title = f"{_axis_name(results)} in cross-validation, with its 95% interval"
+    title = f"{name} in cross-validation, with its 95% interval"
     figure, axes = style.canvas(style.FULL, 0.75 + 0.26 * len(table), title)
     places = np.arange(len(table))
     axes.hlines(places, table["low"], table["high"], list(_colours(table)), linewidth=2)
@@ -48,17 +46,18 @@ def leaderboard(results: Results) -> Figure | None:
     return figure
 
 
-def grid(results: Results) -> Figure | None:
-    table, metric = _scored(results)
+def grid(results: Results, comparison: Comparison) -> Figure | None:
+    table, metric, _ = _scored(results, comparison)
     if len(table) < 2 or table["head"].nunique() * table["features"].nunique() < 2:
         return None
-    best = table.pivot_table(metric, "features", "head", "max", sort=False)
+    best = table.pivot_table(metric, "features", "head", "first", sort=False)
     figure, axes = style.canvas(
         style.HALF if best.shape[1] <= 5 else style.FULL, 1.0 + 0.45 * len(best)
     )
     values = best.to_numpy(float)
     # Differences of under a tenth should not look like night and day.
-    shades = 1 - (np.nanmax(values) - values) / max(0.1, np.nanmax(values) - np.nanmin(values))
+    behind = np.abs(values - table[metric].iloc[0])
+    shades = 1 - behind / max(0.1, np.nanmax(behind))
     labels = np.where(np.isnan(values), "", np.char.mod("%.3f", values))
     style.heat_map(
         axes, shades, labels, [style.shortened(name, 22) for name in best.index], list(best)
@@ -66,12 +65,12 @@ def grid(results: Results) -> Figure | None:
     return figure
 
 
-def time(results: Results) -> Figure | None:
-    table, metric = _scored(results)
+def time(results: Results, comparison: Comparison) -> Figure | None:
+    table, metric, name = _scored(results, comparison)
     if len(table) < 2:
         return None
     seconds = table.filter(like="_seconds").sum(axis=1).clip(lower=1e-3)
-    names = "Seconds per fold to select, fit and predict", _axis_name(results)
+    names = "Seconds per fold to select, fit and predict", name
     figure, axes = style.canvas(style.HALF, 3.3, *names)
     axes.set_xscale("log")
     for number in reversed(range(len(table))):  # so that the better lie on top
@@ -105,12 +104,12 @@ def time(results: Results) -> Figure | None:
     return figure
 
 
-def selection(results: Results) -> Figure | None:
-    summary = results.summary.get("selection")
-    if not summary or not summary["folds_keeping"]:
+def selection(results: Results, comparison: Comparison) -> Figure | None:
+    selected = comparison.selection
+    if not selected or not selected.folds_keeping:
         return None
-    folds = len(summary["kept_per_fold"])
-    counts = np.bincount(list(summary["folds_keeping"].values()), minlength=folds + 1)[1:]
+    folds = len(selected.kept_per_fold)
+    counts = np.bincount(list(selected.folds_keeping.values()), minlength=folds + 1)[1:]
     figure, axes = style.canvas(style.HALF, 3.9, "Folds that kept the feature", "Features")
     axes.bar_label(axes.bar(np.arange(folds) + 1, counts, color=style.ACCENT), padding=2)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -119,12 +118,12 @@ def selection(results: Results) -> Figure | None:
     return figure
 
 
-def convergence(results: Results) -> Figure | None:
+def convergence(results: Results, comparison: Comparison) -> Figure | None:
     if not len(results.trials):
         return None
-    chosen, trials = results.summary["chosen"], results.trials
+    chosen, trials = results.findings.chosen, results.trials
     steps = ["features", "select", "balance"]
-    trials = trials[(trials[steps] == [chosen[step] for step in steps]).all(axis=1)]
+    trials = trials[(trials[steps] == [getattr(chosen, step) for step in steps]).all(axis=1)]
     best = trials.groupby(["optimizer", "fold"])["objective"].cummin().replace(np.inf, np.nan)
     means = best.groupby([trials["optimizer"], trials["evaluation"]], sort=False).mean()
     names = list(trials["optimizer"].unique())
@@ -136,4 +135,20 @@ def convergence(results: Results) -> Figure | None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid()
     style.legend_below(figure, lines, names)
+    return figure
+
+
+def loss(results: Results, comparison: Comparison) -> Figure | None:
+    state = results.model.lead.head.state_
+    if "loss_curve" not in state:
+        return None
+    figure = Figure((style.HALF, 3.7), layout="constrained")
+    panels = figure.subplots(2, sharex=True)
+    for axes, name in zip(panels, ("loss", "accuracy"), strict=True):
+        curve = state[f"{name}_curve"]
+        axes.plot(np.arange(len(curve)) + 1, curve, color=style.ACCENT)
+        axes.set_ylabel(f"Training {name}")
+        axes.grid()
+    panels[1].set_xlabel("Epoch")
+    panels[1].xaxis.get_major_locator().set_params(integer=True)
     return figure

@@ -1,9 +1,7 @@
 """A methods paragraph for a manuscript, from what was really done."""
 
-from typing import Any
-
-from featurebank.classify.evaluator import STEPS
-from featurebank.classify.model import Part
+from featurebank.classify.candidates import STEPS
+from featurebank.classify.model import Input
 from featurebank.classify.transform import MOST_DEVIATIONS
 from featurebank.cohort.splits import INNER_FOLDS
 from featurebank.report.wording import (
@@ -16,6 +14,8 @@ from featurebank.report.wording import (
 )
 from featurebank.score.bootstrap import DRAWS
 from featurebank.score.results import Results
+from featurebank.score.summary import Comparison, Summary
+from featurebank.select import SELECTORS
 from featurebank.spec import AUTO, CT, EVEN, PER_FILE, SHARED, FeatureSpec
 
 READOUTS = {
@@ -23,40 +23,33 @@ READOUTS = {
     "final": "its pooled embedding",
     "logits": "its ImageNet logits",
 }
-SELECTIONS = {
-    "elasticnet": "feature selection by a cross-validated elastic net",
-    "pca": "principal component analysis",
-    "rfe": "recursive feature elimination",
-}
 
 
 def methods_text(results: Results) -> str:
-    summary, model = results.summary, results.model
-    data, compared = summary["data"], "cross_validation" in summary
-    classes = sum(bool(counts["train"] or counts["test"]) for counts in data["classes"].values())
+    summary, model = results.findings, results.model
+    data = summary.data
+    classes = sum(bool(counts.train or counts.test) for counts in data.classes.values())
     sentences = [
-        f"We analysed {data['samples']} samples in {classes} class{'es' * (classes > 1)}"
-        + f" and {groups_text(summary)}" * bool(data["patients"])
-        + f" with featurebank {summary['versions'].get('featurebank', '')} and the seed "
-        f"{summary['settings']['seed']}.",
-        *(f"We left out {count} samples that {why}." for why, count in data["left_out"].items()),
-        *map(_features, model.parts),
+        f"We analysed {data.samples} samples in {classes} class{'es' * (classes > 1)}"
+        + f" and {groups_text(summary)}" * bool(data.patients)
+        + f" with featurebank {summary.versions.get('featurebank', '')} and the seed "
+        f"{summary.origin.settings['seed']}.",
+        *(f"We left out {count} samples that {why}." for why, count in data.left_out.items()),
+        *map(_features, model.inputs),
     ]
-    if compared:
-        sentences += [*_comparison(results), *_pipeline(results)]
+    if summary.comparison:
+        sentences += [*_comparison(results, summary.comparison), *_pipeline(results)]
     else:
-        sentences.append(
-            f"A saved model ({summary['chosen']['name']}) was applied without refitting."
-        )
-    sentences.append(cutoffs_text(model.cutoffs, model.description.positive))
+        sentences.append(f"A saved model ({summary.chosen.name}) was applied without refitting.")
+    sentences.append(cutoffs_text(model.cutoffs, summary.chosen.positive))
     sentences += _estimate(summary)
     return " ".join(filter(None, sentences))
 
 
-def _features(part: Part) -> str:
-    spec = part.made.spec
+def _features(used: Input) -> str:
+    spec = used.made.spec
     if spec is None:
-        return f"The {len(part.columns)} features of {part.name} were computed elsewhere."
+        return f"The {len(used.columns)} features of {used.name} were computed elsewhere."
     steps = [
         _windowed(spec.reading.window),
         spec.reading.masks * f"{'restricted to' if spec.texture else 'cropped around'} their masks",
@@ -64,7 +57,7 @@ def _features(part: Part) -> str:
         bool(spec.filters) * f"filtered ({'; '.join(spec.filters)})",
     ]
     if network := spec.network:
-        readout = network.readout if len(part.columns) == len(part.made.names) else "final"
+        readout = network.readout if len(used.columns) == len(used.made.names) else "final"
         weights = "from a file" if network.weights == "file" else network.weights
         steps.append(
             f"passed through a frozen {network.backbone} (weights {weights}, SHA-256 "
@@ -76,9 +69,9 @@ def _features(part: Part) -> str:
             f"distance of {texture.distance}"
         )
     return (
-        f"Images were {listed([step for step in steps if step])} ({len(part.columns)} features). "
+        f"Images were {listed([step for step in steps if step])} ({len(used.columns)} features). "
         + _frames(spec)
-        + f" Each training sample had {spec.augment} augmented copies." * bool(spec.augment)
+        + f" Each training sample had {spec.augment} augmentations." * bool(spec.augment)
     )
 
 
@@ -106,13 +99,13 @@ def _frames(spec: FeatureSpec) -> str:
     return f"Any volume or clip gave {frames} in the {where}, {use}.{first}"
 
 
-def _comparison(results: Results) -> list[str]:
-    summary, board = results.summary, results.leaderboard
-    count = summary["cross_validation"]["candidates"]
-    unit = summary["data"]["unit"]
+def _comparison(results: Results, comparison: Comparison) -> list[str]:
+    summary, board = results.findings, results.leaderboard
+    count = comparison.cross_validation.candidates
+    unit = summary.data.unit
     together = {
-        f"each {unit}'s samples": summary["data"]["patients"] or unit == "exam",
-        "all copies of an image": summary["shortcut"],  # neither is sought without pictures
+        f"each {unit}'s samples": summary.data.patients or unit == "exam",
+        "all copies of an image": comparison.shortcut,  # neither is sought without pictures
     }
     kept = listed([name for name, applies in together.items() if applies])
     varied = [
@@ -122,33 +115,33 @@ def _comparison(results: Results) -> list[str]:
     ]
     pipelines = f"ranked {count} pipelines ({'; '.join(varied)})"
     sentences = [
-        f"We {pipelines if count > 1 else 'scored one pipeline'} by {ranking_name(summary)} in "
-        f"stratified {folds_text(summary)} on {summary['data']['train']} samples"
+        f"We {pipelines if count > 1 else 'scored one pipeline'} by {ranking_name(comparison)} in "
+        f"stratified {folds_text(comparison)} on {summary.data.train} samples"
         + f", keeping {kept} in one fold" * bool(kept)
         + "."
     ]
-    if "objective" in summary:
+    if comparison.objective:
         sentences.append(
-            f"Each search minimised {summary['objective']} in {summary['settings']['budget']} "
+            f"Each search minimised {comparison.objective} in {summary.origin.settings['budget']} "
             f"evaluations on {INNER_FOLDS} inner folds, nested within each training fold."
         )
     return sentences
 
 
 def _pipeline(results: Results) -> list[str]:
-    chosen, settings = results.summary["chosen"], results.summary["settings"]
-    params = {name: value for name, value in chosen["params"].items() if name != "random_state"}
+    chosen, settings = results.findings.chosen, results.findings.origin.settings
+    params = {name: value for name, value in chosen.params.items() if name != "random_state"}
     weighted = params.pop("class_weight") == "balanced"
     steps = [f"standardisation clipped at {MOST_DEVIATIONS} deviations"]
-    if chosen["select"] != "none":
-        steps.append(f"{SELECTIONS[chosen['select']]} (keeping {chosen['n_features']})")
-    if chosen["balance"] == "smote":
+    if chosen.select != "none":
+        steps.append(f"{SELECTORS[chosen.select].summary} (keeping {chosen.n_features})")
+    if chosen.balance == "smote":
         steps.append("SMOTE")
     head = ", ".join(f"{name}={value}" for name, value in params.items())
-    if chosen["optimizer"] not in ("", "defaults"):
-        head += f"; tuned by the {chosen['optimizer']} optimiser"
-    steps.append(f"the {chosen['head']} classifier ({head})")
-    offsets = results.model.head.state_.get("offsets")
+    if chosen.optimizer not in ("", "defaults"):
+        head += f"; tuned by the {chosen.optimizer} optimiser"
+    steps.append(f"the {chosen.head} classifier ({head})")
+    offsets = results.model.lead.head.state_.get("offsets")
     sentences = [
         f"The final pipeline was {listed(steps)}, each fitted on training rows only.",
         "Class weights were inversely proportional to class size."
@@ -166,30 +159,30 @@ def _pipeline(results: Results) -> list[str]:
     )
     sentences += [
         f"The cut-off was set on held-out training predictions for a {name} of "
-        f"{settings[name]:g} for {chosen['positive']}."
+        f"{settings[name]:g} for {chosen.positive}."
         for name in ("sensitivity", "specificity")
         if settings[name]
     ]
     return sentences
 
 
-def _estimate(summary: dict[str, Any]) -> list[str]:
-    data, estimate = summary["data"], summary["estimate"]
-    if summary["test"]:
-        how = f"on {estimate['source']} ({data['test']} samples), scored once"
+def _estimate(summary: Summary) -> list[str]:
+    data, estimate = summary.data, summary.estimate
+    if summary.test:
+        how = f"on {estimate.source} ({data.test} samples), scored once"
     else:
         how = "of the pooled out-of-fold predictions"
-        if summary["cross_validation"]["candidates"] > 1:
+        if summary.comparison and summary.comparison.cross_validation.candidates > 1:
             how += (
                 ", corrected for the choice of the best pipeline by bootstrap bias correction "
                 "(Tsamardinos, Greasidou and Borboudakis, 2018)"
             )
     sentences = [
-        f"We report the {estimate['name']} {how}.",
+        f"We report the {estimate.name} {how}.",
         f"The 95% intervals come from {DRAWS:,} bootstrap resamples of "
-        f"{'cases' if data['without_patient'] else units(summary)}, widened where a class had few.",
+        f"{'cases' if data.without_patient else units(summary)}, widened where a class had few.",
     ]
-    unknown = data["without_patient"] if data["unit"] == "patient" else data["samples"]
+    unknown = data.without_patient if data.unit == "patient" else data.samples
     if unknown:
         sentences.append(
             f"The patient was unknown for {unknown} samples, so scores may not hold for new "

@@ -8,9 +8,8 @@ from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from featurebank.report import style
-from featurebank.report.wording import headline_scores
 from featurebank.score.results import Results
-from featurebank.targets.metrics import CALIBRATION_BINS
+from featurebank.targets.class_metrics import calibration_bins
 
 CURVE_POINTS = 1000
 
@@ -18,11 +17,11 @@ CURVE_POINTS = 1000
 def headline_rows(results: Results) -> pd.DataFrame:
     """The predictions behind the headline: the test rows if there are any."""
     table = results.predictions
-    return table[table["fold"] == "test"] if results.summary["test"] else table
+    return table[table["fold"] == "test"] if results.findings.test else table
 
 
 def confusion(results: Results) -> Figure:
-    counts = np.array(headline_scores(results.summary)["confusion"])
+    counts = np.array(results.findings.scores.confusion)
     names = [style.shortened(name, 18) for name in results.model.classes]
     side = style.HALF if len(names) <= 10 else style.FULL
     figure, axes = style.canvas(
@@ -67,13 +66,13 @@ def calibration(results: Results) -> Figure:
     table, classes = headline_rows(results), results.model.classes
     probabilities = table[[f"p_{name}" for name in classes]].to_numpy()
     if len(classes) == 2:
-        name = results.model.description.positive or classes[1]
+        name = results.model.target.positive or classes[1]
         stated, happened = table[f"p_{name}"].to_numpy(), table["label"] == name
         names = f"Stated probability of {style.shortened(name)}", "Share that really are"
     else:
         stated, happened = probabilities.max(axis=1), table["likeliest"] == table["label"]
         names = "Stated probability of the likeliest class", "Share that really are that class"
-    bins = np.minimum(stated * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    bins = calibration_bins(stated)
     grouped = pd.DataFrame({"stated": stated, "happened": np.asarray(happened)}).groupby(bins)
     means, sizes = grouped.mean(), grouped.size()
     figure, axes = style.canvas(style.HALF, 3.9, *names)
@@ -86,13 +85,12 @@ def calibration(results: Results) -> Figure:
     return figure
 
 
-def feature_map(results: Results, points: np.ndarray) -> Figure | None:
+def feature_map(results: Results, points: np.ndarray, width: float) -> Figure | None:
     if not len(points):
         return None
-    y = results.sample[1]
+    y = results.mapped[1]
     classes = results.model.classes
-    shares_a_row = bool((results.summary.get("selection") or {}).get("folds_keeping"))
-    figure, axes = style.canvas(style.HALF if shares_a_row else style.FULL, 3.7)
+    figure, axes = style.canvas(width, 3.7)
     dots = [
         axes.scatter(
             points[y == code, 0], points[y == code, 1], 14, color=colour, alpha=0.8, linewidths=0
@@ -102,20 +100,4 @@ def feature_map(results: Results, points: np.ndarray) -> Figure | None:
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set(visible=True, color="#e6eaee")
     style.legend_below(figure, dots, [style.shortened(name) for name in classes])
-    return figure
-
-
-def loss(results: Results) -> Figure | None:
-    state = results.model.head.state_
-    if "loss_curve" not in state or not len(results.leaderboard):
-        return None
-    figure = Figure((style.HALF, 3.7), layout="constrained")
-    panels = figure.subplots(2, sharex=True)
-    for axes, name in zip(panels, ("loss", "accuracy"), strict=True):
-        curve = state[f"{name}_curve"]
-        axes.plot(np.arange(len(curve)) + 1, curve, color=style.ACCENT)
-        axes.set_ylabel(f"Training {name}")
-        axes.grid()
-    panels[1].set_xlabel("Epoch")
-    panels[1].xaxis.get_major_locator().set_params(integer=True)
     return figure

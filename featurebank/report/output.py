@@ -1,9 +1,11 @@
 """The files of a result folder."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
+from featurebank.classify.model_file import save_model
 from featurebank.report.kinds import Pictures
 from featurebank.report.methods import methods_text
 from featurebank.report.terminal import results_text
@@ -12,21 +14,24 @@ from featurebank.support.csv_files import write_csv
 
 
 def write_results(
-    results: Results, folder: Path, with_model: bool, pictures: Pictures | None
-) -> None:
-    results.text = results_text(results)
-    results.summary["methods"] = methods_text(results)
-    write_csv(results.predictions, folder / "predictions.csv")
-    write_csv(results.duplicates, folder / "duplicates.csv")
-    for name, table in (("leaderboard", results.leaderboard), ("trials", results.trials)):
-        if len(table):
-            write_csv(table, folder / f"{name}.csv")
-    if with_model:
-        results.model.save(folder / "model.fbm")
+    results: Results, folder: Path, draft: Path, pictures: Pictures | None
+) -> Results:
+    """Write into `draft`, whose files will be moved to `folder`."""
+    results = replace(
+        results, folder=folder, text=results_text(results), methods=methods_text(results)
+    )
+    write_csv(results.predictions, draft / "predictions.csv")
+    write_csv(results.duplicates, draft / "duplicates.csv")
+    if len(results.trials):
+        write_csv(results.trials, draft / "trials.csv")
+    if results.findings.comparison:
+        write_csv(results.leaderboard, draft / "leaderboard.csv")
+        save_model(results.model, draft / "model.fbm")
     # msgspec writes a score that does not exist as null, where json would write NaN.
     encoded = msgspec.json.encode(results.summary, enc_hook=lambda number: number.item())
-    (folder / "results.json").write_bytes(msgspec.json.format(encoded))
-    if not results.summary["settings"]["no_report"]:
-        from featurebank.report.page import write_report
+    (draft / "results.json").write_bytes(msgspec.json.format(encoded))
+    if not results.findings.origin.settings["no_report"]:
+        from featurebank.report.page import write_report  # matplotlib takes a while to load
 
-        write_report(results, folder, pictures)
+        write_report(results, draft, pictures)
+    return results

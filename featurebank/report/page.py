@@ -2,12 +2,14 @@
 
 import base64
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib
 import pandas as pd
+from matplotlib.figure import Figure
 
 from featurebank.compute.processes import start_in_worker
 from featurebank.report import comparison_figures, fonts, model_figures, style, wording
@@ -15,17 +17,19 @@ from featurebank.report.embedding import map_points
 from featurebank.report.kinds import Pictures
 from featurebank.score.results import Results
 
-FIGURES = {
+OF_COMPARISON = {
     "leaderboard": comparison_figures.leaderboard,
     "grid": comparison_figures.grid,
     "time": comparison_figures.time,
     "selection": comparison_figures.selection,
     "convergence": comparison_figures.convergence,
+    "loss": comparison_figures.loss,
+}
+OF_MODEL = {
     "confusion": model_figures.confusion,
     "roc": model_figures.roc,
     "precision-recall": model_figures.precision_recall,
     "calibration": model_figures.calibration,
-    "loss": model_figures.loss,
 }
 MISTAKES = 12
 CLUSTERS = 12
@@ -48,8 +52,8 @@ def write_report(results: Results, folder: Path, pictures: Pictures | None) -> N
         "sentence": wording.sentence_case,
     }
     page = environment.get_template("report.html").render(
-        summary=results.summary,
-        scores=wording.headline_scores(results.summary),
+        summary=results.findings,
+        methods=results.methods,
         wording=wording,
         leaderboard=results.leaderboard.to_dict("records"),
         figures=_draw(results, folder / "figures"),
@@ -64,19 +68,28 @@ def write_report(results: Results, folder: Path, pictures: Pictures | None) -> N
 def _draw(results: Results, folder: Path) -> dict[str, str]:
     folder.mkdir()
     urls = {}
-    points = start_in_worker(map_points, results.sample[0])  # as long as the other figures take
-    figures = FIGURES | {"map": lambda results: model_figures.feature_map(results, points())}
     names = [*results.model.classes, *results.leaderboard.get("features", ())]
     settings: Any = style.SETTINGS | {"font.family": fonts.families_for(names)}
     # The warnings are about crowded labels, or glyphs that no font has, which is said once above.
     with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):
-        for name, draw in figures.items():
-            if figure := draw(results):
+        for name, figure in _figures(results):
+            if figure:
                 figure.savefig(folder / f"{name}.png", dpi=200)
                 figure.set_layout_engine("none")  # it is laid out, and need not be again
                 figure.savefig(svg := folder / f"{name}.svg", metadata={"Date": None})
                 urls[name] = _data_url("image/svg+xml", svg.read_bytes())
     return urls
+
+
+def _figures(results: Results) -> Iterator[tuple[str, Figure | None]]:
+    points = start_in_worker(map_points, results.mapped[0])  # as long as the other figures take
+    comparison = results.findings.comparison
+    if comparison:
+        yield from ((name, draw(results, comparison)) for name, draw in OF_COMPARISON.items())
+    yield from ((name, draw(results)) for name, draw in OF_MODEL.items())
+    shares_a_row = comparison and comparison.selection and comparison.selection.folds_keeping
+    width = style.HALF if shares_a_row else style.FULL
+    yield "map", model_figures.feature_map(results, points(), width)
 
 
 def _data_url(kind: str, content: bytes) -> str:

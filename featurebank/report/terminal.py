@@ -8,31 +8,32 @@ from tabulate import tabulate
 from featurebank.report import wording
 from featurebank.report.wording import number, wrapped
 from featurebank.score.results import Results
+from featurebank.score.summary import Comparison, Level
 
 MOST_ROWS = 30
 
 
 def results_text(results: Results) -> str:
-    summary = results.summary
-    data, chosen = summary["data"], summary["chosen"]
-    counts = f"{data['samples']} samples, {len(data['classes'])} classes"
+    summary = results.findings
+    data, chosen = summary.data, summary.chosen
+    counts = f"{data.samples} samples, {len(data.classes)} classes"
     lines = [
-        f"Model: {chosen['name']}",
-        f"{wording.sentence_case(wording.estimate_text(summary))}, {summary['estimate']['scope']}.",
+        f"Model: {chosen.name}",
+        f"{wording.sentence_case(wording.estimate_text(summary))}, {summary.estimate.scope}.",
         wording.source_text(summary),
-        wording.ranking_text(summary),
+        wording.ranking_text(summary.comparison),
         wording.positive_text(summary),
         wording.baseline_text(summary),
-        wording.ties_text(summary),
+        wording.ties_text(summary.comparison),
         wording.per_patient_text(summary),
-        wording.cutoffs_text(chosen["cutoffs"], chosen["positive"]),
+        wording.cutoffs_text(chosen.cutoffs, chosen.positive),
     ]
     blocks = [
         f"{counts}, {wording.groups_text(summary)}",
-        _leaderboard(results.leaderboard, summary) if len(results.leaderboard) else "",
+        _leaderboard(results.leaderboard, summary.comparison) if summary.comparison else "",
         wrapped(lines),
         *(_breakdown(*breakdown) for breakdown in wording.breakdowns(summary)),
-        wrapped([*summary["notes"], *(f"Warning: {text}" for text in summary["warnings"])]),
+        wrapped([*summary.notes, *(f"Warning: {text}" for text in summary.warnings)]),
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -42,11 +43,11 @@ def _table(rows: list[list[Any]], headers: list[str], texts: int) -> str:
     return tabulate(rows, headers, colalign=aligned, disable_numparse=True)
 
 
-def _leaderboard(table: pd.DataFrame, summary: dict[str, Any]) -> str:
-    metric, names = summary["ranked_by"], summary["cross_validation"]["names"]
+def _leaderboard(table: pd.DataFrame, comparison: Comparison) -> str:
+    metric, validation = comparison.ranked_by, comparison.cross_validation
     steps = [s for s in ("features", "select", "balance", "head", "optimizer") if s in table]
     steps = [step for step in steps if (table[step] != "none").any()]
-    scores = list(dict.fromkeys([metric, summary["settings"]["metric"], "accuracy", "auc"]))
+    scores = list(dict.fromkeys([metric, validation.estimate.metric, "accuracy", "auc"]))
     times = ["select_seconds", "fit_seconds", "predict_seconds"]
     shown = table[(table.index < MOST_ROWS) | table[metric].isna()]
     rows = [
@@ -61,10 +62,10 @@ def _leaderboard(table: pd.DataFrame, summary: dict[str, Any]) -> str:
         "",
         *steps,
         "width",
-        *(names[s].replace("balanced accuracy", "bal. acc.") for s in scores),
+        *(validation.names[s].replace("balanced accuracy", "bal. acc.") for s in scores),
     ]
     headers += ["select s", "fit s", "predict s"]
-    folds = wording.folds_text(summary)
+    folds = wording.folds_text(comparison)
     lines = [f"* saved; = cannot be told from the best. Scores from {folds}; seconds per fold."]
     if len(shown) < len(table):
         lines.append(f"leaderboard.csv has {len(table) - len(shown)} more rows.")
@@ -74,15 +75,9 @@ def _leaderboard(table: pd.DataFrame, summary: dict[str, Any]) -> str:
     return _table(rows, headers, 1 + len(steps)) + "\n" + wrapped(lines)
 
 
-def _breakdown(column: str, source: str, parts: dict[str, Any]) -> str:
+def _breakdown(column: str, source: str, levels: dict[str, Level]) -> str:
     rows = [
-        [
-            value,
-            part["name"],
-            part["n"],
-            number(part["value"]),
-            f"{number(part['low'])} to {number(part['high'])}",
-        ]
-        for value, part in parts.items()
+        [value, at.name, at.n, number(at.value), f"{number(at.low)} to {number(at.high)}"]
+        for value, at in levels.items()
     ]
     return _table(rows, [f"{column}, in {source}", "metric", "samples", "score", "95% interval"], 2)

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from featurebank.bank.layout import UNITS
-from featurebank.classify.evaluator import pipeline_name
+from featurebank.classify.candidates import pipeline_name
 from featurebank.errors import some
-from featurebank.targets.metrics import WORDS
+from featurebank.score.summary import Comparison, Level, Summary
 
 WIDTH = 100
 MOST_CUTOFFS = 20
@@ -36,58 +36,59 @@ def candidate_name(row: Any) -> str:
     return pipeline_name(row, row.get("optimizer", ""))
 
 
-def estimate_text(summary: dict[str, Any]) -> str:
-    estimate = summary["estimate"]
+def estimate_text(summary: Summary) -> str:
+    estimate = summary.estimate
     return (
-        f"{estimate['name']} {estimate['value']:.3f} "
-        f"(95% interval {estimate['low']:.3f} to {estimate['high']:.3f})"
+        f"{estimate.name} {estimate.value:.3f} "
+        f"(95% interval {estimate.low:.3f} to {estimate.high:.3f})"
     )
 
 
-def source_text(summary: dict[str, Any]) -> str:
+def source_text(summary: Summary) -> str:
     """How the estimate was obtained."""
-    if summary.get("test"):
-        once = ", once" if "cross_validation" in summary else ""
-        return f"Scored{once} on {summary['estimate']['source']}: {summary['test']['n']} samples."
-    validation = summary["cross_validation"]
-    text = f"From {folds_text(summary)} on {summary['data']['train']} samples"
-    if validation["candidates"] == 1:
+    comparison = summary.comparison
+    if summary.test or not comparison:
+        once = ", once" if comparison else ""
+        return f"Scored{once} on {summary.estimate.source}: {summary.scores.n} samples."
+    validation = comparison.cross_validation
+    text = f"From {folds_text(comparison)} on {summary.data.train} samples"
+    if validation.candidates == 1:
         return text + "."
     return (
-        f"{text}, corrected for picking the best of {validation['candidates']} candidates "
-        f"(uncorrected: {validation['uncorrected']:.3f})."
+        f"{text}, corrected for picking the best of {validation.candidates} candidates "
+        f"(uncorrected: {validation.uncorrected:.3f})."
     )
 
 
-def folds_text(summary: dict[str, Any]) -> str:
-    repeats = summary["folds"][-1]["repeat"] + 1
-    folds = f"{len(summary['folds']) // repeats}-fold cross-validation"
+def folds_text(comparison: Comparison) -> str:
+    repeats = comparison.folds[-1].repeat + 1
+    folds = f"{len(comparison.folds) // repeats}-fold cross-validation"
     return f"{repeats} repeats of {folds}" if repeats > 1 else folds
 
 
-def ranking_name(summary: dict[str, Any]) -> str:
-    return summary["cross_validation"]["names"][summary["ranked_by"]]
+def ranking_name(comparison: Comparison) -> str:
+    return comparison.cross_validation.names[comparison.ranked_by]
 
 
-def ranking_text(summary: dict[str, Any]) -> str:
+def ranking_text(comparison: Comparison | None) -> str:
     """What chose the model, where that is not the headline's metric."""
-    if "ranked_by" not in summary:
+    if comparison is None:
         return ""
-    sentences, metric = [], summary["settings"]["metric"]
-    if summary["ranked_by"] != metric:
+    sentences, headline = [], comparison.cross_validation.estimate
+    if comparison.ranked_by != headline.metric:
         sentences.append(
-            f"Candidates are ranked by {ranking_name(summary)}, since a nearly constant answer "
-            f"could win on {summary['cross_validation']['names'][metric]}."
+            f"Candidates are ranked by {ranking_name(comparison)}, since a nearly constant answer "
+            f"could win on {headline.name}."
         )
-    if "objective" in summary:
-        sentences.append(f"The searches minimised {summary['objective']}.")
+    if comparison.objective:
+        sentences.append(f"The searches minimised {comparison.objective}.")
     return " ".join(sentences)
 
 
-def baseline_text(summary: dict[str, Any]) -> str:
-    baseline, names = summary["baseline"], headline_scores(summary)["names"]
-    scores = [f"{names[m]} {value:.3f}" for m, value in baseline.items() if m != "class"]
-    return f"Always answering the largest class, {baseline['class']}, gives {listed(scores)}."
+def baseline_text(summary: Summary) -> str:
+    baseline, names = summary.baseline, summary.scores.names
+    scores = [f"{names[metric]} {value:.3f}" for metric, value in baseline.metrics.items()]
+    return f"Always answering the largest class, {baseline.class_}, gives {listed(scores)}."
 
 
 def listed(items: list[str]) -> str:
@@ -106,68 +107,64 @@ def cutoffs_text(cutoffs: Mapping[str, float], positive: str | None) -> str:
     )
 
 
-def units(summary: dict[str, Any]) -> str:
+def units(summary: Summary) -> str:
     """What the groups are: patients, lesions, studies..."""
-    return UNITS[summary["data"]["unit"]]
+    return UNITS[summary.data.unit]
 
 
-def groups_text(summary: dict[str, Any]) -> str:
-    data = summary["data"]
-    if not data["patients"]:
+def groups_text(summary: Summary) -> str:
+    data = summary.data
+    if not data.patients:
         return "patients unknown"
-    counted = f"{data['patients']} {'known ' * bool(data['without_patient'])}{units(summary)}"
-    return counted + f" (from {data['groups_from']})" * bool(data["groups_from"])
+    counted = f"{data.patients} {'known ' * bool(data.without_patient)}{units(summary)}"
+    return counted + f" (from {data.groups_from})" * bool(data.groups_from)
 
 
-def per_patient_text(summary: dict[str, Any]) -> str:
-    scores, unit = headline_scores(summary)["per_patient"], summary["data"]["unit"]
+def per_patient_text(summary: Summary) -> str:
+    scores, unit = summary.scores.per_patient, summary.data.unit
     if not scores:
         return ""
-    lost = scores["classes_left_out"]
-    metric = "accuracy" if lost else summary["estimate"]["metric"]
+    lost = scores.classes_left_out
+    metric = "accuracy" if lost else summary.estimate.metric
     left_out = {
-        f"{units(summary)} with several labels": scores["left_out"],
-        f"samples without a {unit}": scores["samples_without_patient"],
+        f"{units(summary)} with several labels": scores.left_out,
+        f"samples without a {unit}": scores.samples_without_patient,
     }
     counts = [f"{count} {what}" for what, count in left_out.items() if count]
     return (
-        f"Per {unit}, by majority: {scores['names'][metric]} {scores[metric]:.3f} "
-        f"({scores['n']} {units(summary)} with one label)."
+        f"Per {unit}, by majority: {scores.names[metric]} {scores.metrics[metric]:.3f} "
+        f"({scores.n} {units(summary)} with one label)."
         + f" Left out: {listed(counts)}." * bool(counts)
         + f" That leaves none of class {some(lost)}, so there is no mean over classes." * bool(lost)
     )
 
 
-def ties_text(summary: dict[str, Any]) -> str:
-    tied = summary.get("tied_with_best", [])
-    if len(tied) < 2:
+def ties_text(comparison: Comparison | None) -> str:
+    if comparison is None or len(comparison.tied_with_best) < 2:
         return ""
     return (
-        f"In all, {len(tied)} candidates could be the best. "
-        f"The fastest of them is {summary['fastest_tied']}."
+        f"In all, {len(comparison.tied_with_best)} candidates could be the best. "
+        f"The fastest of them is {comparison.fastest_tied}."
     )
 
 
-def positive_text(summary: dict[str, Any]) -> str:
-    positive = summary["chosen"]["positive"]
+def positive_text(summary: Summary) -> str:
+    positive = summary.chosen.positive
     if not positive:
         return ""
-    scores = summary["per_class"][positive]
-    shown = [
-        f"{WORDS.get(m, m)} {number(scores[m])}" for m in ("recall", "specificity", "precision")
-    ]
+    scores = summary.scores.per_class[positive]
+    words = {"recall": "sensitivity", "specificity": "specificity", "precision": "precision"}
+    shown = [f"{word} {number(scores[metric])}" for metric, word in words.items()]
     return f"For {positive}: {', '.join(shown)}." if scores["n"] else ""
 
 
-def breakdowns(summary: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
-    """Each --by column's parts, with where they were scored."""
-    sources = {"test": summary["estimate"]["source"], "cross_validation": "cross-validation"}
+def breakdowns(summary: Summary) -> list[tuple[str, str, dict[str, Level]]]:
+    """Each --by column's levels, with where they were scored."""
+    sources = [(summary.estimate.source, summary.test)] if summary.test else []
+    if summary.comparison:
+        sources.append(("cross-validation", summary.comparison.cross_validation))
     return [
-        (column, source, parts)
-        for key, source in sources.items()
-        for column, parts in (summary.get(key) or {}).get("by", {}).items()
+        (column, source, levels)
+        for source, scores in sources
+        for column, levels in scores.by.items()
     ]
-
-
-def headline_scores(summary: dict[str, Any]) -> dict[str, Any]:
-    return summary["test"] or summary["cross_validation"]

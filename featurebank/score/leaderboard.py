@@ -3,20 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from featurebank.classify.candidates import Candidate
-from featurebank.classify.evaluator import STEPS, Evaluator
+from featurebank.classify.candidates import STEPS, Candidate
+from featurebank.classify.evaluator import Evaluator
 from featurebank.score.bootstrap import Bootstrap
-from featurebank.score.ranking import SCORES, Comparison
-
-CONTRACT = (*STEPS, "n_features", *SCORES, "fit_seconds", "predict_seconds")
+from featurebank.score.ranking import Ranking
 
 
-def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstrap) -> pd.DataFrame:
+def leaderboard(evaluator: Evaluator, ranking: Ranking, bootstrap: Bootstrap) -> pd.DataFrame:
     """Times and widths are means per fold. `low` and `high` bound the ranking metric."""
-    tied = bootstrap.could_be_best([scored.answers for scored in comparison.ranked])
-    rows = []
-    for scored, is_tied in zip(comparison.ranked, tied, strict=True):
-        prepared = [evaluator.prepared(scored.candidate.pipeline, s) for s in comparison.splits]
+    target, rows = evaluator.cohort.target, []
+    tied = bootstrap.could_be_best([scored.answers for scored in ranking.ranked])
+    for scored, is_tied in zip(ranking.ranked, tied, strict=True):
+        prepared = [evaluator.prepared(scored.candidate, split) for split in ranking.splits]
         interval = bootstrap.corrected([scored.answers], best=0)
         notes = [*(note for fit in scored.fits for note in fit.notes), scored.candidate.note]
         rows.append(
@@ -30,22 +28,22 @@ def leaderboard(evaluator: Evaluator, comparison: Comparison, bootstrap: Bootstr
                 "low": interval.low,
                 "high": interval.high,
                 "tied_with_best": bool(is_tied),
-                "saved": scored is comparison.chosen,
+                "saved": scored is ranking.chosen,
                 "note": " ".join(dict.fromkeys(filter(None, notes))),
             }
         )
     rows += [
         _named(candidate) | {"tied_with_best": False, "saved": False, "note": f"Failed: {reason}"}
-        for candidate, reason in comparison.failed
+        for candidate, reason in ranking.failed
     ]
     table = pd.DataFrame(rows).astype({"n_features": "Int64"})
-    table["ranked_by"] = bootstrap.metric
-    table["scores_of"] = comparison.model.description.positive or "mean of classes"
+    table["ranked_by"] = bootstrap.metric.name
+    table["scores_of"] = target.positive or "mean of classes"
     if not table["optimizer"].any():
         table = table.drop(columns="optimizer")
-    return table[[*CONTRACT, *(name for name in table if name not in CONTRACT)]]
+    first = (*STEPS, "n_features", *target.compared, "fit_seconds", "predict_seconds")
+    return table[[*first, *(name for name in table if name not in first)]]
 
 
-def _named(candidate: Candidate) -> dict[str, object]:
-    steps = {name: getattr(candidate.pipeline, name) for name in STEPS}
-    return steps | {"optimizer": candidate.optimizer}
+def _named(candidate: Candidate) -> dict[str, str]:
+    return candidate.steps | {"optimizer": candidate.optimizer}

@@ -1,32 +1,36 @@
 """What could make a score mean less than it seems, in plain words."""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
 from featurebank.bank.layout import UNITS
-from featurebank.cohort.cohort import Cohort, file_types
+from featurebank.classify.model import Model
+from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.splits import Split, held_out_rows
 from featurebank.errors import some
-from featurebank.score.bootstrap import Estimate
-from featurebank.score.breakdown import Answered
-from featurebank.targets.rule import Target
+from featurebank.score.answered import Answered
+from featurebank.score.bootstrap import Bootstrap, Estimate
+from featurebank.score.summary import Drift, Shortcut
+from featurebank.targets import Answers, Classes, Metric
 
 FEW_PATIENTS = 10
 SHORTCUT_MARGIN = 0.05  # above chance, at the low end of the interval
-TOO_GOOD = 0.99
-TARGET_SLACK = 0.02
+TOO_GOOD = 1 - 0.99  # so near to the best possible score
+EASY = 1 - 0.9  # a constant answer comes this near
+FAR_SHARE = 0.15  # of samples beyond the distance that 1% of held-out ones exceeded
+FAR_SHIFT = 0.5  # standard deviations, beyond what sampling explains
 
 
 def duplicates_table(cohort: Cohort) -> pd.DataFrame:
-    rows = np.flatnonzero(cohort.copies >= 0)
+    rows = np.flatnonzero(cohort.duplicates >= 0)
     table = pd.DataFrame(
         {
             "id": cohort.ids[rows],
-            "cluster": cohort.copies[rows],
+            "cluster": cohort.duplicates[rows],
             "label": cohort.index.samples["label"][rows],
         }
     )
@@ -35,62 +39,65 @@ def duplicates_table(cohort: Cohort) -> pd.DataFrame:
     return table.sort_values(["cluster", "id"], ignore_index=True)
 
 
-def shortcut(
-    cohort: Cohort, shapes: np.ndarray, splits: Sequence[Split], seed: int
-) -> dict[str, Any]:
+def shortcut(cohort: Cohort, shapes: np.ndarray, splits: Sequence[Split], seed: int) -> Shortcut:
     """How well a small tree does on the same folds, knowing only image size and file type."""
-    kinds = pd.Series(file_types(cohort.ids))
+    kinds = pd.Series([PurePosixPath(id.partition("#")[0]).suffix.lower()[:5] for id in cohort.ids])
     common = kinds.where(kinds.isin(kinds.value_counts().index[:10]))
     clues = np.column_stack([shapes, shapes[:, 0] / shapes[:, 1].clip(1), pd.get_dummies(common)])
     splits = [split for split in splits if split.repeat == 0]
     tree = DecisionTreeClassifier(
         max_depth=6, min_samples_leaf=3, class_weight="balanced", random_state=seed
     )
+    y, target, rows = cohort.strata, Classes(cohort.target.classes), held_out_rows(splits)
     predicted = np.concatenate(
-        [tree.fit(clues[s.train], cohort.y[s.train]).predict(clues[s.held_out]) for s in splits]
+        [tree.fit(clues[s.train], y[s.train]).predict(clues[s.held_out]) for s in splits]
     )
-    answers = predicted, np.eye(len(cohort.classes))[predicted]
-    estimate = Answered(cohort, held_out_rows(splits), answers).estimate("balanced_accuracy", seed)
-    chance = 1 / len(cohort.classes)
-    found = estimate.low > chance + SHORTCUT_MARGIN
-    return {"balanced_accuracy": estimate.value, "chance": chance, "found": bool(found)}
+    bootstrap = Bootstrap(target, "balanced_accuracy", y[rows], cohort.units[rows], seed)
+    estimate = bootstrap.interval(Answers(predicted, np.eye(target.width)[predicted]))
+    chance = 1 / target.width
+    return Shortcut(estimate.value, chance, estimate.low > chance + SHORTCUT_MARGIN)
 
 
-def missed_target(answered: Answered, target: Target | None) -> list[str]:
-    if target is None:
+def shortcut_threats(clue: Shortcut | None) -> list[str]:
+    if not (clue and clue.found):
         return []
-    cohort = answered.cohort
-    name, found = cohort.classes[target.code], []
-    have, need = (
-        cohort.units_per_class(cohort.train)[name],
-        round(target.share / (1 - target.share)),
-    )
-    if have < need:
-        found.append(
-            f"A threshold that finds {target.share:.0%} of {name} needs {need} cases of it to "
-            f"learn from; there are {have}."
-        )
-    members = answered.y == target.code
-    reached = np.mean(answered.answers[0][members] == target.code) if members.any() else 1
-    if reached < target.share - TARGET_SLACK:
-        found.append(
-            f"The threshold found {reached:.0%} of {name}, not the {target.share:.0%} asked for."
-        )
-    return found
+    return [
+        f"Image size and file type alone predict the label (balanced accuracy "
+        f"{clue.balanced_accuracy:.2f}; chance is {clue.chance:.2f}). The classes were "
+        "acquired or saved differently, and the model may have learnt just that."
+    ]
+
+
+def drift(cohort: Cohort, model: Model, rows: np.ndarray) -> Drift:
+    transform = model.lead.transform
+    far = float(np.mean(transform.distances(rows, cohort.test) > model.description.usual_distance))
+    shift = float(np.sqrt(np.mean(transform.standardise(rows[cohort.test]).mean(axis=0) ** 2)))
+    by_sampling = len(np.unique(cohort.units[cohort.test])) ** -0.5
+    return Drift(far, shift, far > FAR_SHARE + by_sampling / 2 or shift > FAR_SHIFT + by_sampling)
+
+
+def drift_threats(drift: Drift | None) -> list[str]:
+    if not (drift and drift.found):
+        return []
+    return [
+        f"These features lie far from the training data's: {drift.far_share:.0%} of the samples "
+        f"are unlike it (1% is usual), and their mean has moved by {drift.mean_shift:.2f} standard "
+        "deviations. Expect a lower score, and probabilities that are no longer calibrated."
+    ]
 
 
 def disagreement(
     folds: Answered, validated: Sequence[Estimate], test: Answered, seed: int
 ) -> list[str]:
     """`validated` are the folds' estimates, and the last is of the metric that ranks."""
-    if test.absent:  # only what both have can be compared
-        folds = folds.where(np.isin(folds.y, test.y))
+    if not (shared := np.isin(folds.strata, test.strata)).all():  # only that can be compared
+        folds = folds.where(shared)
         validated = [folds.estimate(estimate.metric, seed) for estimate in validated]
     for expected in reversed(validated):
         found = test.estimate(expected.metric, seed)
         if found.differs_from(expected):
             return [
-                f"Cross-validation and the test differ beyond chance: {test.name(found.metric)} is "
+                f"Cross-validation and the test differ beyond chance: {found.name} is "
                 f"{expected.value:.3f} in cross-validation and {found.value:.3f} on "
                 f"{test.cohort.test_name}. The test samples may come from another source or be "
                 "labelled differently, or related samples may lie on both sides of a split."
@@ -123,7 +130,7 @@ def cohort_threats(cohort: Cohort, scored: np.ndarray) -> list[str]:
 
 def _ungrouped_patients(cohort: Cohort) -> list[str]:
     unit, unknown = cohort.unit, cohort.without_patient
-    grouped = any(cohort.patients[cohort.y >= 0])
+    grouped = any(cohort.patients[cohort.used])
     # A second cohort is not split, so only its interval depends on who belongs together.
     splits = len(cohort.train) > 0
     advice = "name the patients with --group-column or --group-pattern."
@@ -143,24 +150,17 @@ def _ungrouped_patients(cohort: Cohort) -> list[str]:
     return []
 
 
-def score_threats(
-    estimate: Estimate, name: str, baseline: float, clue: dict[str, Any] | None
-) -> list[str]:
+def score_threats(metric: Metric, estimate: Estimate, baseline: float) -> list[str]:
     """For an estimate of the metric that ranks: the others can be high without meaning much."""
-    found = []
-    if estimate.low <= baseline < 1:
+    found, at_worst = [], max(map(metric.shortfall, (estimate.low, estimate.high)))
+    if at_worst >= metric.shortfall(baseline) > 0:
         found.append(
-            f"The interval of the {name} reaches the score of always answering the largest class."
+            f"The interval of the {estimate.name} reaches the score of always answering the "
+            "largest class."
         )
-    if estimate.value >= TOO_GOOD and baseline < 0.9:
+    if metric.shortfall(estimate.value) <= TOO_GOOD and metric.shortfall(baseline) > EASY:
         found.append(
             "A score this high is rare in honest data. Look for burnt-in text, or a scanner that "
             "belongs to one class, and test on another hospital's images with featurebank evaluate."
-        )
-    if clue and clue["found"]:
-        found.append(
-            f"Image size and file type alone predict the label (balanced accuracy "
-            f"{clue['balanced_accuracy']:.2f}; chance is {clue['chance']:.2f}). The classes were "
-            "acquired or saved differently, and the model may have learnt just that."
         )
     return found

@@ -3,7 +3,7 @@
 import warnings
 from abc import abstractmethod
 from numbers import Integral
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,9 +19,16 @@ from featurebank.errors import Notice, UsageError
 class Selector(BaseEstimator):
     """`keep` is the number of features to end with; None leaves that to the method."""
 
+    name: ClassVar[str]
+    summary: ClassVar[str]  # for the methods paragraph
+
     def __init__(self, keep: int | None = None, random_state: int = 0) -> None:
         self.keep = keep
         self.random_state = random_state
+
+    @abstractmethod
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        """What it has learnt: the `columns` that it keeps, or a projection's `components`."""
 
     def _keep_within(self, available: int) -> int | None:
         if self.keep is None:
@@ -56,6 +63,9 @@ class ColumnSelector(SelectorMixin, Selector):
             units = None if groups is None else _units(np.asarray(groups))
             self.support_[self._choose(rows, codes, units, keep)] = True
         return self
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        return {"columns": self.get_support(indices=True)}
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

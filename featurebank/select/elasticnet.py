@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from featurebank.cohort.folds import Split, stratified_splits
+from featurebank.cohort.folds import TrainAndHeldOut, stratified_splits
 from featurebank.compute.threads import allowed_threads
 from featurebank.errors import Notice
 from featurebank.select.base import ColumnSelector
@@ -29,6 +29,9 @@ class ElasticNetSelector(ColumnSelector):
     With `keep`, the classes take turns to name their strongest column. After fitting, `coef_` and
     `alphas_` hold each regression's weights (on standardised columns) and penalty.
     """
+
+    name = "elasticnet"
+    summary = "feature selection by a cross-validated elastic net"
 
     def _choose(
         self, X: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, keep: int | None
@@ -71,7 +74,11 @@ def _standardised(X: np.ndarray) -> np.ndarray:
 
 
 def _best_penalties(
-    X: np.ndarray, targets: np.ndarray, whole: Regressions, alphas: np.ndarray, splits: list[Split]
+    X: np.ndarray,
+    targets: np.ndarray,
+    whole: Regressions,
+    alphas: np.ndarray,
+    splits: list[TrainAndHeldOut],
 ) -> np.ndarray:
     """For each target, the place in its row of `alphas` with the least held-out error."""
     errors = np.zeros(alphas.shape)

@@ -1,39 +1,50 @@
 """SMOTE that copes with tiny classes."""
 
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 
 from featurebank.errors import Notice
 
 NEIGHBOURS = 5
+FEW_NEIGHBOURS = f"SMOTE used fewer than {NEIGHBOURS} neighbours for a class with few rows."
 
 
-def smote(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The synthetic rows, and their labels, that bring every class up to the largest."""
-    from imblearn.over_sampling import SMOTE
+@dataclass(frozen=True)
+class Smote:
+    name = "smote"
 
-    classes, counts = np.unique(y, return_counts=True)
-    missing = counts.max() - counts
-    rng = np.random.RandomState(seed)
-    made = [X[:0]]
-    for label, wanted in zip(classes[missing > 0], missing[missing > 0], strict=True):
-        rows = X[y == label]
-        if len(rows) == 1:
-            message = "SMOTE copied the row of a class that has only one to train on."
-            warnings.warn(message, Notice, stacklevel=2)
-            made.append(rows.repeat(wanted, axis=0))
-            continue
-        if len(rows) <= NEIGHBOURS:
-            message = f"SMOTE used fewer than {NEIGHBOURS} neighbours for a class with few rows."
-            warnings.warn(message, Notice, stacklevel=2)
-        sampler = SMOTE(
-            sampling_strategy={1: len(rows) + wanted},
-            k_neighbors=min(NEIGHBOURS, len(rows) - 1),
-            random_state=rng,
-        )
-        # imbalanced-learn insists on a second class, and copies it: one row of it will do.
-        given = np.vstack([X[:1], rows])
-        is_member = np.arange(len(given)).clip(max=1)
-        made.append(sampler.fit_resample(given, is_member)[0][len(given) :])
-    return np.concatenate(made), classes.repeat(missing)
+    random_state: int = 0
+
+    def rows_after(self, y: np.ndarray) -> int:
+        counts = np.unique(y, return_counts=True)[1]
+        return counts.max() * len(counts)
+
+    def synthesise(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The synthetic rows, and their labels, that bring every class up to the largest."""
+        from imblearn.over_sampling import SMOTE
+
+        classes, counts = np.unique(y, return_counts=True)
+        missing = counts.max() - counts
+        rng = np.random.RandomState(self.random_state)
+        made = [X[:0]]
+        for label, wanted in zip(classes[missing > 0], missing[missing > 0], strict=True):
+            rows = X[y == label]
+            if len(rows) == 1:
+                message = "SMOTE copied the row of a class that has only one to train on."
+                warnings.warn(message, Notice, stacklevel=2)
+                made.append(rows.repeat(wanted, axis=0))
+                continue
+            if len(rows) <= NEIGHBOURS:
+                warnings.warn(FEW_NEIGHBOURS, Notice, stacklevel=2)
+            sampler = SMOTE(
+                sampling_strategy={1: len(rows) + wanted},
+                k_neighbors=min(NEIGHBOURS, len(rows) - 1),
+                random_state=rng,
+            )
+            # imbalanced-learn insists on a second class, and copies it: one row of it will do.
+            given = np.vstack([X[:1], rows])
+            is_member = np.arange(len(given)).clip(max=1)
+            made.append(sampler.fit_resample(given, is_member)[0][len(given) :])
+        return np.concatenate(made), classes.repeat(missing)

@@ -20,6 +20,9 @@ VARIANCE_KEPT = 0.95
 class PCASelector(TransformerMixin, Selector):
     """Projects onto `keep` components, or as many as hold 95% of the variance."""
 
+    name = "pca"
+    summary = "principal component analysis"
+
     def fit(
         self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
@@ -38,6 +41,9 @@ class PCASelector(TransformerMixin, Selector):
         components = normalize(leading @ centred) if wide else leading
         self.components_ = svd_flip(None, components, u_based_decision=False)[1]
         return self
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        return {"components": self.components_}
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)

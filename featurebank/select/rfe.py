@@ -18,6 +18,9 @@ class RFESelector(ColumnSelector):
     scikit-learn's RFE drops a fixed number, so its last step can discard half of what is left.
     """
 
+    name = "rfe"
+    summary = "recursive feature elimination"
+
     def _choose(
         self, X: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, keep: int | None
     ) -> np.ndarray:

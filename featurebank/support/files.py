@@ -10,8 +10,6 @@ import platformdirs
 
 from featurebank.errors import FeaturebankError
 
-PathLike = str | os.PathLike[str]
-
 
 @contextmanager
 def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:

@@ -11,10 +11,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from featurebank.targets.metric import Answers
+
 
 @dataclass(frozen=True)
-class Target:
-    """An operating point for two classes: this share of this class must be found."""
+class OperatingPoint:
+    """For two classes: this share of this class must be found."""
 
     code: int
     share: float
@@ -26,10 +28,12 @@ class Rule:
     offsets: tuple[float, ...]
     threshold: float | None = None  # the second class is chosen when it leads by more than this
 
-    def decide(self, logits: np.ndarray) -> np.ndarray:
+    def answer(self, logits: np.ndarray) -> Answers:
         if self.threshold is None:
-            return logits.argmax(axis=1)
-        return (logits[:, 1] - logits[:, 0] > self.threshold).astype(int)
+            predicted = logits.argmax(axis=1)
+        else:
+            predicted = (logits[:, 1] - logits[:, 0] > self.threshold).astype(int)
+        return Answers(predicted, self.probabilities(logits.astype(float)))
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return softmax(self.sharpness * logits + self.offsets, axis=1)
@@ -42,15 +46,19 @@ class Rule:
 
 
 def fit_rule(
-    logits: np.ndarray, y: np.ndarray, shares: np.ndarray, target: Target | None, repeats: int = 1
+    logits: np.ndarray,
+    y: np.ndarray,
+    shares: np.ndarray,
+    point: OperatingPoint | None,
+    repeats: int = 1,
 ) -> Rule:
     """Fit on held-out logits. Probabilities are for a population with these class shares."""
     sharpness, offsets = _calibrate(logits.astype(np.float64), y, shares)
-    if target is None:
+    if point is None:
         return Rule(sharpness, offsets)
     # Repeats answer the same rows again, and must not pass for more of them.
     parts = zip(np.split(logits, repeats), np.split(y, repeats), strict=True)
-    return Rule(sharpness, offsets, float(np.mean([_threshold(*part, target) for part in parts])))
+    return Rule(sharpness, offsets, float(np.mean([_threshold(*part, point) for part in parts])))
 
 
 def _calibrate(
@@ -80,11 +88,11 @@ def _calibrate(
     return float(best[0] / spread), tuple(best[1:].tolist())
 
 
-def _threshold(logits: np.ndarray, y: np.ndarray, target: Target) -> float:
-    sign = 1 if target.code == 1 else -1
-    leads = np.sort(sign * (logits[:, 1] - logits[:, 0])[y == target.code])
+def _threshold(logits: np.ndarray, y: np.ndarray, point: OperatingPoint) -> float:
+    sign = 1 if point.code == 1 else -1
+    leads = np.sort(sign * (logits[:, 1] - logits[:, 0])[y == point.code])
     if len(leads) == 0:
         return 0.0
     # A new member falls below the k-th lowest of n with probability k / (n + 1).
-    k = max(1, int((1 - target.share) * (len(leads) + 1) + 1e-9))
+    k = max(1, int((1 - point.share) * (len(leads) + 1) + 1e-9))
     return float(sign * (leads[k - 1] - 1e-6 * (1 + abs(leads[k - 1]))))

@@ -1,14 +1,14 @@
 """What a search minimises on each inner fold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from featurebank.errors import look_up
 from featurebank.options import TuneOptions
-from featurebank.targets import metrics
+from featurebank.targets import Answers, Target
+from featurebank.targets.class_metrics import METRICS
 
 # A class counts as predicted at least this often per member, or a search for precision would
 # learn to name only its surest case.
@@ -16,7 +16,7 @@ LEAST_ANSWERED = 0.5
 
 
 @dataclass(frozen=True)
-class Validation:
+class Attempt:
     """One candidate on one inner fold."""
 
     y: np.ndarray
@@ -25,9 +25,8 @@ class Validation:
     positive: int | None = None
 
     def score(self, metric: str) -> float:
-        return metrics.score(
-            metric, self.y, self.logits.argmax(axis=1), softmax(self.logits, axis=1)
-        )
+        answers = Answers(self.logits.argmax(axis=1), softmax(self.logits, axis=1))
+        return METRICS[metric].score(self.y, answers)
 
     @property
     def loss(self) -> float:
@@ -35,8 +34,11 @@ class Validation:
 
     def precision(self, positive: int | None) -> float:
         """Of one class, or the mean of those present."""
-        tallies = metrics.tally(self.y, self.logits.argmax(axis=1), self.logits.shape[1])
-        hits, predictions, members = tallies[0]
+        predicted = self.logits.argmax(axis=1)
+        hits, predictions, members = (
+            np.bincount(codes, minlength=self.logits.shape[1])
+            for codes in (self.y[self.y == predicted], predicted, self.y)
+        )
         each = hits / np.maximum(predictions, LEAST_ANSWERED * members).clip(1)
         return float(each[members > 0].mean() if positive is None else each[positive])
 
@@ -44,7 +46,7 @@ class Validation:
 @dataclass(frozen=True)
 class Objective:
     summary: str
-    cost: Callable[[Validation], float]
+    cost: Callable[[Attempt], float]
 
 
 # The papers' own.
@@ -62,18 +64,11 @@ OBJECTIVES = {
 }
 
 
-def objective_name(options: TuneOptions) -> str:
-    return options.objective or metrics.ranking_metric(options.metric, options.positive)
-
-
-def objective_text(options: TuneOptions, classes: Sequence[str]) -> str:
-    name = objective_name(options)
+def find_objective(options: TuneOptions, target: Target) -> Objective:
+    name = options.objective or target.ranking_metric(options.metric).name
     if name in OBJECTIVES:
-        return OBJECTIVES[name].summary
-    return f"1 - {metrics.metric_name(name, classes)}"
-
-
-def find_objective(name: str) -> Callable[[Validation], float]:
-    """A metric is the mean of the classes here: a constant answer would win one class's own."""
-    look_up("objective", name, {**metrics.METRICS, **OBJECTIVES})
-    return OBJECTIVES[name].cost if name in OBJECTIVES else lambda v: 1 - v.score(name)
+        return OBJECTIVES[name]
+    metric = METRICS[name]  # the mean of the classes: a constant answer would win one class's own
+    title = metric.title(target.classes)
+    text = f"{metric.best:g} - {title}" if metric.sign > 0 else title
+    return Objective(text, lambda attempt: metric.shortfall(attempt.score(name)))

@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featurebank.classify.candidates import Candidate, Tuned, positive_class
-from featurebank.classify.evaluator import Evaluator, Fit, Pipeline
-from featurebank.classify.heads import HEADS
+from featurebank.classify.candidates import Candidate, Tuned, fixed_params
+from featurebank.classify.evaluator import Evaluator
+from featurebank.classify.fitting import Fitted
+from featurebank.classify.heads import Head
 from featurebank.classify.heads.space import Space, decode, encode
-from featurebank.classify.steps import Failure, Fitted
 from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.splits import Split, final_split, held_out_rows, inner_splits
+from featurebank.compute.executor import Failure
 from featurebank.errors import UsageError, look_up
 from featurebank.options import TuneOptions
 from featurebank.support.progress import progress_bar
-from featurebank.tune.objectives import Validation, find_objective, objective_name
+from featurebank.targets.class_metrics import METRICS, balanced_count
+from featurebank.tune.objectives import OBJECTIVES, Attempt, Objective
 from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS, Optimizer
 
 # Over the root of the patients: four standard errors of a difference in accuracy, at their largest.
@@ -42,7 +44,7 @@ class _Trial:
 
 @dataclass
 class _Search:
-    pipeline: Pipeline
+    candidate: Candidate
     optimizer_name: str
     outer: Split
     inner: list[Split]
@@ -53,9 +55,6 @@ class _Search:
     lead: float = np.inf  # the least cost on the first inner fold
     least: float = np.inf  # and over all of them
     best: Tuned | None = None
-
-    def fit_of(self, trial: _Trial, split: Split) -> Fit:
-        return replace(self.pipeline, params={**self.pipeline.params, **trial.params}), split
 
     def hopeful(self, batch: list[_Trial]) -> list[_Trial]:
         self.lead = min(self.lead, *(trial.cost for trial in batch))
@@ -73,23 +72,32 @@ class _Search:
         self.optimizer.tell([trial.cost for trial in batch])
 
 
-def optimizer_names(options: TuneOptions) -> tuple[str, ...]:
-    """Checks the search's options. Random search always runs: an optimiser must beat it."""
-    names = OPTIMIZERS if "all" in options.optimizer else options.optimizer or [DEFAULT_OPTIMIZER]
-    for name in names:
+def check_search(head: Head, options: TuneOptions) -> None:
+    for name in _optimizer_names(options):
         look_up("optimizer", name, OPTIMIZERS)(1, options.budget, 0, options.population)
-    find_objective(objective_name(options))
-    if options.objective == "loss-error-size" and not hasattr(
-        HEADS[str(options.head)], "size_share"
-    ):
+    if options.objective:
+        look_up("objective", options.objective, {**METRICS, **OBJECTIVES})
+    if options.objective == "loss-error-size" and head.size_share(1, 2) is None:
         raise UsageError("The objective loss-error-size counts a network's size. Use --head mlp.")
+    if not _free_space(head, options):
+        raise UsageError(f"--params fixes all that {head.name} can tune. Use `sweep` for that.")
+
+
+def _optimizer_names(options: TuneOptions) -> tuple[str, ...]:
+    """Random search always runs: an optimiser must beat it."""
+    names = OPTIMIZERS if "all" in options.optimizer else options.optimizer or [DEFAULT_OPTIMIZER]
     return tuple(dict.fromkeys([*names, "random"]))
+
+
+def _free_space(head: Head, options: TuneOptions) -> Space:
+    return {name: axis for name, axis in head.space.items() if name not in fixed_params(options)}
 
 
 def search(
     evaluator: Evaluator,
-    pipelines: Sequence[Pipeline],
+    untuned: Sequence[Candidate],
     splits: Sequence[Split],
+    objective: Objective,
     options: TuneOptions,
 ) -> tuple[list[Candidate], pd.DataFrame]:
     """The untuned and tuned candidates for the outer folds to score, and every evaluation."""
@@ -97,11 +105,11 @@ def search(
     inner = [inner_splits(evaluator.cohort, outer, options.seed) for outer in outers]
     groups = [
         [
-            _new_search(evaluator.cohort, pipeline, name, outer, inner[n], n, options)
+            _new_search(evaluator.cohort, candidate, name, outer, inner[n], n, options)
             for n, outer in enumerate(outers)
         ]
-        for pipeline in pipelines
-        for name in optimizer_names(options)
+        for candidate in untuned
+        for name in _optimizer_names(options)
     ]
     searches = [one for group in groups for one in group]
     with progress_bar("Searching", options.budget * len(searches), "trials") as bar:
@@ -111,71 +119,65 @@ def search(
                 (one, [_Trial(decode(one.space, point)) for point in one.optimizer.ask()])
                 for one in active
             ]
-            _try(asked, slice(1), evaluator, options)
+            _try(asked, slice(1), evaluator, objective)
             hopeful = [(one, one.hopeful(batch)) for one, batch in asked]
-            _try(hopeful, slice(1, None), evaluator, options)
+            _try(hopeful, slice(1, None), evaluator, objective)
             for one, batch in asked:
                 one.tell(batch)
                 bar.update(len(batch))
 
-    candidates = [Candidate(pipeline, "defaults") for pipeline in pipelines]
+    candidates = [replace(candidate, optimizer="defaults") for candidate in untuned]
     for group in groups:
         tuned = {one.outer.name: one.best for one in group if one.best}
+        name = group[0].optimizer_name
         if len(tuned) == len(group):
-            candidates.append(Candidate(group[0].pipeline, group[0].optimizer_name, tuned))
+            candidates.append(replace(group[0].candidate, optimizer=name, tuned=tuned))
         else:
-            log.warning(
-                "Every trial of a search by %s failed, so it has no row.", group[0].optimizer_name
-            )
+            log.warning("Every trial of a search by %s failed, so it has no row.", name)
     return candidates, _trials_table(searches)
 
 
 def _new_search(
     cohort: Cohort,
-    pipeline: Pipeline,
+    candidate: Candidate,
     name: str,
     outer: Split,
     inner: list[Split],
     number: int,
     options: TuneOptions,
 ) -> _Search:
-    head = HEADS[pipeline.head]
-    space = {key: axis for key, axis in head.space.items() if key not in pipeline.params}
-    if not space:
-        raise UsageError(f"--params fixes all that {pipeline.head} can tune. Use `sweep` for that.")
+    space = _free_space(candidate.head, options)
     seed = int(np.random.SeedSequence([options.seed, number]).generate_state(1)[0])
-    start = encode(space, head().get_params())
+    start = encode(space, candidate.head.get_params())
     optimizer = OPTIMIZERS[name](len(space), options.budget, seed, options.population, start)
-    # A mean over classes rests on about this many patients, the scarce classes deciding.
     patients = np.array(list(cohort.units_per_class(inner[0].held_out).values())).clip(1)
-    margin = HOPELESS / np.sqrt(len(patients) ** 2 / (1 / patients).sum())
-    return _Search(pipeline, name, outer, inner, space, optimizer, margin)
+    margin = HOPELESS / np.sqrt(balanced_count(patients))
+    return _Search(candidate, name, outer, inner, space, optimizer, margin)
 
 
 def _try(
     batches: Sequence[tuple[_Search, list[_Trial]]],
     folds: slice,
     evaluator: Evaluator,
-    options: TuneOptions,
+    objective: Objective,
 ) -> None:
     """Fit the trials on some of their inner folds, and note the objective on each."""
     work = [
-        (trial, one.fit_of(trial, split))
+        (trial, one.candidate.with_params(trial.params), split)
         for one, batch in batches
         for trial in batch
         for split in one.inner[folds]
     ]
-    outcomes = evaluator.fit([fit for _, fit in work], searching=True)
-    cohort, objective = evaluator.cohort, find_objective(objective_name(options))
-    positive = positive_class(cohort, options)
-    code = cohort.classes.index(positive) if positive else None
-    for (trial, (pipeline, split)), fitted in zip(work, outcomes, strict=True):
+    outcomes = evaluator.fit([(candidate, split) for _, candidate, split in work], searching=True)
+    target = evaluator.cohort.target
+    positive = target.classes.index(target.positive) if target.positive else None
+    for (trial, candidate, split), fitted in zip(work, outcomes, strict=True):
         cost = np.inf
         if isinstance(fitted, Fitted):
-            head: Any = HEADS[pipeline.head](**pipeline.params)
-            width = evaluator.prepared(pipeline, split).transform.width
-            size = head.size_share(width, len(cohort.classes)) if hasattr(head, "size_share") else 0
-            cost = objective(Validation(cohort.y[split.held_out], fitted.logits, size, code))
+            width = evaluator.prepared(candidate, split).transform.width
+            size = candidate.head.size_share(width, target.width) or 0
+            y = evaluator.cohort.y[split.held_out]
+            cost = objective.cost(Attempt(y, fitted.logits, size, positive))
         trial.fits.append(fitted)
         trial.costs.append(cost)
 
@@ -185,7 +187,7 @@ def _trials_table(searches: Sequence[_Search]) -> pd.DataFrame:
         {"optimizer": one.optimizer_name, "fold": one.outer.name, "objective": trial.cost}
         | trial.params
         | {"evaluation": number + 1, "abandoned": len(trial.costs) < len(one.inner)}
-        | {step: getattr(one.pipeline, step) for step in ("features", "select", "balance")}
+        | {step: one.candidate.steps[step] for step in ("features", "select", "balance")}
         for one in searches
         for number, trial in enumerate(one.trials)
     )

@@ -8,8 +8,9 @@ import pandas as pd
 
 from featurebank.bank.reader import Bank, rows_per_block
 from featurebank.errors import FeaturebankError, UsageError, optional_module
+from featurebank.options import PathLike
 from featurebank.support.csv_files import for_spreadsheet
-from featurebank.support.files import PathLike, replacing
+from featurebank.support.files import replacing
 
 DESCRIPTION = ("id", "label", "group", "split")
 

@@ -2,23 +2,19 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 from featurebank.bank.reader import Bank
 from featurebank.errors import UsageError
 from featurebank.extract.update import update_bank
-from featurebank.options import ExtractOptions, ShardOptions, check_names, pick
-from featurebank.support.files import PathLike
+from featurebank.options import ExtractOptions
+from featurebank.options.calls import ExtractCall, takes
 
 
-def extract_features(data: PathLike = "data", output: PathLike = "bank.h5", **options: Any) -> Bank:
-    """Extract features from the files under `data` into a bank, or add to the one that is there.
-
-    Takes the options of `featurebank extract`, with underscores: `backbone="resnet18"`.
-    """
-    check_names(options, ExtractOptions, ShardOptions)
-    shard = _shard(pick(ShardOptions, options).shard)
-    return update_bank(Path(data), Path(output), pick(ExtractOptions, options), shard)
+@takes(ExtractCall)
+def extract_features(call: ExtractCall) -> Bank:
+    """Extract features from the files under `data` into the bank `output`, or add to that bank."""
+    options, shard = call.only(ExtractOptions), _shard(call.shard)
+    return update_bank(Path(call.data), Path(call.output), options, shard)
 
 
 def _shard(text: str | None) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -28,11 +28,9 @@ from featurebank.options import (
     ColumnOptions,
     ImportOptions,
     PredictOptions,
-    check_names,
     check_set_name,
-    pick,
 )
-from featurebank.support.files import PathLike
+from featurebank.options.calls import ImportCall, takes
 from featurebank.workflows.common.relabel import remembered, reread, samples_of
 
 if TYPE_CHECKING:
@@ -41,24 +39,19 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def import_features(
-    features: Given,
-    bank: PathLike = "bank.h5",
-    ids: PathLike | Sequence[str] | None = None,
-    **options: Any,
-) -> Bank:
+@takes(ImportCall)
+def import_features(call: ImportCall) -> Bank:
     """Add a file, DataFrame or array to a bank as a feature set, or make a bank of it.
 
-    `ids` names an array's rows. Takes the options of `featurebank import`, with underscores.
+    `ids` names an array's rows.
     """
-    check_names(options, ImportOptions)
-    chosen, path = pick(ImportOptions, options), Path(bank)
+    features, ids, chosen, path = call.features, call.ids, call.only(ImportOptions), Path(call.bank)
     name = _set_name(features, chosen)
     with writing(path) as workspace:
         old = Bank(path) if path.exists() else None
         if old:
             _check_replaceable(old, name, chosen.overwrite)
-        table = read_features(features, pick(ColumnOptions, options), ids)
+        table = read_features(features, call.only(ColumnOptions), ids)
         if old:
             samples = samples_of(old.index)
             row_of_sample = _rows_for(table, samples)
@@ -95,10 +88,12 @@ def imported_rows(
 
     `own` is a table that has been read already, and serves if the options name none.
     """
-    sets = {part.name: part.made for part in model.parts if part.name not in model.extracted}
+    sets = {part.name: part.made for part in model.inputs if part.name not in model.extracted}
     if not sets and options.table:
         raise UsageError("This model has no imported features. Leave out --table.")
-    tables = [read_features(file, ColumnOptions(options.table_id)) for file in options.table]
+    tables = [
+        read_features(file, ColumnOptions(id_column=options.table_id)) for file in options.table
+    ]
     tables = tables or ([own] if own else [])
     if sets and len(tables) not in (1, len(sets)):
         raise FeaturebankError(

@@ -1,14 +1,24 @@
-"""What a saved model holds. Its head is not restored, so torch and the boosters stay unloaded."""
+"""`info`: what a saved model holds. A bank describes itself."""
 
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from featurebank.classify.model import opened_model
+from featurebank.support.files import is_model
+
+
+def model_file_at(path: Path) -> Path | None:
+    """A folder of results stands for its bank, or else for its model."""
+    if is_model(path / "model.fbm") and not (path / "bank.h5").exists():
+        return path / "model.fbm"
+    return path if is_model(path) or (path.suffix == ".fbm" and not path.is_dir()) else None
 
 
 def model_info(file: Path) -> dict[str, Any]:
+    """Its head is not restored, so torch and the boosters stay unloaded."""
+    from featurebank.classify.model_file import opened_model  # a bank need not wait for this
+
     with opened_model(file) as (header, arrays):
         sets = {
             part.name: {

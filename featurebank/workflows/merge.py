@@ -12,8 +12,8 @@ from featurebank.bank.layout import SAMPLE_TEXTS, UNITS, FeatureSet, Index, text
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import writing
 from featurebank.errors import FeaturebankError, UsageError, offer, some
+from featurebank.options import PathLike
 from featurebank.spec import FeatureSpec, gives_rows_of, spec_differences
-from featurebank.support.files import PathLike
 from featurebank.support.spelling import one_spelling
 
 

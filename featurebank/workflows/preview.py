@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -29,31 +28,27 @@ from featurebank.extract.plan import (
     views_of,
 )
 from featurebank.extract.survey import settled
-from featurebank.options import PreviewOptions, check_names, pick
+from featurebank.options.calls import PreviewCall, takes
 from featurebank.report.sheet import Tile, draw_sheet
 from featurebank.spec import FeatureSpec
-from featurebank.support.files import PathLike
 from featurebank.workflows.common.thumbnails import middle_frame
 
 TILES = 48  # by default, shared among the classes
 MOST_TILES = 600
 
 
-def preview(data: PathLike, output: PathLike = "preview.png", **options: Any) -> Path:
-    """Draw samples of each class after windowing, resizing and each filter.
-
-    Takes the options of `featurebank preview`, with underscores.
-    """
-    check_names(options, PreviewOptions)
-    chosen = pick(PreviewOptions, options)
-    if Path(output).suffix.lower() != ".png":
+@takes(PreviewCall)
+def preview(call: PreviewCall) -> Path:
+    """Draw samples from `data` after windowing, resizing and each filter, in the PNG `output`."""
+    output = Path(call.output)
+    if output.suffix.lower() != ".png":
         raise UsageError("The preview is a PNG file. End -o in .png.")
-    backbones, filters = backbones_of(chosen), parse_filters(chosen.preprocess)
+    backbones, filters = backbones_of(call), parse_filters(call.preprocess)
     size = find_backbone(backbones[0]).size if backbones else TEXTURE_SIZE
     inventory = find_samples(
-        Path(data), choices_of(chosen, chosen), search_reading(reading_of(chosen))
+        Path(call.data), choices_of(call, call), search_reading(reading_of(call))
     )
-    views, reading = views_of(inventory.samples, reading_of(chosen))
+    views, reading = views_of(inventory.samples, reading_of(call))
 
     # A pool is named, since only the window is to be settled.
     common = FeatureSpec(size, reading=reading, filters=filters, pool="max", views=views)
@@ -62,7 +57,7 @@ def preview(data: PathLike, output: PathLike = "preview.png", **options: Any) ->
     by_class = defaultdict(list)
     for sample in inventory.samples:
         by_class[sample.label].append(sample)
-    wanted = chosen.per_class or max(8, TILES // len(by_class) // (1 + len(filters)) // 8 * 8)
+    wanted = call.per_class or max(8, TILES // len(by_class) // (1 + len(filters)) // 8 * 8)
     shown = sum(min(wanted, len(samples)) for samples in by_class.values())
     if shown * (1 + len(filters)) * len(views) > MOST_TILES:
         raise UsageError(f"A sheet holds at most {MOST_TILES} pictures. Lower --per-class.")
@@ -82,8 +77,8 @@ def preview(data: PathLike, output: PathLike = "preview.png", **options: Any) ->
     report_skipped(skipped)
     if not sections:
         raise FeaturebankError("No sample could be read, so there is nothing to draw.")
-    draw_sheet(sections, ["resized", *(short_name([step]) for step in filters)], Path(output))
-    return Path(output)
+    draw_sheet(sections, ["resized", *(short_name([step]) for step in filters)], output)
+    return output
 
 
 def _tile(sample: Sample, spec: FeatureSpec, for_network: bool) -> Tile:

@@ -1,6 +1,6 @@
-"""`run` and `demo`: both stages in one go. scikit-learn loads late, so refusals are quick."""
+"""`run`: both stages in one go. scikit-learn loads late, so refusals are quick."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,42 +8,39 @@ import numpy as np
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
-from featurebank.data.phantoms import write_phantoms
 from featurebank.errors import UsageError, look_up
 from featurebank.extract.plan import set_names
 from featurebank.extract.update import update_bank
 from featurebank.options import (
     CompareOptions,
     ExtractOptions,
+    JobOptions,
+    ReportOptions,
     SweepOptions,
     TuneOptions,
-    check_names,
     flag,
-    pick,
 )
+from featurebank.options.calls import RunCall, takes
+from featurebank.options.checking import options_in, pick
 from featurebank.recipes import load_recipe
-from featurebank.support.files import PathLike
 from featurebank.workflows.common.jobs import start_workers
-from featurebank.workflows.common.provenance import provenance
 from featurebank.workflows.common.result_folder import check_free, choose_folder
 
 if TYPE_CHECKING:
     from featurebank.score.results import Results
 
-CHECKED_FIRST = {"heads", "params", "metric", "keep", "sensitivity", "specificity", "test_size"}
-TUNING = {field.name for field in fields(TuneOptions)} - {f.name for f in fields(CompareOptions)}
-DEMO_FEATURES = {"backbone": "dinov2_s", "texture": "glcm"}
+TUNING = options_in(TuneOptions).keys() - options_in(CompareOptions)
+COMPARING = options_in(SweepOptions, TuneOptions).keys() - options_in(JobOptions, ReportOptions)
 
 
-def run_recipe(
-    data: PathLike, output: PathLike | None = None, recipe: PathLike | None = None, **options: Any
-) -> "Results":
-    """Extract features, compare or tune heads, and save the report and the best model.
+@takes(RunCall)
+def run_recipe(call: RunCall) -> "Results":
+    """Extract features from `data`, compare or tune heads, and save a report and the best model.
 
-    `recipe` is a name or a TOML file; options override it. Takes the options of `featurebank run`.
+    They go to the folder `output`, or else to `results`. `recipe` is a name or a TOML file, which
+    the options override.
     """
-    check_names(options, ExtractOptions, SweepOptions, TuneOptions)
-    given = {name: value for name, value in options.items() if value is not None}
+    data, recipe, given = Path(call.data), call.recipe, call.given
     if recipe is not None:
         given = _overridden(load_recipe(recipe).options, given)
     if "heads" in given and (tuning := TUNING & given.keys()):
@@ -51,50 +48,35 @@ def run_recipe(
             f"--heads compares heads, and {flag(min(tuning))} tunes one. Choose either."
         )
     first = pick(ExtractOptions, given)
-    second = pick(TuneOptions if TUNING & given.keys() else SweepOptions, given)
-    if (CHECKED_FIRST | TUNING) & given.keys():  # a mistake should not wait for the files
+    second = pick(TuneOptions, given) if TUNING & given.keys() else pick(SweepOptions, given)
+    if COMPARING & given.keys():  # a mistake should not wait for the files
         from featurebank.workflows.common.comparison import checked_heads
 
         checked_heads(second)
-    folder = choose_folder(output, "results", second.overwrite)
+    folder = choose_folder(call.output, "results", second.overwrite)
     check_free(folder, second.overwrite)
     _check_features(second.features, [*set_names(first)], folder / "bank.h5")
 
     def check(index: Index) -> None:
         from featurebank.cohort.cohort import make_cohort
-        from featurebank.workflows.common.comparison import (
-            checked_heads,
-            checked_splits,
-            with_known_split,
-        )
+        from featurebank.cohort.splits import outer_splits
+        from featurebank.workflows.common.comparison import checked_heads, with_known_split
 
         checked_heads(second)
-        everything, no_copies = np.ones(len(index), bool), np.full(len(index), -1)
-        cohort = make_cohort(index, everything, no_copies, with_known_split(second, index))
-        checked_splits(cohort, second)
+        everything, no_duplicates = np.ones(len(index), bool), np.full(len(index), -1)
+        cohort = make_cohort(index, everything, no_duplicates, with_known_split(second, index))
+        outer_splits(cohort, second.folds, second.repeats, second.seed)
 
-    bank = update_bank(Path(data), folder / "bank.h5", first, check=check)
-    words = ["run", Path(data).resolve().name] + (["--recipe", Path(recipe).name] if recipe else [])
-    origin = provenance(words, options, first, second)
+    bank = update_bank(data, folder / "bank.h5", first, check=check)
+    words = ["run", data.resolve().name] + (["--recipe", Path(recipe).name] if recipe else [])
     extracted = replace(second, features=second.features or tuple(set_names(first)))
     jobs = start_workers(bank, extracted)
 
     from featurebank.workflows.common.comparison import compare_into
+    from featurebank.workflows.common.provenance import provenance
 
-    return compare_into(
-        folder, bank, extracted, origin, Path(data), jobs, beside_logistic=bool(recipe)
-    )
-
-
-def demo(output: PathLike | None = None, **options: Any) -> "Results":
-    """`run_recipe` on generated ultrasound-like phantoms, written to `output`/phantoms."""
-    overwrite = bool(options.get("overwrite"))
-    folder = choose_folder(output, "demo", overwrite)
-    check_free(folder, overwrite)
-    write_phantoms(folder / "phantoms")
-    shown = {} if options.get("backbone") or options.get("texture") else DEMO_FEATURES
-    options = {"thumbnails": True} | options | shown
-    return run_recipe(folder / "phantoms", folder, **options)
+    origin = provenance(words, call.given, first, second)
+    return compare_into(folder, bank, extracted, origin, data, jobs, beside_logistic=bool(recipe))
 
 
 def _check_features(wanted: tuple[str, ...], names: list[str], bank: Path) -> None:
@@ -111,8 +93,8 @@ def _overridden(recipe: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]
     displaced = set()
     if "heads" in given:
         displaced |= TUNING | {"params"}
-    elif TUNING & given.keys() and isinstance(recipe.get("heads"), str):  # tune the head it names
-        recipe = recipe | {"head": recipe["heads"]}
+    elif TUNING & given.keys() and len(recipe.get("heads", ())) == 1:  # tune the head it names
+        recipe = recipe | {"head": recipe["heads"][0]}
         displaced.add("heads")
     if given.get("head", recipe.get("head")) != recipe.get("head"):
         displaced |= {"heads", "objective", "params"}

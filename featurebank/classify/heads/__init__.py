@@ -1,15 +1,23 @@
-"""The classifiers that a sweep compares, by name. Heavy libraries load only when a head is used."""
+"""The classifiers that a sweep compares. Heavy libraries load only when a head is used.
 
-from featurebank.classify.heads.base import Head
-from featurebank.classify.heads.boosters import CatBoost, LightGBM, XGBoost
+To add one, put a `@registered` subclass of Head in a file of this folder.
+"""
+
+import importlib
+import pkgutil
+
+from featurebank.classify.heads.base import HEADS, Head
+
+# In the order in which they are listed and compared.
+# isort: off
 from featurebank.classify.heads.linear import Logistic, Ridge
-from featurebank.classify.heads.neural import NEURAL_HEADS
 from featurebank.classify.heads.svm import SVM
 from featurebank.classify.heads.trees import GradientBoosting, RandomForest
+from featurebank.classify.heads.boosters import CatBoost, LightGBM, XGBoost
 
-_CLASSICAL = (Logistic, Ridge, SVM, RandomForest, GradientBoosting, XGBoost, LightGBM, CatBoost)
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)
 
-HEADS: dict[str, type[Head]] = {head.name: head for head in (*_CLASSICAL, *NEURAL_HEADS)}
 DEFAULT_HEADS = ("logistic", "ridge", "svm")
 
 __all__ = [

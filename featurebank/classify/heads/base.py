@@ -1,8 +1,9 @@
 """The contract that every head keeps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,24 +13,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from featurebank.classify.features import Fold
 from featurebank.classify.heads.space import Space
 
 State = dict[str, np.ndarray]
 
 
-class Fold(NamedTuple):
-    """How to make heads for one fold, and the rows to give them."""
-
-    new_head: Callable[..., "Head"]
-    train: np.ndarray
-    held_out: np.ndarray
-    shared_bytes: int = 0  # of what else the heads hold in common
-
-    @property
-    def nbytes(self) -> int:
-        return self.train.nbytes + self.held_out.nbytes + self.shared_bytes
-
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class Head(ClassifierMixin, BaseEstimator, ABC):
     """A scikit-learn classifier of standardised features.
 
@@ -42,13 +32,14 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
 
     name: ClassVar[str]
     summary: ClassVar[str]
-    space: ClassVar[Space]
+    space: ClassVar[Space] = {}  # the settings that `tune` searches
+    targets: ClassVar[tuple[str, ...]] = ("classes",)  # the kinds of question that it answers
     rowless: ClassVar[dict[str, Any]] = {}  # the settings that keep training rows out of `state_`
     # These bring rival OpenMP runtimes, which crash on macOS if they meet in one process.
     openmp: ClassVar[Literal["", "torch", "booster"]] = ""
 
-    class_weight: str | None
-    random_state: int | None
+    class_weight: str | None = "balanced"
+    random_state: int | None = 0
 
     @abstractmethod
     def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
@@ -70,26 +61,34 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
         return any(getattr(self, name) != value for name, value in self.rowless.items())
 
     @property
-    def tuned_together(self) -> bool:
-        """Whether `on_fold` saves work."""
+    def tried_together(self) -> bool:
+        """Whether a search should send all of a fold's trials to one worker."""
         return False
 
-    @classmethod
-    def on_fold(cls, train: np.ndarray, held_out: np.ndarray) -> Fold:
-        """Do once what a search's candidates have in common. Such heads only give logits."""
-        return Fold(cls, train, held_out)
+    def size_share(self, n_features: int, n_classes: int) -> float | None:
+        """The number of its parameters over that of the largest head in its space, if known."""
+        return None
+
+    def but(self, params: Mapping[str, Any]) -> Self:
+        """An unfitted head with some other settings."""
+        return replace(self, **params)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = validate_data(self, X, y, dtype=np.float32)
         check_classification_targets(labels)
-        return self._fit_checked(rows, labels)
+        self.state_ = self._learn(rows, *self._weighed(labels))
+        return self
 
-    def _fit_checked(self, rows: np.ndarray, labels: np.ndarray) -> Self:
+    def trial(self, fold: Fold) -> np.ndarray:
+        """The held-out logits for a search, in which a head may take short cuts."""
+        return self.fit(fold.train, fold.y).logits(fold.held_out)
+
+    def _weighed(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Learn the classes, and give each row's class number and weight."""
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("The training rows hold only one class.")
-        self.state_ = self._learn(rows, codes, compute_sample_weight(self.class_weight, codes))
-        return self
+        return codes, compute_sample_weight(self.class_weight, codes)
 
     def restore(self, state: State, classes: np.ndarray, n_features: int) -> Self:
         """Become the fitted head that had this `state_`."""
@@ -112,3 +111,14 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     def note(self) -> str:
         """What the leaderboard should say of this fit, such as that it is an approximation."""
         return ""
+
+
+HEADS: dict[str, type[Head]] = {}
+AnyHead = TypeVar("AnyHead", bound=Head)
+
+
+@dataclass_transform(eq_default=False)
+def registered(head: type[AnyHead]) -> type[AnyHead]:
+    """Make the head known by its name. Its annotated attributes become its settings."""
+    HEADS[head.name] = dataclass(eq=False, repr=False)(head)
+    return head

@@ -1,12 +1,11 @@
 """XGBoost, LightGBM and CatBoost, set up for wide, short tables and kept in their own formats."""
 
-from typing import ClassVar
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from featurebank.classify.heads.base import State
-from featurebank.classify.heads.classical import ClassicalHead, per_class
-from featurebank.classify.heads.space import Integer, Real, Space
+from featurebank.classify.heads.base import State, registered
+from featurebank.classify.heads.classical import BoostedHead, per_class
 from featurebank.compute.threads import allowed_threads
 
 BINS = 32
@@ -17,28 +16,7 @@ def column_share(width: int) -> float:
     return min(1.0, 4 / width**0.5)
 
 
-class BoostedHead(ClassicalHead):
-    space: ClassVar[Space] = {
-        "trees": Integer(50, 500),
-        "rate": Real(0.01, 0.3, log=True),
-        "depth": Integer(2, 8),
-    }
-
-    def __init__(
-        self,
-        trees: int = 100,
-        rate: float = 0.2,
-        depth: int = 3,
-        class_weight: str | None = "balanced",
-        random_state: int | None = 0,
-    ) -> None:
-        self.trees = trees
-        self.rate = rate
-        self.depth = depth
-        self.class_weight = class_weight
-        self.random_state = random_state
-
-
+@registered
 class XGBoost(BoostedHead):
     name = "xgboost"
     summary = "XGBoost's boosted trees"
@@ -72,6 +50,7 @@ class XGBoost(BoostedHead):
         return per_class(booster.inplace_predict(X, predict_type="margin"))
 
 
+@registered
 class LightGBM(BoostedHead):
     name = "lightgbm"
     summary = "LightGBM's boosted trees"
@@ -112,6 +91,7 @@ class LightGBM(BoostedHead):
         return per_class(np.asarray(scores))
 
 
+@registered
 class CatBoost(BoostedHead):
     name = "catboost"
     summary = "CatBoost's boosted symmetric trees"
@@ -134,8 +114,9 @@ class CatBoost(BoostedHead):
         metadata = model.get_metadata()
         for key in list(metadata):  # build paths, a time stamp and a random id
             del metadata[key]
-        # The same bytes as save_model(), which can only write to a file.
-        return {"booster": np.frombuffer(model._serialize_model(), dtype=np.uint8)}
+        with TemporaryDirectory() as folder:  # it can only write to a file
+            model.save_model(file := f"{folder}/booster")
+            return {"booster": np.fromfile(file, dtype=np.uint8)}
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         import catboost

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.preprocessing import label_binarize
 
-from featurebank.classify.heads.base import State
+from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import ClassicalHead, per_class
 from featurebank.classify.heads.least_squares import blockwise_ridge
 from featurebank.classify.heads.space import Real, Space
@@ -23,18 +23,14 @@ class LinearHead(ClassicalHead):
         return per_class(X @ state["weights"].T + state["intercept"])
 
 
+@registered
 class Logistic(LinearHead):
     name = "logistic"
     summary = "Multinomial logistic regression"
     lift = 0.5
     space: ClassVar[Space] = {"C": Real(0.001, 1000, log=True)}
 
-    def __init__(
-        self, C: float = 0.1, class_weight: str | None = "balanced", random_state: int | None = 0
-    ) -> None:
-        self.C = C
-        self.class_weight = class_weight
-        self.random_state = random_state
+    C: float = 0.1
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         model = LogisticRegression(C=self.C, max_iter=MAX_ITERATIONS)
@@ -46,21 +42,14 @@ class Logistic(LinearHead):
         return {"weights": model.coef_, "intercept": model.intercept_}
 
 
+@registered
 class Ridge(LinearHead):
     name = "ridge"
     summary = "Least squares with a weight penalty, solved in one step"
     lift = 0.15
     space: ClassVar[Space] = {"penalty": Real(0.001, 100, log=True)}
 
-    def __init__(
-        self,
-        penalty: float = 0.3,
-        class_weight: str | None = "balanced",
-        random_state: int | None = 0,
-    ) -> None:
-        self.penalty = penalty
-        self.class_weight = class_weight
-        self.random_state = random_state
+    penalty: float = 0.3
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         # A penalty per column suits nine columns as well as thousands.

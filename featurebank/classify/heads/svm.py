@@ -1,17 +1,19 @@
 """A support vector machine whose kernel is computed by BLAS, which is far quicker than libsvm."""
 
 from itertools import combinations
-from typing import Any, ClassVar, Self
+from threading import Lock
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from cachetools import LRUCache, cached
 from scipy.linalg import eigh
 from scipy.spatial.distance import squareform
 from sklearn import config_context
 from sklearn.svm import SVC
 from sklearn.utils import gen_batches
 
-from featurebank.classify.heads.base import Fold, State
+from featurebank.classify.features import Fold
+from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import ClassicalHead
 from featurebank.classify.heads.least_squares import blockwise_ridge
 from featurebank.classify.heads.space import Choice, Real, Space
@@ -22,9 +24,12 @@ SOLVERS = ("auto", "exact", "landmarks")
 EXACT_ROWS = 5000  # libsvm needs the whole kernel in float64: 200 MB at this size
 LANDMARKS = 2000
 BATCH_ROWS = 1024
+TRIAL_TOLERANCE = 0.02  # of a margin of 1: enough to compare trials, in two thirds of the steps
+KEPT_BYTES = 128 * 10**6  # of folds' distances, which a search comes back to in every round
 LEAST_EXPONENT = -60  # further down lie denormal numbers, which are slow
 
 
+@registered
 class SVM(ClassicalHead):
     """One machine per pair of classes. A class's logit is the margin of its worst defeat."""
 
@@ -32,28 +37,16 @@ class SVM(ClassicalHead):
     summary = "Support vector machine with an RBF or linear kernel"
     lift = 0.2
     rowless: ClassVar[dict[str, Any]] = {"kernel": "linear"}
-    tolerance: ClassVar[float] = 1e-3
     space: ClassVar[Space] = {
         "kernel": Choice(KERNELS),
         "C": Real(0.01, 1000, log=True),
         "gamma": Real(0.01, 100, log=True),
     }
 
-    def __init__(
-        self,
-        kernel: str = "rbf",
-        C: float = 10.0,
-        gamma: float = 0.3,
-        class_weight: str | None = "balanced",
-        random_state: int | None = 0,
-        solver: str = "auto",
-    ) -> None:
-        self.kernel = kernel
-        self.C = C
-        self.gamma = gamma
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
+    kernel: str = "rbf"
+    C: float = 10.0
+    gamma: float = 0.3
+    solver: str = "auto"
 
     def settled(self, rows: int) -> dict[str, Any]:
         if self.solver != "auto":
@@ -79,11 +72,11 @@ class SVM(ClassicalHead):
         return {"vectors": X[support], "dual": dual[support], "intercept": intercept}
 
     def _solve(
-        self, kernel: np.ndarray, codes: np.ndarray, weights: np.ndarray
+        self, kernel: np.ndarray, codes: np.ndarray, weights: np.ndarray, tolerance: float = 1e-3
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each row's weight in each pair's machine, and the machines' intercepts."""
         with config_context(assume_finite=True):
-            machine = SVC(kernel="precomputed", C=self.C, tol=self.tolerance)
+            machine = SVC(kernel="precomputed", C=self.C, tol=tolerance)
             machine.fit(kernel, codes, sample_weight=weights)
         count, support = len(self.classes_), machine.support_
         sign = -1 if count == 2 else 1  # scikit-learn flips the sign for two classes
@@ -154,54 +147,28 @@ class SVM(ClassicalHead):
         return ""
 
     @property
-    def tuned_together(self) -> bool:
+    def tried_together(self) -> bool:
         return self.solver == "exact"
 
-    @classmethod
-    def on_fold(cls, train: np.ndarray, held_out: np.ndarray) -> Fold:
-        if len(train) > EXACT_ROWS:
-            return super().on_fold(train, held_out)
-        scale = _scale(train)
-        distances = np.vstack(
-            [_to_distances(X @ train.T, X, train, scale) for X in (train, held_out)]
-        )
-        numbers = np.arange(len(distances), dtype=np.float32)[:, None]
-        return Fold(
-            lambda **params: _NumberedSVM(**params).reading(distances),
-            numbers[: len(train)],
-            numbers[len(train) :],
-            distances.nbytes,
-        )
-
-
-class _NumberedSVM(SVM):
-    """The same machine, whose only column is a row's number among distances that are known."""
-
-    tolerance = 0.02  # of a margin of 1: enough to compare candidates, in two thirds of the steps
-    note = ""
-
-    def reading(self, distances: np.ndarray) -> Self:
-        """Squared and scaled, from each row to the training rows, which come first."""
-        self._distances = distances
-        return self
-
-    # Row numbers need none of scikit-learn's checks, which would take a tenth of the time.
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        return self._fit_checked(np.asarray(X), np.asarray(y))
-
-    def logits(self, X: ArrayLike) -> np.ndarray:
-        return self._logits(np.asarray(X))
-
-    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def trial(self, fold: Fold) -> np.ndarray:
+        """All settings share the distances between a fold's rows."""
+        if not self.tried_together or len(fold.y) > EXACT_ROWS:
+            return super().trial(fold)
+        codes, weights = self._weighed(fold.y)
         # A product is minus half of a squared distance, but for terms that the intercept absorbs.
-        linear = self._is_linear()
-        kernel = self._distances / -2 if linear else _bell(self._distances * -self.gamma)
-        dual, intercept = self._solve(kernel[: len(X)], codes, weights)
+        distances = _fold_distances(fold)
+        kernel = distances / -2 if self._is_linear() else _bell(distances * -self.gamma)
+        dual, intercept = self._solve(kernel[: len(codes)], codes, weights, TRIAL_TOLERANCE)
         margins = (kernel[rows] @ dual + intercept for rows in gen_batches(len(kernel), BATCH_ROWS))
-        return {"logits": np.vstack(list(map(self._worst_defeats, margins)))}
+        logits = np.vstack(list(map(self._worst_defeats, margins)))
+        return logits[len(codes) :] + self._offsets(lambda rows: logits[rows], codes, weights)
 
-    def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
-        return state["logits"][X[:, 0].astype(int)]
+
+@cached(LRUCache(KEPT_BYTES, lambda distances: distances.nbytes), lambda fold: fold.key, Lock())
+def _fold_distances(fold: Fold) -> np.ndarray:
+    """Squared and scaled, from the training rows and then the held-out ones to the former."""
+    train, scale = fold.train, _scale(fold.train)
+    return np.vstack([_to_distances(X @ train.T, X, train, scale) for X in (train, fold.held_out)])
 
 
 def _scale(X: np.ndarray) -> float:

@@ -7,9 +7,8 @@ import numpy as np
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.utils import gen_batches
 
-from featurebank.classify.heads.base import State
-from featurebank.classify.heads.boosters import BoostedHead
-from featurebank.classify.heads.classical import ClassicalHead, per_class
+from featurebank.classify.heads.base import State, registered
+from featurebank.classify.heads.classical import BoostedHead, ClassicalHead, per_class
 from featurebank.classify.heads.space import Integer, Space
 from featurebank.compute.threads import allowed_threads
 
@@ -50,6 +49,7 @@ def sampling_note(state: State) -> str:
     return f"each tree saw a sample of {ROWS_PER_TREE:,} rows" if state["sampled"].item() else ""
 
 
+@registered
 class RandomForest(ClassicalHead):
     name = "random-forest"
     summary = "Deep trees on resampled rows, averaged"
@@ -60,19 +60,9 @@ class RandomForest(ClassicalHead):
         "min_leaf": Integer(1, 10),
     }
 
-    def __init__(
-        self,
-        trees: int = 200,
-        depth: int = 30,
-        min_leaf: int = 1,
-        class_weight: str | None = "balanced",
-        random_state: int | None = 0,
-    ) -> None:
-        self.trees = trees
-        self.depth = depth
-        self.min_leaf = min_leaf
-        self.class_weight = class_weight
-        self.random_state = random_state
+    trees: int = 200
+    depth: int = 30
+    min_leaf: int = 1
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         forest = RandomForestClassifier(
@@ -94,6 +84,7 @@ class RandomForest(ClassicalHead):
         return sampling_note(self.state_)
 
 
+@registered
 class GradientBoosting(BoostedHead):
     name = "gradient-boosting"
     summary = "scikit-learn's boosted trees"

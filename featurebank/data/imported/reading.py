@@ -26,8 +26,7 @@ from featurebank.data.labels.columns import (
 from featurebank.data.labels.table import ROW_NAMES, Table, read_sheet, table_of
 from featurebank.data.sheets import WORKBOOKS, cell_text
 from featurebank.errors import FeaturebankError, optional_module, some
-from featurebank.options import ColumnOptions
-from featurebank.support.files import PathLike
+from featurebank.options import ColumnOptions, PathLike
 from featurebank.support.spelling import spelling_key
 
 Given: TypeAlias = PathLike | pd.DataFrame | np.ndarray

@@ -1,85 +1,51 @@
 """What `sweep`, `tune` and `run` share: from an open bank to a folder of results."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
-from featurebank.classify.candidates import (
-    Candidate,
-    check_options,
-    head_names,
-    pipeline,
-    pipelines,
-    positive_class,
-    settled,
-)
+from featurebank.classify.candidates import Candidate, combinations, named_heads
 from featurebank.classify.evaluator import evaluating
+from featurebank.classify.heads import Head
 from featurebank.classify.privacy import without_rows
-from featurebank.cohort.cohort import Cohort, load_cohort
-from featurebank.cohort.splits import Split, outer_splits
+from featurebank.cohort.cohort import load_cohort
+from featurebank.cohort.splits import outer_splits
 from featurebank.data.labels.words import split_name
-from featurebank.errors import FeaturebankError, UsageError
-from featurebank.options import (
-    CompareOptions,
-    LabelOptions,
-    SweepOptions,
-    TuneOptions,
-    check_names,
-    pick,
-)
+from featurebank.errors import FeaturebankError, UsageError, look_up, some
+from featurebank.options import CompareOptions, SweepOptions, TuneOptions
 from featurebank.report.output import write_results
-from featurebank.score.ranking import compare
-from featurebank.score.results import Results, cohort_notes, comparison_results
-from featurebank.score.threats import cohort_threats
-from featurebank.support.files import PathLike
-from featurebank.tune.objectives import objective_text
-from featurebank.tune.search import optimizer_names, search
-from featurebank.workflows.common.relabel import relabelled
+from featurebank.score.compared import comparison_results
+from featurebank.score.ranking import rank
+from featurebank.score.results import Results
+from featurebank.score.summary import Origin
+from featurebank.targets.class_metrics import METRICS
+from featurebank.tune.objectives import find_objective
+from featurebank.tune.search import check_search, search
 from featurebank.workflows.common.result_folder import check_free, filling
 from featurebank.workflows.common.thumbnails import bank_thumbnails
 
-log = logging.getLogger(__name__)
 
-
-def cv_folds(bank: PathLike, **options: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The training and held-out rows of the folds that `sweep` uses, for scikit-learn's `cv`.
-
-    Patients and copies stay together. Test rows and unlabelled ones are in no fold. Takes a
-    sweep's options, and logs its warnings about the cohort.
-    """
-    check_names(options, CompareOptions, LabelOptions)
-    opened, chosen, labels = Bank(bank), pick(CompareOptions, options), pick(LabelOptions, options)
-    opened.index = relabelled(opened.index, labels)
-    features = chosen.features or tuple(opened.sets)
-    cohort = load_cohort(opened, features, with_known_split(chosen, opened.index))
-    splits = checked_splits(cohort, chosen)
-    for note in cohort_notes(cohort):
-        log.info("%s", note)
-    for threat in cohort_threats(cohort, cohort.train):
-        log.warning("%s", threat)
-    return [(split.train, split.held_out) for split in splits]
-
-
-def checked_heads(options: CompareOptions) -> tuple[str, ...]:
+def checked_heads(options: SweepOptions | TuneOptions) -> list[Head]:
     """The heads that the options ask for, once all that needs no data has been checked."""
-    if isinstance(options, TuneOptions):
-        if options.head in (None, "all"):
-            raise UsageError(
-                "Name one head to tune with --head. `featurebank list heads` shows them."
-            )
-        heads = head_names([options.head])
-        optimizer_names(options)
-    else:
-        assert isinstance(options, SweepOptions)
-        heads = head_names(options.heads)
-    check_options(options, heads)
-    return heads
+    look_up("metric", options.metric, METRICS)
+    if options.keep and set(options.select) == {"none"}:
+        raise UsageError("--keep needs --select elasticnet, pca or rfe.")
+    if options.sensitivity and options.specificity:
+        raise UsageError("One threshold can meet --sensitivity or --specificity, not both.")
+    if (options.sensitivity or options.specificity) and not options.positive:
+        raise UsageError("Name the class to detect with --positive CLASS.")
+    if options.hold_out and options.test_size:
+        raise UsageError("Choose the test rows with --hold-out or --test-size, not both.")
+    if isinstance(options, SweepOptions):
+        return named_heads(options.heads, options)
+    if options.head in (None, "all"):
+        raise UsageError("Name one head to tune with --head. `featurebank list heads` shows them.")
+    [head] = named_heads([options.head], options)
+    check_search(head, options)
+    return [head]
 
 
 def with_known_split(options: CompareOptions, index: Index) -> CompareOptions:
@@ -89,16 +55,11 @@ def with_known_split(options: CompareOptions, index: Index) -> CompareOptions:
     return options
 
 
-def checked_splits(cohort: Cohort, options: CompareOptions) -> list[Split]:
-    positive_class(cohort, options)
-    return outer_splits(cohort, options.folds, options.repeats, options.seed)
-
-
 def compare_into(
     folder: Path,
     bank: Bank,
-    options: CompareOptions,
-    origin: dict[str, Any],
+    options: SweepOptions | TuneOptions,
+    origin: Origin,
     data: Path | None,
     jobs: int,
     beside_logistic: bool = False,
@@ -108,27 +69,33 @@ def compare_into(
         raise FeaturebankError(f"{bank.path} holds no features.")
     check_free(folder, options.overwrite)
     cohort = load_cohort(bank, features, with_known_split(options, bank.index))
-    splits = checked_splits(cohort, options)
-    compared = pipelines(features, checked_heads(options), options)
+    splits = outer_splits(cohort, options.folds, options.repeats, options.seed)
+    heads = checked_heads(options)
+    if unfit := [head.name for head in heads if cohort.target.name not in head.targets]:
+        raise UsageError(f"{some(unfit)} cannot predict {cohort.target.name}. Choose other heads.")
+    asked = combinations(features, heads, options)
+    references = _references(asked, options) if beside_logistic else []
+
     with filling(folder, options.overwrite) as (work, draft):
-        with evaluating(bank, cohort, options, work, jobs) as evaluator:
-            compared = [settled(each, evaluator) for each in compared]
+        with evaluating(bank, cohort, work, jobs, options.cluster) as evaluator:
+            y, trials, minimised = cohort.y[cohort.train], pd.DataFrame(), None
+            asked = [each.settled(y, evaluator.features(each.features)) for each in asked]
             if isinstance(options, TuneOptions):
-                candidates, trials = search(evaluator, compared, splits, options)
+                objective = find_objective(options, cohort.target)
+                candidates, trials = search(evaluator, asked, splits, objective, options)
+                minimised = objective.summary
             else:
-                assert isinstance(options, SweepOptions)
-                candidates = [without_rows(Candidate(p), bank, options.heads) for p in compared]
-                trials = pd.DataFrame()
-            if beside_logistic:
-                plain = [pipeline(name, "none", "none", "logistic", options) for name in features]
-                candidates += [
-                    Candidate(each, reference=True) for each in plain if each not in compared
-                ]
-            results = comparison_results(evaluator, compare(evaluator, candidates, splits))
-        results.summary |= origin
-        if isinstance(options, TuneOptions):
-            results.summary["objective"] = objective_text(options, cohort.classes)
-        results.folder, results.trials = folder, trials
+                candidates = [without_rows(each, bank, options.heads) for each in asked]
+            ranking = rank(evaluator, candidates + references, splits, options.metric)
+            results = comparison_results(evaluator, ranking, options, origin, trials, minimised)
         pictures = bank_thumbnails(bank, data) if options.thumbnails and data else None
-        write_results(results, draft, with_model=True, pictures=pictures)
-    return results
+        return write_results(results, folder, draft, pictures)
+
+
+def _references(asked: list[Candidate], options: CompareOptions) -> list[Candidate]:
+    """Plain logistic regression on each choice of features, unless it is compared already."""
+    [plain] = named_heads(["logistic"], replace(options, params=()))
+    there = {str(each) for each in asked if each.head.get_params() == plain.get_params()}
+    features = dict.fromkeys(each.features for each in asked)
+    references = [Candidate(name, None, None, plain, reference=True) for name in features]
+    return [each for each in references if str(each) not in there]

@@ -14,7 +14,7 @@ def start_workers(bank: Bank, options: CompareOptions) -> int:
     """Gives their number. They take seconds to get ready, so call this before other work."""
     jobs = options.jobs or _default_jobs(bank, options)
     if not options.cluster:
-        warm_up(jobs, "featurebank.classify.steps")
+        warm_up(jobs, "featurebank.classify.fitting")
     return jobs
 
 

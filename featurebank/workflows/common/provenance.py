@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from featurebank.options import UNDOABLE, flag
+from featurebank.score.summary import Origin
 
 PATHS = ("labels", "weights", "data", "table")
 OF_THIS_MACHINE = ("cluster", "jobs", "overwrite")
 
 
-def provenance(words: list[str], given: Mapping[str, Any], *options: Any) -> dict[str, Any]:
+def provenance(words: list[str], given: Mapping[str, Any], *options: Any) -> Origin:
     """`options` are the checked ones, of which the user typed those in `given`."""
     settings = {name: value for each in options for name, value in asdict(each).items()}
     settings = {name: value for name, value in settings.items() if name not in OF_THIS_MACHINE}
@@ -23,11 +24,11 @@ def provenance(words: list[str], given: Mapping[str, Any], *options: Any) -> dic
         settings[name] = tuple(Path(path).absolute().name for path in paths)
     command = ["featurebank", *words]
     for name, value in settings.items():
-        if given.get(name) is None:
+        if name not in given:
             continue
         if isinstance(value, bool):
             command += [flag(name)] if value else [flag(f"no_{name}")] * (name in UNDOABLE)
         else:
             text = ",".join(value) if isinstance(value, tuple) else value
             command += [flag(name), "none" if text in (None, "") else str(text)]
-    return {"command": shlex.join(command), "settings": settings}
+    return Origin(shlex.join(command), settings)

@@ -7,8 +7,9 @@ from itertools import count
 from pathlib import Path
 
 from featurebank.errors import FeaturebankError, some
+from featurebank.options import PathLike
 from featurebank.report.kinds import FIGURE_NAMES
-from featurebank.support.files import PathLike, sole_writer
+from featurebank.support.files import sole_writer
 
 # results.json is moved into place last, and marks a finished folder.
 RESULT_FILES = (

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from featurebank.classify.heads.base import registered
 from featurebank.classify.heads.neural.base import NeuralHead
 from featurebank.classify.heads.space import Integer, Real, Space
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from featurebank.classify.heads.neural.training import Layer, Trainer
 
 
+@registered
 class CDAE(NeuralHead):
     name = "cdae"
     summary = "Convolutional denoising autoencoder along the feature vector, then fine-tuning"
@@ -23,27 +25,13 @@ class CDAE(NeuralHead):
         "batch_size": Integer(16, 64, log=True),
     }
 
-    def __init__(
-        self,
-        channels: int = 4,
-        noise: float = 0.2,
-        rate: float = 2e-3,
-        dropout: float = 0.2,
-        pretrain_epochs: int = 3,
-        epochs: int = 14,
-        batch_size: int = 32,
-        class_weight: str | None = "balanced",
-        random_state: int | None = 0,
-    ) -> None:
-        self.channels = channels
-        self.noise = noise
-        self.rate = rate
-        self.dropout = dropout
-        self.pretrain_epochs = pretrain_epochs
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.class_weight = class_weight
-        self.random_state = random_state
+    channels: int = 4
+    noise: float = 0.2
+    rate: float = 2e-3
+    dropout: float = 0.2
+    pretrain_epochs: int = 3
+    epochs: int = 14
+    batch_size: int = 32
 
     def _train(self, trainer: "Trainer") -> list["Layer"]:
         from featurebank.classify.heads.neural.conv_autoencoder import classify, pretrain

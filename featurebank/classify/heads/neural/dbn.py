@@ -3,6 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
+from featurebank.classify.heads.base import registered
 from featurebank.classify.heads.neural.base import SigmoidHead
 from featurebank.classify.heads.space import Integer, Real, Space
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 PRETRAIN_BATCH = 32
 
 
+@registered
 class DBN(SigmoidHead):
     name = "dbn"
     summary = "Deep belief network: two restricted Boltzmann machines, then fine-tuning"
@@ -24,27 +26,13 @@ class DBN(SigmoidHead):
         "rate": Real(1e-3, 3e-2, log=True),
     }
 
-    def __init__(
-        self,
-        width_1: int = 64,
-        width_2: int = 32,
-        pretrain_rate: float = 0.1,
-        rate: float = 5e-3,
-        pretrain_epochs: int = 10,
-        epochs: int = 20,
-        batch_size: int = 64,
-        class_weight: str | None = "balanced",
-        random_state: int | None = 0,
-    ) -> None:
-        self.width_1 = width_1
-        self.width_2 = width_2
-        self.pretrain_rate = pretrain_rate
-        self.rate = rate
-        self.pretrain_epochs = pretrain_epochs
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.class_weight = class_weight
-        self.random_state = random_state
+    width_1: int = 64
+    width_2: int = 32
+    pretrain_rate: float = 0.1
+    rate: float = 5e-3
+    pretrain_epochs: int = 10
+    epochs: int = 20
+    batch_size: int = 64
 
     def _train(self, trainer: "Trainer") -> list["Layer"]:
         from featurebank.classify.heads.neural.centring import CentredStack

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, ClassVar
 
+from featurebank.classify.heads.base import registered
 from featurebank.classify.heads.neural.base import SigmoidHead
 from featurebank.classify.heads.space import Integer, Real, Space
 
@@ -9,6 +10,7 @@ if TYPE_CHECKING:
     from featurebank.classify.heads.neural.training import Layer, Trainer
 
 
+@registered
 class DSSAE(SigmoidHead):
     name = "dssae"
     summary = "Four stacked sparse autoencoders, trained by scaled conjugate gradient"
@@ -23,33 +25,16 @@ class DSSAE(SigmoidHead):
         "classifier_penalty": Real(0.5, 15, log=True),
     }
 
-    def __init__(
-        self,
-        width_1: int = 128,
-        width_2: int = 64,
-        width_3: int = 48,
-        width_4: int = 32,
-        sparsity: float = 0.3,
-        sparsity_penalty: float = 0.1,
-        weight_penalty: float = 1e-4,
-        classifier_penalty: float = 5.0,
-        pretrain_epochs: int = 15,
-        epochs: int = 40,
-        class_weight: str | None = "balanced",
-        random_state: int | None = 0,
-    ) -> None:
-        self.width_1 = width_1
-        self.width_2 = width_2
-        self.width_3 = width_3
-        self.width_4 = width_4
-        self.sparsity = sparsity
-        self.sparsity_penalty = sparsity_penalty
-        self.weight_penalty = weight_penalty
-        self.classifier_penalty = classifier_penalty
-        self.pretrain_epochs = pretrain_epochs
-        self.epochs = epochs
-        self.class_weight = class_weight
-        self.random_state = random_state
+    width_1: int = 128
+    width_2: int = 64
+    width_3: int = 48
+    width_4: int = 32
+    sparsity: float = 0.3
+    sparsity_penalty: float = 0.1
+    weight_penalty: float = 1e-4
+    classifier_penalty: float = 5.0
+    pretrain_epochs: int = 15
+    epochs: int = 40
 
     def _train(self, trainer: "Trainer") -> list["Layer"]:
         from featurebank.classify.heads.neural.sparse_autoencoder import classify, pretrain, soften

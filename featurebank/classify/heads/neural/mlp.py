@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from featurebank.classify.heads.base import registered
 from featurebank.classify.heads.neural.base import NeuralHead
 from featurebank.classify.heads.space import Choice, Integer, Real, Space, decode
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from featurebank.classify.heads.neural.training import Layer, Trainer
 
 
+@registered
 class MLP(NeuralHead):
     name = "mlp"
     summary = "Multilayer perceptron: ReLU layers with dropout, trained by Adam"
@@ -24,28 +26,14 @@ class MLP(NeuralHead):
         "dropout": Real(0, 0.6),
     }
 
-    def __init__(
-        self,
-        layers: int = 1,
-        width: int = 128,
-        rate: float = 3e-3,
-        dropout: float = 0.4,
-        epochs: int = 20,
-        batch_size: int = 64,
-        class_weight: str | None = "balanced",
-        random_state: int | None = 0,
-    ) -> None:
-        self.layers = layers
-        self.width = width
-        self.rate = rate
-        self.dropout = dropout
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.class_weight = class_weight
-        self.random_state = random_state
+    layers: int = 1
+    width: int = 128
+    rate: float = 3e-3
+    dropout: float = 0.4
+    epochs: int = 20
+    batch_size: int = 64
 
     def size_share(self, n_features: int, n_classes: int) -> float:
-        """This network's parameter count over that of the largest one in the search space."""
         largest = MLP(**decode(self.space, [1] * len(self.space)))
         return self._size(n_features, n_classes) / largest._size(n_features, n_classes)
 

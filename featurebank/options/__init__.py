@@ -3,21 +3,35 @@
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
-import msgspec.inspect
 
-from featurebank.errors import UsageError, unknown
+from featurebank.errors import UsageError
 from featurebank.spec import Readout, Volumes
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Share = Annotated[float, msgspec.Meta(gt=0, lt=1)]
-Names = tuple[str, ...]
-Options = TypeVar("Options")
+PathLike = str | os.PathLike[str]
+T = TypeVar("T")
+
+if TYPE_CHECKING:  # an option may be given in more forms than the one that it is kept in
+
+    class Several(Generic[T]):
+        def __get__(self, options: object, owner: type) -> tuple[T, ...]: ...
+        def __set__(self, options: object, value: str | Sequence[T]) -> None: ...
+
+    class Files:
+        def __get__(self, options: object, owner: type) -> tuple[str, ...]: ...
+        def __set__(self, options: object, value: PathLike | Sequence[PathLike]) -> None: ...
+
+    Folder = PathLike
+else:
+    Several, Files, Folder = tuple[T, ...], tuple[str, ...], str
+
+Names = Several[str]
 
 UNDOABLE = ("per_frame", "masks")  # switches that a recipe may turn on, and --no-... turns off
 
@@ -27,7 +41,7 @@ def option(default: Any, text: str, metavar: str | None = None) -> Any:
     return dataclasses.field(default=default, metadata={"help": text, "metavar": metavar})
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class ColumnOptions:
     id_column: str | None = option(None, "The table's column that names the files.", "NAME")
     label_column: str | None = option(None, "The table's column of classes.", "NAME")
@@ -35,7 +49,7 @@ class ColumnOptions:
     split_column: str | None = option(None, "The table's column of splits or sites.", "NAME")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class RowOptions(ColumnOptions):
     group_pattern: str | None = option(
         None, "Its first capture group, in the id or --group-column, is the patient.", "REGEX"
@@ -44,21 +58,21 @@ class RowOptions(ColumnOptions):
     exact_labels: bool = option(False, "Keep labels apart that differ only in case, as Aa and aa.")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class LabelOptions(RowOptions):
-    labels: Names = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
+    labels: Files = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
     label_pattern: str | None = option(
         None, "Its first capture group, in the id or --label-column, is the class.", "REGEX"
     )
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class FileOptions:
     include: Names = option((), "Use only the files that match.", "GLOB")
     exclude: Names = option((), "Leave out the files that match.", "GLOB")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class ViewOptions:
     """What a backbone sees."""
 
@@ -75,45 +89,45 @@ class ViewOptions:
     masks: bool = option(False, "Look only at the region that each image's mask marks.")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class JobOptions:
     jobs: Count | None = option(None, "Cores to use. [default: all]", "N")
     cluster: str | None = option(None, "Do the work on this Dask scheduler.", "ADDRESS")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class RuntimeOptions(JobOptions):
-    weights: Names = option((), "A safetensors file or state dict per backbone.", "FILE")
+    weights: Files = option((), "A safetensors file or state dict per backbone.", "FILE")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.", "DEVICE")
     precision: Literal["fp32", "bf16", "fp16"] | None = option(
-        None, "[default: fp16 on CUDA, else fp32]"
+        None, "The network's arithmetic. [default: fp16 on CUDA, else fp32]"
     )
     strict: bool = option(False, "Stop at an unreadable file instead of skipping it.")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class PreviewOptions(ViewOptions, FileOptions, LabelOptions):
     per_class: Count | None = option(None, "Samples to draw from each class.", "N")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class ExtractOptions(RuntimeOptions, FileOptions, LabelOptions, ViewOptions):
     readout: Readout = option("depths", "What to read out of the network.")
     pool: str = option("auto", "How frames become one row: even:N, max or mean.", "POOL")
     augment: Annotated[int, msgspec.Meta(ge=0, le=100)] = option(
-        0, "Altered copies of each sample, for training only.", "N"
+        0, "Augmentations of each sample, for training only.", "N"
     )
     name: str | None = option(None, "The feature set's name.", "NAME")
     prune: bool = option(False, "Drop the samples whose files are gone.")
     forget: bool = option(False, "Ignore the table and patterns that the bank remembers.")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class ShardOptions:
     shard: str | None = option(None, "Extract only part I of N; I counts from 0.", "I/N")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class ImportOptions(RowOptions):
     name: str | None = option(None, "The feature set's name. [default: the file's]", "NAME")
     columns: Names = option((), "Take only these columns; * stands for anything.", "NAMES")
@@ -121,13 +135,13 @@ class ImportOptions(RowOptions):
     overwrite: bool = option(False, "Replace the imported set of this name.")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class PredictOptions(FileOptions, RuntimeOptions):
-    table: Names = option((), "The new samples' values of the model's imported features.", "FILE")
+    table: Files = option((), "The new samples' values of the model's imported features.", "FILE")
     table_id: str | None = option(None, "That table's column of ids.", "NAME")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class ReportOptions:
     by: Names = option((), "Break the results down by a table column, or by split.", "COLUMNS")
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = option(0, "Seeds all chance.", "N")
@@ -136,19 +150,19 @@ class ReportOptions:
     overwrite: bool = option(False, "Replace the results that the folder holds.")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class EvaluateOptions(ReportOptions, PredictOptions, LabelOptions):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class CompareOptions(JobOptions, ReportOptions):
     features: Names = option((), "Feature sets: NAME, NAME:final or a+b. [default: each]", "SETS")
-    select: tuple[Literal["none", "elasticnet", "pca", "rfe"], ...] = option(
+    select: Several[Literal["none", "elasticnet", "pca", "rfe"]] = option(
         ("none",), "Feature selection."
     )
     keep: Count | None = option(None, "How many features selection keeps.", "N")
-    balance: tuple[Literal["none", "smote"], ...] = option(("none",), "Oversampling.")
+    balance: Several[Literal["none", "smote"]] = option(("none",), "Oversampling.")
     params: Names = option((), "Fixed settings of the head, as in C=10,kernel=linear.", "KEY=VALUE")
     metric: str = option(
         "balanced_accuracy", "The headline, which as a rule also ranks: {metrics}.", "NAME"
@@ -164,82 +178,31 @@ class CompareOptions(JobOptions, ReportOptions):
     specificity: Share | None = option(None, "Set the threshold to reach this.", "SHARE")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class SweepOptions(CompareOptions):
     heads: Names = option((), "{heads}, or all. [default: the quick, strong ones]", "NAMES")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class TuneOptions(CompareOptions):
     head: str | None = option(None, "The head to tune: {heads}.", "NAME")
     optimizer: Names = option((), "{optimizers}, or all. Random search runs too.", "NAMES")
     budget: Count = option(50, "Evaluations per search.", "N")
-    population: Count | None = option(None, "[default: suited to the budget]", "N")
+    population: Count | None = option(
+        None, "Points tried per round. [default: suited to the budget]", "N"
+    )
     objective: str | None = option(None, "A metric, or {objectives}. [default: --metric]", "NAME")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class DataOptions:
-    data: str | None = option(None, "The bank's data folder, for --thumbnails.", "DIR")
+    data: Folder | None = option(None, "The bank's data folder, for --thumbnails.", "DIR")
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def value_type(field: dataclasses.Field) -> tuple[msgspec.inspect.Type, bool]:
-    """The type of one value of an option, and whether the option takes several."""
-    info = msgspec.inspect.type_info(field.type)
-    if isinstance(info, msgspec.inspect.VarTupleType):
-        return info.item_type, True
-    return (info.types[0] if isinstance(info, msgspec.inspect.UnionType) else info), False
-
-
 def check_set_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w.@:=-]*", name):
         raise UsageError("--name may hold only letters, digits and the signs _ . @ : = -")
-
-
-def check_names(given: Mapping[str, Any], *kinds: type) -> None:
-    known = dict.fromkeys(field.name for kind in kinds for field in dataclasses.fields(kind))
-    for name in given:
-        if name not in known:
-            raise unknown("option", name, known)
-
-
-def pick(kind: type[Options], given: Mapping[str, Any]) -> Options:
-    """Build `kind` from those of the given options that belong to it, checking each value."""
-    fields = dataclasses.fields(kind)  # type: ignore[arg-type]
-    return kind(
-        **{f.name: _checked(f, given[f.name]) for f in fields if given.get(f.name) is not None}
-    )
-
-
-def _checked(field: dataclasses.Field, value: Any) -> Any:
-    item, several = value_type(field)
-    values = list(value) if several and isinstance(value, list | tuple) else [value]
-    values = [os.fspath(v) if isinstance(v, os.PathLike) else v for v in values]
-    values = [v.item() if hasattr(v, "item") else v for v in values]  # NumPy's numbers
-    if values == ["none"] and field.name == "texture":
-        return None
-    if several:
-        values = [part for v in values for part in _comma_separated(field.name, v)]
-        if not values or (values == ["none"] and not field.default):  # undoes a recipe's choice
-            return field.default
-    if isinstance(item, msgspec.inspect.LiteralType):
-        for v in values:
-            if v not in item.values:
-                raise unknown(flag(field.name), str(v), map(str, item.values))
-    try:
-        return msgspec.convert(values if several else values[0], field.type)
-    except msgspec.ValidationError as error:
-        reason = str(error).replace("`", "").replace(" | null", "")
-        raise UsageError(f"{flag(field.name)} cannot be {value!r}. {reason}.") from None
-
-
-def _comma_separated(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, str) or (
-        name in ("labels", "weights", "table") and Path(value).exists()
-    ):
-        return [value]
-    return [part.strip() for part in value.split(",") if part.strip()]

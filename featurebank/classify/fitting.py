@@ -1,0 +1,118 @@
+"""What workers do. Each step learns from a split's training rows and nothing else."""
+
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+from sklearn.base import clone
+
+from featurebank.classify.features import Features, Fold, Prepared, Task
+from featurebank.classify.heads import Head
+from featurebank.classify.transform import Transform
+from featurebank.compute.executor import Failure
+from featurebank.errors import Notice
+from featurebank.select import Selector, Smote
+
+
+@dataclass(frozen=True)
+class Fitted:
+    logits: np.ndarray  # of the held-out rows
+    fit_seconds: float = 0
+    predict_seconds: float = 0
+    notes: tuple[str, ...] = ()
+    state: dict[str, np.ndarray] = field(default_factory=dict)  # kept when nothing is held out
+
+
+def select(
+    features: Features, task: Task, units: np.ndarray, selector: Selector | None
+) -> Prepared:
+    start = time.perf_counter()
+    transform = Transform.standardising(features.rows, task.train, features.gaps)
+    with _notes() as notes:
+        if selector:
+            rows = transform.apply(features.rows, task.train)
+            transform = replace(transform, **clone(selector).fit(rows, task.y, units).as_arrays())
+    no_rows = np.empty((0, transform.width), np.float32)
+    return Prepared(transform, time.perf_counter() - start, tuple(notes), no_rows)
+
+
+def oversample(features: Features, prepared: Prepared, task: Task, sampler: Smote) -> Prepared:
+    fold = Fold(features, prepared, task)
+    with _notes() as notes:
+        rows, y = sampler.synthesise(fold.train, fold.y)
+    return replace(prepared, synthetic=rows, synthetic_y=y, notes=(*prepared.notes, *notes))
+
+
+def fit(
+    features: Features,
+    prepared: Prepared,
+    task: Task,
+    heads: Mapping[str, Head],
+    search_key: str,
+) -> dict[str, Fitted | Failure]:
+    """Each of the heads, by key. A search gives its fold a key, and gets nothing but logits."""
+    fold = Fold(features, prepared, task, search_key)
+    outcomes: dict[str, Fitted | Failure] = {}
+    for key, head in heads.items():
+        try:
+            outcomes[key] = (_try if search_key else _fit)(clone(head), fold)
+        except Exception as error:  # one candidate's failure must not cost the others theirs
+            outcomes[key] = Failure.because(error)
+    return outcomes
+
+
+def _try(head: Head, fold: Fold) -> Fitted:
+    with _notes():
+        return Fitted(_completed(head.trial(fold), head, fold))
+
+
+def _fit(head: Head, fold: Fold) -> Fitted:
+    _warm_up(type(head))
+    train, held_out = fold.train, fold.held_out  # making these is not the head's time
+    logits = np.empty((0, fold.task.outputs), np.float32)
+    with _notes() as notes:
+        start = time.perf_counter()
+        head.fit(train, fold.y)
+        fitted = time.perf_counter()
+        if len(held_out):
+            logits = _completed(head.logits(held_out), head, fold)
+    return Fitted(
+        logits,
+        fitted - start,
+        time.perf_counter() - fitted,
+        tuple(filter(None, [*notes, *fold.prepared.notes, head.note])),
+        {} if len(held_out) else head.state_,
+    )
+
+
+def _completed(known: np.ndarray, head: Head, fold: Fold) -> np.ndarray:
+    """An inner fold may lack a class, which then loses to all the others."""
+    logits = np.empty((len(known), fold.task.outputs), np.float32)
+    logits[:] = known.min(axis=1, keepdims=True) - np.ptp(known) - 1e-3
+    logits[:, head.classes_] = known
+    if not np.isfinite(logits).all():
+        raise FloatingPointError("its scores are not numbers")
+    return logits
+
+
+@cache
+def _warm_up(kind: type[Head]) -> None:
+    """A first fit loads the head's library, and those seconds are not the head's own."""
+    head = kind()
+    brief = {name: 1 for name in head.get_params() if name.endswith(("epochs", "trees"))}
+    with _notes(), suppress(ValueError):  # some heads may need more rows than these
+        head.set_params(**brief).fit(np.eye(8), np.arange(8) % 2)
+
+
+@contextmanager
+def _notes() -> Iterator[list[str]]:
+    """Collect our own notices, and keep the libraries' warnings from the user."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Notice)
+        yield notes
+    notes += [str(warning.message) for warning in caught if warning.category is Notice]

@@ -1,0 +1,129 @@
+"""The arguments of each public function: its own, and its groups of options.
+
+A function under `@takes(SweepCall)` gets one checked SweepCall. Its callers, `help()`, editors and
+mypy see that class's arguments instead, and the command line makes its options from the same class.
+"""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
+
+from featurebank import options
+from featurebank.options import PathLike
+from featurebank.options.checking import Group, checked, options_in, pick
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+    from pandas import DataFrame
+
+    from featurebank.classify.model import Model
+
+Arguments = ParamSpec("Arguments")
+AnyCall = TypeVar("AnyCall", bound="Request")
+Result = TypeVar("Result")
+
+
+@dataclass
+class Request:
+    given: dict[str, Any] = field(default_factory=dict, init=False)  # the options that were set
+
+    def only(self, group: type[Group]) -> Group:
+        return pick(group, self.given)
+
+
+@dataclass
+class OnBank(Request):
+    bank: PathLike
+
+
+@dataclass
+class RunCall(options.ExtractOptions, options.SweepOptions, options.TuneOptions, Request):
+    data: PathLike
+    output: PathLike | None = None
+    recipe: PathLike | None = None
+
+
+@dataclass
+class DemoCall(options.ExtractOptions, options.SweepOptions, Request):
+    output: PathLike | None = None
+
+
+@dataclass
+class ExtractCall(options.ExtractOptions, options.ShardOptions, Request):
+    data: PathLike = "data"
+    output: PathLike = "bank.h5"
+
+
+@dataclass
+class PreviewCall(options.PreviewOptions, Request):
+    data: PathLike
+    output: PathLike = "preview.png"
+
+
+@dataclass
+class SweepCall(options.SweepOptions, options.LabelOptions, options.DataOptions, OnBank):
+    output: PathLike | None = None
+
+
+@dataclass
+class TuneCall(options.TuneOptions, options.LabelOptions, options.DataOptions, OnBank):
+    head: str | None = None  # an option, which this function also takes by position
+    output: PathLike | None = None
+
+
+@dataclass
+class FoldsCall(options.CompareOptions, options.LabelOptions, OnBank):
+    pass
+
+
+@dataclass
+class PredictCall(options.PredictOptions, Request):
+    model: "Model | PathLike"
+    data: PathLike
+    output: PathLike | None = None
+
+
+@dataclass
+class EvaluateCall(options.EvaluateOptions, PredictCall):
+    pass
+
+
+@dataclass
+class ImportCall(options.ImportOptions, Request):
+    features: "PathLike | DataFrame | ndarray"
+    bank: PathLike = "bank.h5"
+    ids: PathLike | Sequence[str] | None = None
+
+
+def takes(
+    kind: Callable[Arguments, AnyCall],
+) -> Callable[[Callable[[AnyCall], Result]], Callable[Arguments, Result]]:
+    signature, known = inspect.signature(kind), options_in(cast(type, kind))
+    own = [n for n, p in signature.parameters.items() if p.kind is not p.KEYWORD_ONLY]
+
+    def decorate(function: Callable[[AnyCall], Result]) -> Any:
+        @wraps(function, ("__module__", "__name__", "__qualname__"))
+        def public(*args: Any, **keywords: Any) -> Result:
+            placed = {name: keywords.pop(name) for name in own if name in keywords}
+            arguments = signature.bind(*args, **placed).arguments
+            given = checked(known, keywords | {n: v for n, v in arguments.items() if n in known})
+            call = cast(Any, kind)(**arguments | given)
+            call.given.update(given)
+            return function(call)
+
+        returned = function.__annotations__["return"]
+        vars(public)["__signature__"] = signature.replace(return_annotation=returned)
+        described = [_described(name, option.metadata["help"]) for name, option in known.items()]
+        public.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Options:", *described])
+        return public
+
+    return decorate
+
+
+def _described(name: str, text: str) -> str:
+    text = re.sub(r"{(\w+)}", r"any that `featurebank list \1` shows", text)
+    return textwrap.fill(f"{name}: {text}", 96, initial_indent=" " * 4, subsequent_indent=" " * 8)

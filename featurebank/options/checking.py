@@ -1,0 +1,73 @@
+"""From options as they were typed or passed to checked values."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import msgspec.inspect
+
+from featurebank.errors import UsageError, unknown
+from featurebank.options import flag
+
+Group = TypeVar("Group")
+
+
+def options_in(*kinds: type) -> dict[str, Field]:
+    """A call's options are those of the groups that it is made of."""
+    groups = [group for kind in kinds for group in kind.__mro__ if group is not object]
+    declared = (field for group in groups for field in fields(group))
+    return {field.name: field for field in declared if "help" in field.metadata}
+
+
+def value_type(field: Field) -> tuple[msgspec.inspect.Type, bool]:
+    """The type of one value of an option, and whether the option takes several."""
+    info = msgspec.inspect.type_info(field.type)
+    if isinstance(info, msgspec.inspect.VarTupleType):
+        return info.item_type, True
+    return (info.types[0] if isinstance(info, msgspec.inspect.UnionType) else info), False
+
+
+def checked(options: Mapping[str, Field], given: Mapping[str, Any]) -> dict[str, Any]:
+    """None stands for an option that was not given."""
+    for name in given:
+        if name not in options:
+            raise unknown("option", name, options)
+    return {name: _checked(options[name], v) for name, v in given.items() if v is not None}
+
+
+def pick(group: type[Group], values: Mapping[str, Any]) -> Group:
+    """Make a group of those checked values that belong to it."""
+    return group(**{name: values[name] for name in options_in(group) if name in values})
+
+
+def _checked(field: Field, value: Any) -> Any:
+    item, several = value_type(field)
+    values = list(value) if several and isinstance(value, list | tuple) else [value]
+    values = [os.fspath(v) if isinstance(v, os.PathLike) else v for v in values]
+    values = [v.item() if hasattr(v, "item") else v for v in values]  # NumPy's numbers
+    if values == ["none"] and field.name == "texture":
+        return None
+    if several:
+        values = [part for v in values for part in _comma_separated(field.name, v)]
+        if not values or (values == ["none"] and not field.default):  # undoes a recipe's choice
+            return field.default
+    if isinstance(item, msgspec.inspect.LiteralType):
+        for v in values:
+            if v not in item.values:
+                raise unknown(flag(field.name), str(v), map(str, item.values))
+    try:
+        return msgspec.convert(values if several else values[0], field.type)
+    except msgspec.ValidationError as error:
+        reason = str(error).replace("`", "").replace(" | null", "")
+        raise UsageError(f"{flag(field.name)} cannot be {value!r}. {reason}.") from None
+
+
+def _comma_separated(name: str, value: Any) -> list[Any]:
+    if not isinstance(value, str) or (
+        name in ("labels", "weights", "table") and Path(value).exists()
+    ):
+        return [value]
+    return [part.strip() for part in value.split(",") if part.strip()]

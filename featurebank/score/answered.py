@@ -1,0 +1,96 @@
+"""One model's answers, scored per image, per patient and per site."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from featurebank.cohort.cohort import Cohort, column_values
+from featurebank.score.bootstrap import Bootstrap, Estimate
+from featurebank.score.summary import Level, PatientScores, SampleScores
+from featurebank.targets import Answers
+
+
+@dataclass(frozen=True)
+class Answered:
+    """With repeated cross-validation, a row of the cohort is answered several times."""
+
+    cohort: Cohort
+    rows: np.ndarray
+    answers: Answers
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.cohort.y[self.rows]
+
+    @property
+    def strata(self) -> np.ndarray:
+        return self.cohort.strata[self.rows]
+
+    def where(self, kept: np.ndarray) -> "Answered":
+        return Answered(self.cohort, self.rows[kept], Answers(*(a[kept] for a in self.answers)))
+
+    def score(self, metric: str) -> float:
+        return self.cohort.target.metric(metric).score(self.y, self.answers)
+
+    def bootstrap(self, metric: str, seed: int) -> Bootstrap:
+        target, units = self.cohort.target, self.cohort.units[self.rows]
+        possible = metric if len(np.unique(self.strata)) > 1 else target.simplest
+        return Bootstrap(target, possible, self.y, units, seed)
+
+    def estimate(self, metric: str, seed: int) -> Estimate:
+        return self.bootstrap(metric, seed).interval(self.answers)
+
+    def table(self, folds: str | np.ndarray) -> pd.DataFrame:
+        target = self.cohort.target
+        described = {
+            "id": self.cohort.ids[self.rows],
+            "fold": folds,
+            "label": target.decode(self.y),
+        }
+        return pd.DataFrame(described | target.columns(self.answers))
+
+    def scores(self, metric: str, by: Sequence[str], seed: int) -> SampleScores:
+        return SampleScores(
+            **vars(self.cohort.target.scores(self.y, self.answers)),
+            per_patient=self._per_patient(),
+            by={column: self._by(column, metric, seed) for column in by},
+        )
+
+    def _per_patient(self) -> PatientScores | None:
+        """Of the patients who have one label."""
+        target, patients = self.cohort.target, self.cohort.patients[self.rows]
+        labels = pd.Series(self.y).groupby(patients)
+        single = (labels.transform("nunique") == 1).to_numpy() & (patients != "")
+        kept = self.where(single)
+        if len(np.unique(kept.strata)) < 2:
+            return None
+        y = kept.y[np.unique(patients[single], return_index=True)[1]]
+        scores = target.scores(y, target.by_patient(kept.answers, patients[single]))
+        lost = [target.classes[code] for code in np.setdiff1d(self.strata, kept.strata)]
+        if lost:  # a mean of the rest would be read beside the chance level of them all
+            simplest = {target.simplest: scores.metrics[target.simplest]}
+            scores = replace(
+                scores,
+                metrics=dict.fromkeys(scores.metrics, np.nan) | simplest,
+                mean_of_classes=dict.fromkeys(scores.mean_of_classes, np.nan),
+            )
+        return PatientScores(
+            **vars(scores),
+            left_out=len(set(patients) - {""}) - len(y),
+            classes_left_out=lost,
+            samples_without_patient=len(np.unique(self.rows[patients == ""])),
+        )
+
+    def _by(self, column: str, metric: str, seed: int) -> dict[str, Level]:
+        values = column_values(self.cohort.index, column)[self.rows]
+        levels = {}
+        for value in sorted(set(values)):
+            part = self.where(values == value)
+            levels[value or "(empty)"] = Level(
+                **vars(part.estimate(metric, seed)),
+                n=len(np.unique(part.rows)),
+                accuracy=part.score(self.cohort.target.simplest),
+            )
+        return levels

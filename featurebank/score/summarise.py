@@ -1,0 +1,121 @@
+"""The one place where a Summary is made, for a comparison and for an evaluation alike."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from featurebank.bank.layout import UNITS
+from featurebank.classify.candidates import pipeline_name
+from featurebank.classify.model import Model
+from featurebank.cohort.cohort import Cohort
+from featurebank.options import ReportOptions
+from featurebank.score.answered import Answered
+from featurebank.score.bootstrap import Estimate
+from featurebank.score.summary import (
+    Baseline,
+    Chosen,
+    Comparison,
+    Counts,
+    Data,
+    Drift,
+    Headline,
+    Origin,
+    Summary,
+)
+from featurebank.score.threats import cohort_threats, drift_threats, score_threats
+from featurebank.support.versions import library_versions
+
+
+def judged_metrics(model: Model) -> list[str]:
+    """The headline's metric, then the one that ranks, if that is another."""
+    metric = model.description.metric
+    return list(dict.fromkeys([metric, model.target.ranking_metric(metric).name]))
+
+
+def summarise(
+    model: Model,
+    headline: Answered,
+    estimates: Sequence[Estimate],
+    options: ReportOptions,
+    origin: Origin,
+    *,
+    warnings: Sequence[str] = (),
+    notes: Sequence[str] = (),
+    optimizer: str = "",
+    comparison: Comparison | None = None,
+    drift: Drift | None = None,
+) -> Summary:
+    """`estimates` are of the `judged_metrics`. `warnings` and `notes` follow the usual ones."""
+    cohort, target, described = headline.cohort, model.target, model.description
+    learnt_from = cohort.train if len(cohort.train) else cohort.test
+    constant = replace(headline, answers=target.baseline(cohort.y[learnt_from], len(headline.rows)))
+    baseline = {m: constant.score(m) for m in (*(e.metric for e in estimates), target.simplest)}
+    ranked, tested = estimates[-1], len(cohort.test) > 0
+    source = cohort.test_name if tested else "cross-validation"
+    return Summary(
+        estimate=Headline(**vars(estimates[0]), source=source, scope=_scope(cohort)),
+        baseline=Baseline(target.decode(constant.answers.predicted)[0], baseline),
+        warnings=[
+            *drift_threats(drift),
+            *cohort_threats(cohort, headline.rows),
+            *score_threats(target.metric(ranked.metric), ranked, baseline[ranked.metric]),
+            *warnings,
+        ],
+        notes=[*cohort_notes(cohort), *notes],
+        chosen=Chosen(
+            pipeline_name(vars(described), optimizer),
+            described.features,
+            described.select,
+            described.balance,
+            described.head,
+            params=model.lead.head.get_params(),
+            n_features=model.lead.transform.width,
+            positive=target.positive,
+            cutoffs=model.cutoffs,
+            optimizer=optimizer,
+        ),
+        data=_data(cohort),
+        versions=library_versions(),
+        test=headline.scores(described.metric, options.by, options.seed) if tested else None,
+        comparison=comparison,
+        drift=drift,
+        origin=origin,
+    )
+
+
+def _scope(cohort: Cohort) -> str:
+    if cohort.without_patient:
+        return "per image, patients unknown"
+    # Whether a second cohort's patients were in training cannot be known: a model holds no ids.
+    return "per image" + f", on new {UNITS[cohort.unit]}" * (len(cohort.train) > 0)
+
+
+def cohort_notes(cohort: Cohort) -> list[str]:
+    notes = [f"Left out {count} samples that {why}." for why, count in cohort.left_out.items()]
+    if cohort.unit == "exam":
+        notes.append("Each frame is a sample, and the frames of one exam are never split.")
+    if cohort.index.skipped:
+        notes.append(f"{len(cohort.index.skipped)} files could not be used.")
+    if len(clusters := cohort.duplicates[cohort.duplicates >= 0]):
+        notes.append(
+            f"{len(clusters)} images have an exact or near copy, in {len(np.unique(clusters))} "
+            "clusters. A cluster counts as one case, and is never split."
+        )
+    return notes
+
+
+def _data(cohort: Cohort) -> Data:
+    def counts(among: np.ndarray) -> Counts:
+        patients = set(cohort.patients[cohort.used][among[cohort.used]]) - {""}
+        return Counts(int(among[cohort.train].sum()), int(among[cohort.test].sum()), len(patients))
+
+    return Data(
+        **vars(counts(np.ones(len(cohort.y), bool))),
+        samples=len(cohort.used),
+        unit=cohort.unit,
+        without_patient=cohort.without_patient,
+        groups_from=cohort.index.groups_from,
+        left_out=cohort.left_out,
+        classes={name: counts(cohort.strata == n) for n, name in enumerate(cohort.target.classes)},
+    )

@@ -1,0 +1,70 @@
+"""`evaluate`: a saved model's score on a labelled second cohort."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from featurebank.bank.layout import texts
+from featurebank.classify.model import Model
+from featurebank.classify.model_file import load_model
+from featurebank.cohort.cohort import column_values
+from featurebank.data.labels import choices_of
+from featurebank.data.sample import Sample
+from featurebank.errors import FeaturebankError, keeping_warnings
+from featurebank.extract.fingerprints import described
+from featurebank.options import EvaluateOptions
+from featurebank.options.calls import EvaluateCall, takes
+from featurebank.report.output import write_results
+from featurebank.score.results import Results
+from featurebank.score.second_cohort import check_labels, score_cohort
+from featurebank.workflows.common.new_samples import find_for, rows_for
+from featurebank.workflows.common.provenance import provenance
+from featurebank.workflows.common.result_folder import choose_folder, filling
+from featurebank.workflows.common.thumbnails import thumbnails
+
+
+@takes(EvaluateCall)
+def evaluate(call: EvaluateCall) -> Results:
+    """Score a saved model on the labelled samples under `data`, and write a report.
+
+    `model` is a Model or its path. The results go to the folder `output`, or else to `evaluation`.
+    """
+    options, data = call.only(EvaluateOptions), Path(call.data)
+    model = call.model if isinstance(call.model, Model) else load_model(call.model)
+    if not model.extracted:
+        raise FeaturebankError(
+            "This model has only imported features, so it cannot tell whether it was trained on "
+            "these samples. Put both cohorts in one bank, and use `sweep --hold-out`."
+        )
+    folder = choose_folder(call.output, "evaluation", options.overwrite)
+    saved = None if isinstance(call.model, Model) else Path(call.model).resolve()
+    if saved and folder.resolve() in (saved, saved.parent):
+        raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
+    with keeping_warnings() as warnings:
+        inventory = find_for(model, data, choices_of(options, options), needs_labels=True)
+    if not any(sample.label for sample in inventory.samples):
+        warnings = []  # they would say that nothing is a class
+        inventory = replace(inventory, samples=[_by_folder(s, model) for s in inventory.samples])
+    check_labels(model, texts([sample.label for sample in inventory.samples]))
+    for column in options.by:
+        column_values(described(inventory.samples), column)
+
+    with filling(folder, options.overwrite) as (_, draft):
+        replayed, rows = rows_for(model, inventory, options)
+        index = replace(
+            described(replayed.samples),
+            skipped=replayed.skipped,
+            groups_from=inventory.groups_from,
+            unit=inventory.unit,
+            warnings=tuple(warnings),
+        )
+        origin = provenance(["evaluate", "model.fbm", data.resolve().name], call.given, options)
+        results = score_cohort(model, index, rows, replayed.facts, options, origin)
+        spec = next(iter(model.extracted.values())).spec
+        pictures = thumbnails(replayed.samples, spec) if options.thumbnails and spec else None
+        return write_results(results, folder, draft, pictures)
+
+
+def _by_folder(sample: Sample, model: Model) -> Sample:
+    """A cohort of one class has one folder, which only the model's own names show to be a class."""
+    folders = sample.id.casefold().split("/")[:-1]
+    return replace(sample, label=next((c for c in model.classes if c.casefold() in folders), ""))

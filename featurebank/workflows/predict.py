@@ -1,0 +1,71 @@
+"""`predict`: a saved model's answers for new files."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from featurebank.classify.model import Model
+from featurebank.classify.model_file import load_model
+from featurebank.data import Choices, Inventory
+from featurebank.data.imported import is_table, read_features
+from featurebank.data.sample import Sample
+from featurebank.errors import FeaturebankError
+from featurebank.options import ColumnOptions, PredictOptions
+from featurebank.options.calls import PredictCall, takes
+from featurebank.support.csv_files import write_csv
+from featurebank.workflows.common.new_samples import find_for, rows_for
+
+# One held-out sample in a hundred lies beyond the usual distance; this is well beyond that.
+UNUSUAL = 1.2
+
+
+@takes(PredictCall)
+def predict(call: PredictCall) -> pd.DataFrame:
+    """A label and probabilities for each sample under `data`; one that fails gets only a note.
+
+    `model` is a Model or its path. A CSV file is written only if `output` is given.
+    """
+    if call.output is not None:
+        _check_replaceable(Path(call.output))
+    model = call.model if isinstance(call.model, Model) else load_model(call.model)
+    data, own = Path(call.data), None
+    if not model.extracted and is_table(data):  # with nothing to compute, rows can be the samples
+        own = read_features(data, ColumnOptions(id_column=call.table_id))
+        ids = dict.fromkeys(row.id for row in own.described.rows)
+        inventory = Inventory([Sample(id, {}) for id in ids], [], {}, "")
+    else:
+        # A table may have a row per patient.
+        choices = Choices(include=call.include, exclude=call.exclude, ungrouped=not call.table)
+        inventory = find_for(model, data, choices, needs_labels=False)
+    replayed, rows = rows_for(model, inventory, call.only(PredictOptions), own)
+
+    distances = model.lead.transform.distances(rows, np.arange(len(rows)))
+    far = distances > UNUSUAL * model.description.usual_distance
+    answered = pd.DataFrame(
+        {"id": [sample.id for sample in replayed.samples]}
+        | model.target.columns(model.answer(rows))
+        | {"note": np.where(far, "unlike the training data", "")}
+    )
+    blank = dict.fromkeys(answered.select_dtypes(exclude="number"), "")
+    skipped = [
+        blank | {"id": id, "note": f"skipped: {why}"} for id, why in replayed.skipped.items()
+    ]
+    table = pd.concat([answered, pd.DataFrame(skipped)]).sort_values("id", ignore_index=True)
+    if call.output is not None:
+        write_csv(table, Path(call.output))
+    return table
+
+
+def _check_replaceable(path: Path) -> None:
+    """Earlier predictions may be replaced, but not a label table or a sweep's own predictions."""
+    if path.is_dir():
+        raise FeaturebankError(f"{path} is a folder. Give -o a file, such as predictions.csv.")
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(32)
+        if start and not re.match(rb"id,predicted,(likeliest,)?p_", start):
+            raise FeaturebankError(
+                f"{path} holds something else than `predict` wrote. Choose another -o."
+            )
