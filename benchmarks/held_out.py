@@ -9,7 +9,7 @@ import numpy as np
 
 import featurebank
 from benchmarks.common import real_bank, show
-from featurebank.targets.metrics import calibration_error
+from featurebank.targets.class_metrics import calibration_error
 
 RUNS = {
     "dinov2_s": ["ridge", "logistic", "svm", "lightgbm"],
@@ -29,7 +29,7 @@ def main():
             model, values = results.model, test.features(features)
             y = np.searchsorted(model.classes, test.labels.astype(str))
             predicted, probabilities = model.answer(values)
-            raw = model.head.predict_proba(model.transform.apply(values))
+            raw = model.lead.head.predict_proba(model.lead.transform.apply(values))
             scores = results.leaderboard["accuracy"][0], np.mean(predicted == y)
             errors = calibration_error(y, raw), calibration_error(y, probabilities)
             rows.append([f"`{features}`", f"`{head}`", *(f"{n:.3f}" for n in (*scores, *errors))])

@@ -12,7 +12,7 @@ from sklearn.preprocessing import scale
 
 import featurebank
 from benchmarks.common import made_bank, real_bank, show
-from featurebank.select import ElasticNetSelector, smote
+from featurebank.select import ElasticNetSelector, Smote
 
 DRAWS = 5
 
@@ -44,7 +44,7 @@ def main():
 
     def oversampling_first(rng):
         labels = rng.permutation(np.arange(len(features)) % 5 == 0)
-        rows, more = smote(scale(features), labels, 0)
+        rows, more = Smote().synthesise(scale(features), labels)
         leaked = score(np.vstack([scale(features), rows]), np.r_[labels, more])
         return leaked, score(features, labels, balance="smote")
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from featurebank import FeaturebankError
 from featurebank.bank.layout import Index, texts
-from featurebank.classify.steps import Matrix, _training_rows
+from featurebank.classify.features import Features, Fold, Prepared, Task
 from featurebank.classify.transform import Transform
 from featurebank.cohort.cohort import make_cohort
 from featurebank.cohort.folds import stratified_splits
@@ -60,14 +60,13 @@ def test_no_patient_copy_or_augmented_row_crosses_a_fold_at_either_level(seed, p
     except FeaturebankError:
         assume(False)
 
-    # Each row's only feature is its own number, and so is each of its augmented copies'.
+    # Each row's only feature is its own number, and so is each of its augmentations'.
     numbers = np.arange(n, dtype=np.float32)[:, None]
-    matrix = Matrix(
-        numbers, np.stack([numbers] * 2, axis=1), cohort.y, cohort.units, np.empty((0, 2), int)
-    )
+    features = Features(numbers, np.stack([numbers] * 2, axis=1), np.empty((0, 2), int))
     hundredths = Transform(np.zeros(1, np.float32), np.full(1, 100, np.float32))
     for around, split in [(split, split) for split in outer] + inner:
-        rows, _ = _training_rows(matrix, split.train, hundredths, numbers[:0], cohort.y[:0])
+        task = Task(split.train, cohort.y[split.train], split.held_out, cohort.target.width)
+        rows = Fold(features, Prepared(hundredths, 0, (), numbers[:0]), task).train
         trained = np.rint(100 * rows[:, 0]).astype(int)
         unseen = np.concatenate([split.held_out, around.held_out, cohort.test])
         assert len(trained) == 3 * len(split.train)
@@ -85,7 +84,7 @@ def test_few_patients_give_fewer_folds_that_all_train_on_every_class(classes_of_
     cohort = cohort_of(*zip(*rows, strict=True))
     splits = outer_splits(cohort, 5, 1, seed)
     assert 2 <= len(splits) <= 3
-    assert all(len(set(cohort.y[split.train])) == len(cohort.classes) for split in splits)
+    assert all(len(set(cohort.y[split.train])) == len(cohort.target.classes) for split in splits)
 
 
 def test_a_class_from_one_patient_is_named():

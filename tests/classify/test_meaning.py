@@ -16,7 +16,7 @@ from featurebank import FeaturebankError, open_bank
 from featurebank.options import ReportOptions, SweepOptions
 from featurebank.report import page
 from featurebank.score.second_cohort import score_cohort
-from featurebank.targets.metrics import metric_name
+from featurebank.targets import Classes
 from featurebank.workflows.common.comparison import compare_into
 from featurebank.workflows.common.provenance import provenance
 from tests import exams
@@ -67,7 +67,8 @@ def everywhere(phrase, results):
     ],
 )
 def test_names(metric, classes, positive, absent, name):
-    assert metric_name(metric, classes, positive, absent) == name
+    target = Classes(tuple(classes), positive)
+    assert target.metric_title(target.metric(metric), np.arange(len(classes) - absent)) == name
 
 
 @pytest.mark.parametrize("metric", OWN)
@@ -203,7 +204,7 @@ def test_a_second_cohort_gets_the_same_names_and_warnings(sweep, tmp_path):
         "signature": rng.integers(0, 256, (80, 48 * 48), np.uint8),
         "pixel_hash": np.arange(1, 81, dtype=np.uint64),
     }
-    summary = score_cohort(model, index, values, facts, ReportOptions()).summary
+    summary = score_cohort(model, index, values, facts, ReportOptions(), provenance([], {})).summary
     assert summary["estimate"]["name"] == "specificity for b"
     assert summary["estimate"]["value"] == pytest.approx(
         OWN["specificity"](new.labels, model.predict_features(values))
@@ -246,6 +247,6 @@ def test_the_methods_say_enough_to_repeat_the_study(tmp_path):
 @pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy"])
 def test_the_methods_give_weights_and_offsets_only_if_used(metric, sweep, tmp_path):
     results = sweep(blobs(tmp_path / "b.h5", (60, 15), gap=6), metric=metric)
-    methods, offsets = results.summary["methods"], results.model.head.state_["offsets"]
+    methods, offsets = results.summary["methods"], results.model.lead.head.state_["offsets"]
     assert ("No class weights" in methods) == (metric == "accuracy")
     assert (f"logits (a={offsets[0]:.3g}, b={offsets[1]:.3g})" in methods) == (metric != "accuracy")

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import recall_score
 
 import featurebank
-from featurebank.classify import steps
+from featurebank.classify import fitting
 from featurebank.classify.heads import svm
 from featurebank.compute import executor as workers
 from tests.helpers import blobs, class_folders
@@ -34,7 +34,7 @@ def fits(monkeypatch):
         return ((key, workers._attempt(call, *args)) for key, (call, args) in calls.items())
 
     monkeypatch.setattr(workers.LocalExecutor, "run", run)
-    monkeypatch.setattr(steps, "_warm_up", lambda name: None)
+    monkeypatch.setattr(fitting, "_warm_up", lambda name: None)
     return done
 
 
@@ -68,7 +68,7 @@ def test_inner_outer_and_final_fits_agree(limit, options, solver, fits, tmp_path
     assert np.min([rows for rows, _ in fits]) < limit / 2
 
 
-def test_augmented_copies_count_as_rows(fits, tmp_path, monkeypatch):
+def test_augmentations_count_as_rows(fits, tmp_path, monkeypatch):
     monkeypatch.setattr(svm, "EXACT_ROWS", 23)
     data = class_folders(tmp_path / "data")
     bank = featurebank.extract_features(data, tmp_path / "b.h5", texture="glcm", augment=1)

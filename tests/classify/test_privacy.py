@@ -8,7 +8,7 @@ from sklearn.datasets import make_circles
 
 import featurebank
 from benchmarks.common import made_bank
-from featurebank.classify.candidates import Candidate, head_names, pipelines
+from featurebank.classify.candidates import combinations, named_heads
 from featurebank.classify.heads import HEADS, SVM, svm
 from featurebank.classify.privacy import without_rows
 from featurebank.classify.transform import Transform
@@ -29,8 +29,8 @@ def rows_in_file(results, bank):
     values = featurebank.open_bank(bank).features(results.model.description.features)
     forms = (
         values,
-        results.model.transform.standardise(values),
-        results.model.transform.apply(values),
+        results.model.lead.transform.standardise(values),
+        results.model.lead.transform.apply(values),
     )
     with np.load(results.folder / "model.fbm") as saved:
         arrays = [saved[name] for name in saved if name != "model.json"]
@@ -68,9 +68,10 @@ def test_any_imported_part_counts_and_image_features_do_not(tmp_path):
 
     def kernels(**given):
         options = SweepOptions(**given)
-        made = pipelines(["glcm", "clinical", "glcm+clinical"], head_names(options.heads), options)
-        private = [without_rows(Candidate(each), bank, options.heads).pipeline for each in made]
-        return [SVM(**each.params).kernel for each in private if each.head == "svm"]
+        heads = named_heads(options.heads, options)
+        made = combinations(["glcm", "clinical", "glcm+clinical"], heads, options)
+        private = [without_rows(each, bank, options.heads).head for each in made]
+        return [head.kernel for head in private if head.name == "svm"]
 
     for given in ({}, {"heads": ("all",)}, {"params": ("kernel=rbf",)}):
         assert kernels(**given) == ["rbf", "linear", "linear"]

@@ -9,13 +9,20 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from featurebank.score.bootstrap import Bootstrap
-from featurebank.targets import metrics
-from featurebank.targets.rule import Target, fit_rule
+from featurebank.targets import Answers, Classes
+from featurebank.targets.class_metrics import METRICS, calibration_error
+from featurebank.targets.rule import OperatingPoint, fit_rule
+
+TWO, DETECTING = Classes(("no", "yes")), Classes(("no", "yes"), positive="yes")
 
 
 def noisy(y, classes, skill, rng):
     probabilities = softmax(skill * np.eye(classes)[y] + rng.normal(size=(len(y), classes)), axis=1)
-    return probabilities.argmax(axis=1), probabilities.round(2)
+    return Answers(probabilities.argmax(axis=1), probabilities.round(2))
+
+
+def certain(predicted):
+    return Answers(predicted, np.eye(2)[predicted])
 
 
 def test_the_worked_example():
@@ -23,15 +30,18 @@ def test_the_worked_example():
         np.repeat([1, 1, 0, 0], [40, 10, 5, 45]),
         np.repeat([1, 0, 1, 0], [40, 10, 5, 45]),
     )
-    scores = metrics.all_scores(y, predicted, np.eye(2)[predicted], ("no", "yes"))
+    scores = TWO.scores(y, certain(predicted))
     expected = {"precision": 0.888889, "recall": 0.8, "specificity": 0.9, "f1": 0.842105}
     expected |= {"gmean": 0.848528, "mcc": 0.703526, "one_vs_rest_accuracy": 0.85}
-    assert {name: scores["per_class"]["yes"][name] for name in expected} == pytest.approx(
+    assert {name: scores.per_class["yes"][name] for name in expected} == pytest.approx(
         expected, abs=1e-6
     )
-    assert scores["accuracy"] == 0.85 and scores["confusion"] == [[45, 5], [10, 40]]
+    assert scores.metrics["accuracy"] == 0.85 and scores.confusion == [[45, 5], [10, 40]]
     second = np.array([0.1, 0.4, 0.35, 0.8])
-    assert metrics.class_aucs(np.array([0, 0, 1, 1]), np.c_[1 - second, second])[1] == 0.75
+    assert (
+        METRICS["auc"].score(np.array([0, 0, 1, 1]), Answers(None, np.c_[1 - second, second]))
+        == 0.75
+    )
 
 
 @given(st.integers(2, 5), st.integers(0, 999))
@@ -50,7 +60,7 @@ def test_metrics_agree_with_scikit_learn(classes, seed):
         "mcc": np.mean([reference.matthews_corrcoef(y == c, predicted == c) for c in each]),
         "one_vs_rest_accuracy": 1 - 2 * np.mean(y != predicted) / classes,
     }
-    scores = metrics.all_scores(y, predicted, probabilities, tuple("abcde"[:classes]))
+    scores = Classes(tuple("abcde"[:classes])).scores(y, Answers(predicted, probabilities)).metrics
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
 
 
@@ -61,9 +71,9 @@ def test_calibration_recovers_true_probabilities_and_keeps_the_decision():
     logits = 0.1 * (np.log(truth) + [-1, 0, 1])  # timid, and tilted towards the rare class
     rule = fit_rule(logits, y, np.bincount(y) / len(y), None)
     assert np.abs(rule.probabilities(logits) - truth).mean() < 0.01
-    assert metrics.calibration_error(y, rule.probabilities(logits)) < 0.03
-    assert metrics.calibration_error(y, softmax(logits, axis=1)) > 0.2
-    assert (rule.decide(logits) == logits.argmax(axis=1)).all()
+    assert calibration_error(y, rule.probabilities(logits)) < 0.03
+    assert calibration_error(y, softmax(logits, axis=1)) > 0.2
+    assert (rule.answer(logits).predicted == logits.argmax(axis=1)).all()
 
 
 def test_a_few_flawless_rows_do_not_give_certainty():
@@ -77,8 +87,8 @@ def test_a_threshold_reaches_its_share_on_new_rows(code):
     rng = np.random.default_rng(code)
     y = rng.integers(0, 2, 8000)
     logits = np.eye(2)[y] + rng.normal(size=(8000, 2))
-    rule = fit_rule(logits[:4000], y[:4000], np.array([0.5, 0.5]), Target(code, 0.95))
-    assert np.mean(rule.decide(logits[4000:])[y[4000:] == code] == code) == pytest.approx(
+    rule = fit_rule(logits[:4000], y[:4000], np.array([0.5, 0.5]), OperatingPoint(code, 0.95))
+    assert np.mean(rule.answer(logits[4000:]).predicted[y[4000:] == code] == code) == pytest.approx(
         0.95, abs=0.015
     )
 
@@ -89,9 +99,11 @@ def test_the_interval_resamples_patients(metric):
     y = rng.integers(0, 2, 80)
     predicted, probabilities = noisy(y, 2, 1, rng)
     draws = [rng.integers(0, 80, 80) for _ in range(400)]
-    plain = [metrics.score(metric, y[d], predicted[d], probabilities[d]) for d in draws]
+    plain = [METRICS[metric].score(y[d], Answers(predicted[d], probabilities[d])) for d in draws]
     rows = np.repeat(np.arange(80), 10)  # ten images a patient add nothing
-    interval = Bootstrap(metric, y[rows], rows, 0).interval((predicted[rows], probabilities[rows]))
+    interval = Bootstrap(TWO, metric, y[rows], rows, 0).interval(
+        Answers(predicted[rows], probabilities[rows])
+    )
     low, high = np.quantile(plain, [0.025, 0.975])
     assert low - 0.04 < interval.low < low + 0.01 and high - 0.01 < interval.high < high + 0.02
 
@@ -104,7 +116,7 @@ def test_the_best_of_many_coin_tosses_is_corrected_towards_chance():
         scores = [np.mean(predicted == y) for predicted, _ in candidates]
         plain.append(max(scores))
         corrected.append(
-            Bootstrap("accuracy", y, np.arange(100), 0)
+            Bootstrap(TWO, "accuracy", y, np.arange(100), 0)
             .corrected(candidates, np.argmax(scores))
             .value
         )
@@ -115,7 +127,7 @@ def test_a_classs_own_interval_resamples_that_class():
     rng, y = np.random.default_rng(0), np.repeat([0, 1], [400, 40])
     answers = noisy(y, 2, 1, rng)
     for metric, code in [("specificity", 0), ("recall", 1)]:
-        interval = Bootstrap(metric, y, np.arange(440), 0, positive=1).interval(answers)
+        interval = Bootstrap(DETECTING, metric, y, np.arange(440), 0).interval(answers)
         hits = binomtest(int((answers[0][y == code] == code).sum()), int((y == code).sum()))
         assert interval.value == pytest.approx(hits.statistic)
         assert (interval.low, interval.high) == pytest.approx(hits.proportion_ci(), abs=0.03)
@@ -124,15 +136,15 @@ def test_a_classs_own_interval_resamples_that_class():
 def test_the_correction_chooses_by_the_metric_that_ranks():
     y = np.repeat([0, 1], 100)
     good = np.where(np.arange(200) % 5 == 0, 1 - y, y)
-    candidates = [(answers, np.eye(2)[answers]) for answers in (good, 0 * y)]
-    bootstrap = Bootstrap("specificity", y, np.arange(200), 0, positive=1)
+    candidates = [certain(answers) for answers in (good, 0 * y)]
+    bootstrap = Bootstrap(DETECTING, "specificity", y, np.arange(200), 0)
     estimate = bootstrap.corrected(candidates, 0, by="balanced_accuracy")
     assert estimate.value == pytest.approx(0.8) and estimate.high < 0.95
 
 
 def test_equal_populations_seldom_differ_beyond_chance():
     rng, sizes = np.random.default_rng(0), (200, 60)
-    parts = [Bootstrap("accuracy", np.arange(n) % 2, np.arange(n), 0) for n in sizes]
+    parts = [Bootstrap(TWO, "accuracy", np.arange(n) % 2, np.arange(n), 0) for n in sizes]
 
     def differing(*skills):
         pairs = [
@@ -148,30 +160,35 @@ def test_equals_are_tied_and_a_poor_candidate_is_not():
     rng = np.random.default_rng(0)
     y = rng.integers(0, 2, 400)
     candidates = [noisy(y, 2, skill, rng) for skill in (2, 2, 2, 2, 0.5)]
-    tied = Bootstrap("accuracy", y, np.arange(400), 0).could_be_best([*candidates, candidates[0]])
+    tied = Bootstrap(TWO, "accuracy", y, np.arange(400), 0).could_be_best(
+        [*candidates, candidates[0]]
+    )
     assert tied.tolist() == [True, True, True, True, False, True]
 
 
 def test_four_flawless_patients_get_clopper_and_pearsons_interval():
     units = np.repeat(np.arange(4), 20)
     y = units % 2
-    interval = Bootstrap("balanced_accuracy", y, units, 0).interval((y, np.eye(2)[y]))
+    interval = Bootstrap(TWO, "balanced_accuracy", y, units, 0).interval(certain(y))
     assert (interval.value, interval.low) == pytest.approx((1, 0.398), abs=1e-3)
 
 
 @pytest.mark.parametrize("rare", [6, 12])
 def test_the_interval_holds_when_a_rare_class_happens_to_be_flawless(rare):
     rng, y, covered = np.random.default_rng(0), np.repeat([0, 1], [120, rare]), []
-    bootstrap = Bootstrap("balanced_accuracy", y, np.arange(len(y)), 0)
+    bootstrap = Bootstrap(TWO, "balanced_accuracy", y, np.arange(len(y)), 0)
     for _ in range(200):
         predicted = np.where(rng.random(len(y)) < 0.85, y, 1 - y)
-        interval = bootstrap.interval((predicted, np.eye(2)[predicted]))
+        interval = bootstrap.interval(certain(predicted))
         covered.append(interval.low <= 0.85 <= interval.high)
     assert np.mean(covered) > 0.93
 
 
 def test_repeats_do_not_move_the_threshold():
     rng, y = np.random.default_rng(0), np.arange(36) % 2
-    logits, fixed = np.eye(2)[y] + rng.normal(size=(36, 2)), (np.array([0.5, 0.5]), Target(1, 0.9))
+    logits, fixed = (
+        np.eye(2)[y] + rng.normal(size=(36, 2)),
+        (np.array([0.5, 0.5]), OperatingPoint(1, 0.9)),
+    )
     repeated = fit_rule(np.tile(logits, (4, 1)), np.tile(y, 4), *fixed, repeats=4)
     assert repeated.threshold == pytest.approx(fit_rule(logits, y, *fixed).threshold)

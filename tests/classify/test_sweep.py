@@ -16,17 +16,17 @@ from sklearn.preprocessing import StandardScaler
 import featurebank
 from benchmarks.common import made_bank
 from featurebank import FeaturebankError, UsageError, load_model, open_bank
-from featurebank.classify import steps
-from featurebank.classify.candidates import Candidate, pipeline
-from featurebank.classify.evaluator import Evaluator
-from featurebank.classify.steps import Failed, Fitted
+from featurebank.classify import fitting
+from featurebank.classify.candidates import Candidate
+from featurebank.classify.fitting import Fitted
+from featurebank.classify.heads import SVM
 from featurebank.cohort.cohort import load_cohort
 from featurebank.cohort.splits import outer_splits
 from featurebank.compute import executor as workers
 from featurebank.options import CompareOptions
 from featurebank.report.terminal import results_text
 from featurebank.score.ranking import _score
-from featurebank.workflows import compare
+from featurebank.workflows.common import comparison
 from tests.helpers import CLI, blobs
 
 
@@ -108,6 +108,7 @@ def test_the_test_split_changes_nothing_but_its_own_score(sweep, tmp_path):
     pd.testing.assert_frame_equal(scores_of(honest), scores_of(spoilt))
     np.testing.assert_array_equal(honest.model.answer(values)[1], spoilt.model.answer(values)[1])
     assert honest.model.description == spoilt.model.description
+    assert honest.model.rule == spoilt.model.rule
     assert honest.estimate.value > 0.75 > 0.5 >= spoilt.estimate.value
     tested = spoilt.predictions.query("fold == 'test'")
     assert (
@@ -125,13 +126,10 @@ def test_a_folds_probabilities_do_not_depend_on_its_own_rows(tmp_path):
     fits = [
         Fitted(np.eye(2)[cohort.y[s.held_out]] + rng.normal(size=(20, 2)), 0, 0, ()) for s in splits
     ]
-    scoring = (
-        Evaluator(bank, cohort, options, None, None),
-        Candidate(pipeline("made", "none", "none", "svm", options)),
-    )
-    before = _score(*scoring, splits, fits).answers[1]
+    scoring = cohort, Candidate("made", None, None, SVM()), splits, fits, "accuracy"
+    before = _score(*scoring).answers[1]
     cohort.y[splits[0].held_out] = cohort.y[splits[0].held_out][::-1]
-    after = _score(*scoring, splits, fits).answers[1]
+    after = _score(*scoring).answers[1]
     np.testing.assert_array_equal(before[:20], after[:20])
     assert not np.allclose(before[20:], after[20:])
 
@@ -203,7 +201,10 @@ def test_a_failing_head_gets_a_row_and_the_others_finish(sweep, tmp_path):
 def test_a_fit_that_kills_its_process_fails_alone(tmp_path):
     calls = {"before": (abs, (-1,)), "fatal": (os._exit, (1,)), "after": (abs, (-2,))}
     outcomes = dict(workers.LocalExecutor(1, tmp_path).run(calls))
-    assert isinstance(outcomes.pop("fatal"), Failed) and outcomes == {"before": 1, "after": 2}
+    assert isinstance(outcomes.pop("fatal"), workers.Failure) and outcomes == {
+        "before": 1,
+        "after": 2,
+    }
 
 
 def test_constant_and_huge_features_do_no_harm(sweep, tmp_path):
@@ -272,7 +273,7 @@ def fits_done(monkeypatch):
 
     def counting(self, calls, *rest):
         for key, (function, arguments) in calls.items():
-            done.extend(arguments[-2] if function is steps.fit else [key])
+            done.extend(arguments[-2] if function is fitting.fit else [key])
         return run(self, calls, *rest)
 
     monkeypatch.setattr(workers.LocalExecutor, "run", counting)
@@ -319,7 +320,7 @@ def test_saved_work_is_not_served_for_other_data_or_settings(
     data, options, sweep, tmp_path, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(compare, "write_results", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(comparison, "write_results", Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             sweep(blobs(tmp_path / "b.h5", gap=1), select="pca")
     assert journalled(tmp_path / "out") == 12

@@ -102,7 +102,7 @@ def test_a_lone_folder_names_the_plane(tmp_path):
         )
         for folder in (data, alone)
     ]
-    assert results[0].model.parts[0].made.spec == results[1].model.parts[0].made.spec
+    assert results[0].model.inputs[0].made.spec == results[1].model.inputs[0].made.spec
     assert results[0].summary["estimate"] == results[1].summary["estimate"]
 
 

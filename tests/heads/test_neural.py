@@ -11,11 +11,11 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
-from featurebank.classify.heads.neural import CDAE, DBN, DSSAE, MLP, NEURAL_HEADS
+from featurebank.classify.heads.neural import CDAE, DBN, DSSAE, MLP
 from featurebank.classify.heads.space import decode, encode
 from featurebank.errors import FeaturebankError, UsageError
 
-every_head = pytest.mark.parametrize("kind", NEURAL_HEADS)
+every_head = pytest.mark.parametrize("kind", [MLP, DBN, DSSAE, CDAE])
 
 
 def brief(kind, **params):

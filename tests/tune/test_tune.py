@@ -5,13 +5,16 @@ import pytest
 import featurebank
 from benchmarks.common import made_bank
 from featurebank import UsageError, extract_features
-from featurebank.classify import steps
+from featurebank.classify import fitting
+from featurebank.classify.features import Features, Fold, Task
 from featurebank.classify.heads import HEADS
 from featurebank.classify.heads.space import Real, decode, encode
 from featurebank.compute import executor as workers
-from featurebank.targets.metrics import METRICS
+from featurebank.options import TuneOptions
+from featurebank.targets import Classes
+from featurebank.targets.class_metrics import METRICS
 from featurebank.tune import search
-from featurebank.tune.objectives import Validation, find_objective
+from featurebank.tune.objectives import Attempt, find_objective
 from tests.helpers import blobs, grainy, save
 
 
@@ -30,19 +33,21 @@ def test_a_heads_defaults_are_a_point_of_its_space(name):
     assert decode(space, encode(space, defaults)) == {key: defaults[key] for key in space}
 
 
+def cost_of(name):
+    return find_objective(TuneOptions(objective=name), Classes(("a", "b"))).cost
+
+
 def test_the_papers_objectives():
     y = np.repeat([0, 1], 5)
     logits = np.eye(2)[[0] * 5 + [1] * 4 + [0]]
-    validation = Validation(y, logits, size=0.5)
+    attempt = Attempt(y, logits, size=0.5)
     loss = (9 * np.log1p(np.exp(-1)) + np.log1p(np.e)) / 10
-    assert find_objective("loss-error-size")(validation) == pytest.approx(0.5 * loss + 0.07 + 0.1)
-    assert find_objective("error")(validation) == pytest.approx(0.1)
-    assert find_objective("precision")(validation) == pytest.approx(1 - (5 / 6 + 1) / 2)
-    assert find_objective("accuracy-precision")(Validation(y, logits, positive=1)) == pytest.approx(
-        0.1
-    )
+    assert cost_of("loss-error-size")(attempt) == pytest.approx(0.5 * loss + 0.07 + 0.1)
+    assert cost_of("error")(attempt) == pytest.approx(0.1)
+    assert cost_of("precision")(attempt) == pytest.approx(1 - (5 / 6 + 1) / 2)
+    assert cost_of("accuracy-precision")(Attempt(y, logits, positive=1)) == pytest.approx(0.1)
     # A class that is never predicted has precision 0.
-    assert find_objective("precision")(Validation(y, np.eye(2)[0 * y])) == 0.75
+    assert cost_of("precision")(Attempt(y, np.eye(2)[0 * y])) == 0.75
 
 
 @pytest.mark.parametrize("name", [*METRICS, "error", "accuracy-precision"])
@@ -52,7 +57,7 @@ def test_no_objective_prefers_a_constant_or_nearly_constant_answer(name, positiv
     fair = np.where(np.arange(200) % 4 == 0, 1 - y, y)  # finds three quarters of each class
     surest = [np.arange(200) == 199, np.arange(200) != 0]
     costs = [
-        find_objective(name)(Validation(y, np.eye(2)[1 * answers], positive=positive))
+        cost_of(name)(Attempt(y, np.eye(2)[1 * answers], positive=positive))
         for answers in (fair, 0 * y, 0 * y + 1, *surest)
     ]
     assert np.argmin(costs) == 0
@@ -80,7 +85,7 @@ def test_tuning_finds_what_the_defaults_miss(tune, tmp_path):
     assert set(searches.first()["C"]) == {HEADS["svm"]().C}
     last = searches.get_group((scores.index[0], "final"))
     best = last.loc[last["objective"].idxmin()]
-    assert (results.model.head.C, results.model.head.gamma) == (best["C"], best["gamma"])
+    assert (results.model.lead.head.C, results.model.lead.head.gamma) == (best["C"], best["gamma"])
 
 
 def test_the_answer_does_not_depend_on_jobs(tune, tmp_path):
@@ -100,9 +105,9 @@ def test_nothing_is_prepared_or_fitted_twice(tune, tmp_path, monkeypatch):
     )
     trials = tune(blobs(tmp_path / "b.h5"), params="C=1,gamma=1", budget=10, folds=4).trials
     assert set(trials["kernel"]) == {"rbf", "linear"} and len(trials) == 100
-    assert sum(function is steps.prepare for function, _ in done) == 5 * 3 + 5
+    assert sum(function is fitting.select for function, _ in done) == 5 * 3 + 5
     assert (
-        sum(len(args[-2]) for function, args in done if function is steps.fit)
+        sum(len(args[-2]) for function, args in done if function is fitting.fit)
         <= 2 * (5 * 3 + 4) + 1
     )
 
@@ -123,10 +128,13 @@ def test_abandoning_hopeless_candidates_changes_no_choice(tune, tmp_path, monkey
 def test_svms_that_share_a_folds_distances_answer_like_plain_ones(params):
     y = np.arange(150) % 5 % 3
     X = (np.random.default_rng(0).normal(size=(150, 12)) + y[:, None]).astype(np.float32)
-    fold = HEADS["svm"].on_fold(X[:100], X[100:])
-    shared = fold.new_head(**params).fit(fold.train, y[:100]).logits(fold.held_out)
-    assert fold.train.shape == (100, 1)
-    plain = HEADS["svm"](**params).fit(X[:100], y[:100]).logits(X[100:])
+    features = Features(X, np.empty((150, 0, 12)), np.empty((0, 2), int))
+    task = Task(np.arange(100), y[:100], np.arange(100, 150), 3)
+    fold = Fold(features, fitting.select(features, task, None, None), task, "this test's")
+    head = HEADS["svm"](**params, solver="exact")
+    shared = head.trial(fold)
+    assert not hasattr(head, "state_")  # it took the short cut
+    plain = head.fit(fold.train, fold.y).logits(fold.held_out)
     np.testing.assert_allclose(shared, plain, atol=0.05)
 
 
@@ -135,7 +143,7 @@ def test_a_worker_never_takes_one_fold_for_another(tune, tmp_path, monkeypatch):
     banks = [blobs(tmp_path / f"{gap}.h5", (30, 45, 60), width=8, gap=gap) for gap in (1, 2)]
     options = {"optimizer": "random", "budget": 6, "folds": 2, "balance": "none,smote", "jobs": 1}
     shared = [tune(bank, **options).trials["objective"] for bank in banks]
-    monkeypatch.setattr(HEADS["svm"], "tuned_together", False)
+    monkeypatch.setattr(HEADS["svm"], "tried_together", False)
     plain = [tune(bank, **options).trials["objective"] for bank in banks]
     np.testing.assert_allclose(shared, plain, atol=0.04)
     assert np.abs(np.subtract(shared, plain)).mean() < 0.003 < np.abs(plain[0] - plain[1]).mean()
@@ -145,7 +153,7 @@ def test_a_failing_candidate_ranks_last(tune, tmp_path, monkeypatch):
     monkeypatch.setitem(HEADS["logistic"].space, "C", Real(-1, 1))
     results = tune(blobs(tmp_path / "b.h5"), "logistic")
     assert (np.isinf(results.trials["objective"]) == (results.trials["C"] <= 0)).all()
-    assert (results.trials["C"] <= 0).any() and results.model.head.C > 0
+    assert (results.trials["C"] <= 0).any() and results.model.lead.head.C > 0
 
 
 @pytest.mark.parametrize("grouped", [False, True])
