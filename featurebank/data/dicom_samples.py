@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from featurebank.data import pixels
 from featurebank.data.masks import Masks
 from featurebank.data.names import EXTENSION
-from featurebank.data.pixels import Series
-from featurebank.data.pixels.localisers import LONGEST_LOCALISER
 from featurebank.data.sample import Sample, Source
 from featurebank.data.walk import Listing
+
+if TYPE_CHECKING:
+    from featurebank.data.pixels.dicom.series import Series
 
 ASIDES = "localisers or screen captures"
 
@@ -18,9 +19,11 @@ def dicom_samples(
     dicom: Mapping[str, Mapping[Path, str]], masks: Masks, listing: Listing, root: str
 ) -> Iterator[Sample]:
     """`dicom` has each file's id, by folder."""
+    from featurebank.data.pixels.dicom.series import find_series
+
     found = {}
     for folder, ids in dicom.items():
-        found[folder], refused = pixels.find_series(list(ids))
+        found[folder], refused = find_series(list(ids))
         listing.skipped += [(ids[path], reason) for path, reason in refused]
     roles = {(_study(series, folder), series.role) for folder in found for series in found[folder]}
 
@@ -30,7 +33,7 @@ def dicom_samples(
         kept, asides = set(), []
         for series in found[folder]:
             id_ = ids[series.files[0]]
-            if any((_study(series, folder), role) in roles for role in _gives_way_to(series)):
+            if any((_study(series, folder), role) in roles for role in series.gives_way_to):
                 asides.append(series)
                 continue
             kept.add(series.files[0])
@@ -45,20 +48,11 @@ def dicom_samples(
         listing.left_out[ASIDES] += dict.fromkeys(named)
 
 
-def _study(series: Series, folder: str) -> tuple[str, ...]:
+def _study(series: "Series", folder: str) -> tuple[str, ...]:
     return (series.patient_id, series.study) if series.patient_id or series.study else (folder,)
 
 
-def _gives_way_to(series: Series) -> tuple[str, ...]:
-    if series.role == "aside" or (
-        series.role == "named" and len(series.files) <= LONGEST_LOCALISER
-    ):
-        return "scan", "picture"
-    # Pictures that were converted to DICOM are secondary captures too, and belong to no study.
-    return ("scan",) if series.role == "capture" and (series.patient_id or series.study) else ()
-
-
-def _endings(stacks: list[Series]) -> dict[Path, str]:
+def _endings(stacks: list["Series"]) -> dict[Path, str]:
     """What follows the folder's name in each one's id, by its first file.
 
     Version 1 made a series of every run. They keep their numbers, since tables hold these ids.

@@ -7,17 +7,18 @@ Kind = Literal["picture", "dicom", "volume", "video", "array", "archive"]
 SLIDES = ("svs", "ndpi", "mrxs", "scn", "bif", "vms", "vmu", "svslide", "isyntax", "qptiff")
 NIFTI = ("nii", "nii.gz")
 NRRD = ("nrrd", "nhdr")
-METAIMAGE = ("mha", "mhd")
+ITK = (*NRRD, "mha", "mhd")  # with MetaImage
 # The halves of an Analyze or NIfTI pair. Other formats use these extensions too.
 PAIR_HEADERS = ("hdr", "hdr.gz")
 PAIR_DATA = ("img", "img.gz")
+PAIRS = (*PAIR_HEADERS, *PAIR_DATA)
 
 _TIFF = ("tif", "tiff", "btf", "tf8", "stk")
 _PICTURES = ("png", "jpg", "jpeg", "jpe", "jfif", "bmp", "webp", "avif", "jp2", "j2k", "gif")
 _EXTENSIONS: dict[Kind, tuple[str, ...]] = {
     "picture": (*_PICTURES, "pgm", "ppm", "pbm", "pnm", *_TIFF, *SLIDES),
     "dicom": ("dcm", "dicom", "dic", "ima"),
-    "volume": (*NIFTI, *NRRD, *METAIMAGE, *PAIR_HEADERS, *PAIR_DATA, "mgh", "mgz"),
+    "volume": (*NIFTI, *ITK, *PAIRS, "mgh", "mgz"),
     "video": ("mp4", "m4v", "avi", "mov", "mpg", "mpeg", "mkv", "webm", "wmv", "ogv"),
     "array": ("npy",),
     "archive": ("npz",),

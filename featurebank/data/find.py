@@ -102,13 +102,10 @@ def _kinds(listing: Listing, data: Companions) -> tuple[dict[str, str], list[str
         extension = extension_of(path.name)
         if path in claimed and (extension in PAIR_DATA or extension not in KINDS):
             continue
-        try:
-            if pixels.pair_header(path) == path and (kind := pixels.kind_of(path)):
-                kinds[id_] = kind
-            else:
-                others.append(id_)
-        except UnreadableError as error:
-            listing.skipped.append((id_, str(error)))
+        if pixels.pair_header(path) == path and (kind := pixels.kind_of(path)):
+            kinds[id_] = kind
+        else:
+            others.append(id_)
     return kinds, others
 
 
@@ -165,15 +162,15 @@ def _samples(
         else:
             files = (path, *data.get(id_, ()))
             yield Sample(id_, {"": Source(files, orders.get(path, ""), masks.get(id_, ()))})
-    yield from dicom_samples(dicom, masks, listing, root)
+    if dicom:  # or else pydicom is not imported
+        yield from dicom_samples(dicom, masks, listing, root)
 
 
 def _archive(id_: str, path: Path, listing: Listing) -> Iterator[Sample]:
     try:
         for item in pixels.archive_items(path):
-            name = f"{id_}#{item.part}" if item.part else id_
-            views = {"": Source((path,), item.part)}
-            yield Sample(name, views, label=item.label, split=split_name(item.split))
+            views, split = {"": Source((path,), item.part)}, split_name(item.split)
+            yield Sample(f"{id_}#{item.part}", views, label=item.label, split=split)
     except UnreadableError as error:
         listing.skipped.append((id_, str(error)))
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from featurebank.data.extensions import COMPRESSIONS, KINDS, PAIR_DATA, PAIR_HEADERS, extension_of
-from featurebank.data.pixels.pairs import header_start, sibling
+from featurebank.data.extensions import KINDS, PAIR_DATA, PAIR_HEADERS, PAIRS, extension_of
+from featurebank.data.pixels.detached import header_start, sibling
 from featurebank.data.walk import Listing, glob
 from featurebank.errors import warn_of
 
@@ -112,19 +112,17 @@ def name_unread(
 
 def _format_of(path: Path) -> Format | None:
     extension = extension_of(path.name)
-    if extension in (*PAIR_HEADERS, *PAIR_DATA):
+    if extension in PAIRS:
         start = header_start(path)
         for signature, known in _BY_HEADER.items():
             if start.upper().startswith(signature):
                 return known
         if sibling(path, PAIR_DATA if extension in PAIR_HEADERS else PAIR_HEADERS):
             return _BAD_PAIR
-    inner, _, outer = extension.partition(".")
+    inner, _, compression = extension.partition(".")
     if inner in ("h5", "hdf5") and _is_bank(path):
         return None
-    return _BY_EXTENSION.get(inner) or (
-        _PACKED if outer in COMPRESSIONS and inner in KINDS else None
-    )
+    return _BY_EXTENSION.get(inner) or (_PACKED if compression and inner in KINDS else None)
 
 
 def _is_bank(path: Path) -> bool:

@@ -5,7 +5,7 @@ import pydicom
 import pytest
 from pydicom import Dataset, uid
 
-from featurebank.data.pixels.dicom import open_dicom
+from featurebank.data.pixels.dicom.opening import open_dicom
 from featurebank.errors import UnreadableError
 
 SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian]

@@ -12,8 +12,9 @@ from pydicom import Dataset, uid
 from featurebank.data.find import find_samples
 from featurebank.data.labels import Choices, read_labels
 from featurebank.data.labels.table import read_table
-from featurebank.data.pixels import find_series, read_frames
-from featurebank.data.pixels.dicom import open_dicom
+from featurebank.data.pixels import read_frames
+from featurebank.data.pixels.dicom.opening import open_dicom
+from featurebank.data.pixels.dicom.series import find_series
 from featurebank.data.sample import Sample
 from featurebank.errors import UnreadableError
 from featurebank.spec import Reading

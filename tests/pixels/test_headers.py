@@ -85,17 +85,14 @@ def test_headers_that_state_too_much_are_refused_under_a_cap_on_memory(tmp_path)
     assert not [reason for reason in reasons.values() if "memory" in reason]
 
 
-def test_which_files_may_be_deep(shared, nifti, picture, tmp_path):
+def test_which_pictures_may_be_deep(picture, tmp_path):
     for name, pixels in {"8": picture, "16": picture.astype(np.uint16)}.items():
         (tmp_path / f"{name}.png").write_bytes(png_encode(pixels))
         (tmp_path / f"{name}-rgb.png").write_bytes(png_encode(np.dstack([pixels] * 3)))
         tifffile.imwrite(tmp_path / f"{name}.tif", pixels)
-        np.save(tmp_path / f"{name}.npy", pixels)
-        np.savez(tmp_path / f"{name}.npz", val_images=pixels[None])
-    for extension in "png", "tif", "npy", "npz", "nii", "nrrd", "mha", "hdr", "mp4":
+        tifffile.imwrite(tmp_path / f"{name}-tiff.png", pixels)
+    for extension in "png", "tif":
         (tmp_path / f"damaged.{extension}").write_text("not an image")
     for path in tmp_path.iterdir():
         assert may_be_deep(path) == path.name.startswith("16"), path.name
-    assert may_be_deep(shared / "scanners/ball.nrrd") and may_be_deep(nifti("a.nii", picture[None]))
-    for name in "formats/dicom/CT_small.dcm", "medmnist/retinamnist.npz", "absent.png":
-        assert not may_be_deep(shared / name)
+    assert not may_be_deep(tmp_path / "absent.png")

@@ -6,8 +6,9 @@ import pydicom
 import pytest
 from pydicom import Dataset, uid
 
-from featurebank.data.pixels import find_series, read_frames
-from featurebank.data.pixels.dicom import open_dicom
+from featurebank.data.pixels import read_frames
+from featurebank.data.pixels.dicom.opening import open_dicom
+from featurebank.data.pixels.dicom.series import find_series
 from featurebank.data.sample import Source
 from featurebank.errors import Notice, UnreadableError
 from featurebank.spec import Reading

@@ -6,8 +6,8 @@ import pytest
 
 from featurebank.data.find import find_samples
 from featurebank.data.labels import Choices
-from featurebank.data.pixels import Series, find_series
-from featurebank.data.pixels.dicom import open_dicom
+from featurebank.data.pixels.dicom.opening import open_dicom
+from featurebank.data.pixels.dicom.series import Series, find_series
 from featurebank.errors import Notice, UnreadableError
 from featurebank.spec import Reading
 

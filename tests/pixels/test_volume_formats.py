@@ -16,8 +16,9 @@ import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featurebank.data.pixels import PLANES, data_files, read_frames
+from featurebank.data.pixels import data_files, read_frames
 from featurebank.data.pixels.formats import open_volumes
+from featurebank.data.pixels.planes import PLANE_CHOICES
 from featurebank.data.sample import Source
 from featurebank.errors import Notice, UnreadableError
 from featurebank.spec import Reading
@@ -55,7 +56,7 @@ def test_a_real_nrrd(read, shared):
     assert np.unique(read(path)).tolist() == [0, 255]
 
 
-@given(st.sampled_from(ITK), st.sampled_from(ORDERS), st.sampled_from(PLANES), st.booleans())
+@given(st.sampled_from(ITK), st.sampled_from(ORDERS), st.sampled_from(PLANE_CHOICES), st.booleans())
 def test_any_format_and_axis_order_gives_the_same_frames(
     read, volume, tmp_path_factory, extension, codes, plane, compress
 ):

@@ -5,7 +5,10 @@ import nibabel
 import numpy as np
 import pytest
 
-from featurebank.data.pixels import PLANES, ArchiveItem, archive_items, find_series, read_frames
+from featurebank.data.pixels import archive_items, read_frames
+from featurebank.data.pixels.archives import ArchiveItem
+from featurebank.data.pixels.dicom.series import find_series
+from featurebank.data.pixels.planes import PLANE_CHOICES
 from featurebank.data.sample import Source
 from featurebank.errors import UnreadableError
 from featurebank.spec import Reading
@@ -26,7 +29,7 @@ def test_planes_are_the_way_up_that_radiologists_expect(read, nifti):
     assert np.argwhere(read(path, plane="sagittal")).tolist() == [[0, 0, 0]]
 
 
-@pytest.mark.parametrize("plane", PLANES)
+@pytest.mark.parametrize("plane", PLANE_CHOICES)
 def test_nifti_in_any_axis_order_matches_dicom(read, series, nifti, volume, plane):
     expected = read(series(volume), plane=plane)
     for codes in ORDERS:

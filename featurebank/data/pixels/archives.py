@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from featurebank.data.pixels.arrays import is_deep, open_array
+from featurebank.data.pixels.arrays import open_array
 from featurebank.data.pixels.failures import cut_short, decoding
 from featurebank.data.pixels.stack import Stack
 from featurebank.errors import UnreadableError
@@ -31,8 +31,7 @@ def archive_items(path: Path) -> list[ArchiveItem]:
     """Every item of a MedMNIST archive, without decompressing its images."""
     items = []
     with decoding(path), path.open("rb") as file, NpzFile(file) as archive:
-        splits = _splits(archive)
-        labels = {split: _labels(archive, split, splits[split][0][0]) for split in splits}
+        labels = {split: _labels(archive, split, n) for split, n in _counts(archive).items()}
     multi_label = any(table.shape[1] > 1 for table in labels.values())
     if multi_label:
         logger.warning(
@@ -57,19 +56,8 @@ def open_archive_item(path: Path, part: str, in_doubt: str) -> list[Stack]:
     raise UnreadableError(f"the archive has no item '{part}'")
 
 
-def is_deep_archive(path: Path) -> bool:
-    status = path.stat()
-    return _is_deep(path, (status.st_mtime_ns, status.st_size))
-
-
-@functools.lru_cache(maxsize=8)  # each item asks
-def _is_deep(path: Path, version: tuple[int, int]) -> bool:
-    with path.open("rb") as file, NpzFile(file) as archive:
-        return any(is_deep(dtype) for _, dtype in _splits(archive).values())
-
-
-def _splits(archive: NpzFile) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
-    """The shape and the type of each split's images."""
+def _counts(archive: NpzFile) -> dict[str, int]:
+    """The number of images in each split."""
     names = {split: f"{split}_images" for split in _SPLITS if f"{split}_images" in archive}
     if not names:
         raise UnreadableError(
@@ -82,7 +70,7 @@ def _splits(archive: NpzFile) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
         )
     if any(shape[0] and not math.prod(shape) * dtype.itemsize for shape, dtype in splits.values()):
         raise UnreadableError("it holds no pixels")
-    return splits
+    return {split: shape[0] for split, (shape, _) in splits.items()}
 
 
 def _header(archive: NpzFile, name: str) -> tuple[tuple[int, ...], np.dtype]:

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from featurebank.data.pixels.failures import decoding
-from featurebank.data.pixels.stack import Stack, check_size, check_volume_count, without_alpha
+from featurebank.data.pixels.stack import Stack, check_count, check_size, without_alpha
 from featurebank.errors import UnreadableError
 
 FIRST, LAST = "slices first", "slices last"
-SLICES_LAST = "arrays with their slices last"
 _CHANNELS = (1, 3, 4)
 _SMALLEST_FRAME = 16  # two shorter axes may be equal by chance
 
@@ -25,10 +24,6 @@ def load_array(path: Path) -> np.ndarray:
     array = np.lib.format.open_memmap(path, mode="r")
     _check_type(array)
     return array
-
-
-def is_deep(dtype: np.dtype) -> bool:
-    return dtype not in (np.uint8, np.bool_)
 
 
 def open_array(array: np.ndarray, order: str = "", in_doubt: str = "") -> list[Stack]:
@@ -63,7 +58,7 @@ def open_array(array: np.ndarray, order: str = "", in_doubt: str = "") -> list[S
         volumes = np.moveaxis(volumes, 3, 1)
     count, height, width = volumes.shape[1:4]
     check_size(count, height, width)
-    check_volume_count(len(volumes))
+    check_count(len(volumes), "volumes")
 
     def read(volume: int, numbers: Sequence[int]) -> Iterator[np.ndarray]:
         return (without_alpha(np.array(volumes[volume, number])) for number in numbers)
@@ -73,7 +68,8 @@ def open_array(array: np.ndarray, order: str = "", in_doubt: str = "") -> list[S
             (count, height, width),
             functools.partial(read, volume),
             is_volume=count > 1,
-            misread=SLICES_LAST if order == LAST else "",
+            misread="arrays with their slices last" if order == LAST else "",
+            slices_last=order == LAST,
         )
         for volume in range(len(volumes))
     ]

@@ -1,23 +1,31 @@
-"""What ITK does not tell of a NRRD or MetaImage header: its data files, and which fields it has."""
+"""Headers whose data may lie in other files: NRRD, MetaImage, and Analyze or NIfTI pairs."""
 
+import gzip
 import os
 import re
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path, PureWindowsPath
 
-from featurebank.data.extensions import NRRD, extension_of
+from featurebank.data.extensions import ITK, NRRD, PAIR_DATA, PAIR_HEADERS, extension_of
+from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.stack import MAX_FRAMES
 from featurebank.errors import UnreadableError
 
 _LONGEST_HEADER = 2**23
+_LARGEST_MATRIX_FILE = 2**20
+_PAIR_STARTS = [size.to_bytes(4, order) for size in (348, 540) for order in ("little", "big")]
 _FIELD = re.compile(r"([^:=]*?)\s*(:=|[:=])\s*(.*)")
 _NUMBERED = re.compile(r"([^%]*%\d{0,2}[diu][^%]*?)\s+(-?\d+)\s+(-?\d+)(?:\s+(-?\d+))?(?:\s+\d)?")
 
 
 @dataclass
-class Header:
+class ItkHeader:
+    """What ITK does not tell of a NRRD or MetaImage header: its data files, and its fields."""
+
     is_nrrd: bool
     fields: dict[str, str] = field(default_factory=dict)  # by their names in lower case
     names: list[str] = field(default_factory=list)  # none if the data follows the header
@@ -25,8 +33,20 @@ class Header:
     start: int = 0  # of the data, in its file
 
 
-def read_header(path: Path) -> Header:
-    header = Header(extension_of(path.name) in NRRD)
+def data_files(path: Path) -> tuple[Path, ...]:
+    """The other files that a header needs. One that is missing is reported when it is read."""
+    found, extension = [], extension_of(path.name)
+    if extension in ITK or (extension in PAIR_HEADERS and is_paired(path)):
+        with suppress(UnreadableError), decoding(path):
+            names = read_itk_header(path).names if extension in ITK else pair_data_names(path)
+            for name in dict.fromkeys(names):
+                with suppress(UnreadableError):
+                    found.append(locate(path, name))
+    return tuple(file for file in found if file != path)
+
+
+def read_itk_header(path: Path) -> ItkHeader:
+    header = ItkHeader(extension_of(path.name) in NRRD)
     # Latin-1 decodes anything and keeps the count of bytes.
     with path.open(encoding="latin-1", newline="") as file:
 
@@ -55,7 +75,7 @@ def read_header(path: Path) -> Header:
     return replace(header, start=0) if header.names else header
 
 
-def _named_files(header: Header, value: str, rest: Iterator[str]) -> list[str]:
+def _named_files(header: ItkHeader, value: str, rest: Iterator[str]) -> list[str]:
     """Both formats name one file, a numbered range, or a LIST on the lines after."""
     if not header.is_nrrd and value in ("LOCAL", "Local", "local"):
         return []
@@ -89,3 +109,46 @@ def locate(header: Path, name: str) -> Path:
             f"its data file {written.name} is empty or not a plain file; copy it again"
         )
     return path
+
+
+def sibling(path: Path, extensions: tuple[str, ...]) -> Path | None:
+    """The file of the same name with one of these extensions."""
+    base = path.name[: -len(extension_of(path.name))]
+    spellings = [s for e in extensions for s in (e, e.upper(), e.upper().replace("GZ", "gz"))]
+    # Its own case first, which is how it is listed on a system that ignores case.
+    spellings.sort(key=lambda spelling: spelling[0].isupper() != path.name[len(base)].isupper())
+    return next(filter(Path.is_file, (path.with_name(base + s) for s in spellings)), None)
+
+
+def header_start(path: Path) -> bytes:
+    """The first bytes of the .hdr that a file is or goes with. Empty if there are none."""
+    header = sibling(path, PAIR_HEADERS) if extension_of(path.name) in PAIR_DATA else path
+    with suppress(OSError, EOFError, zlib.error):
+        if header and header.is_file():
+            with (gzip.open if header.suffix.lower() == ".gz" else open)(header, "rb") as file:
+                return file.read(540)
+    return b""
+
+
+def is_paired(path: Path) -> bool:
+    return header_start(path)[:4] in _PAIR_STARTS
+
+
+def pair_header(path: Path) -> Path:
+    """The header, given either half. Any other file stands for itself."""
+    is_data = extension_of(path.name) in PAIR_DATA and is_paired(path)
+    return (is_data and sibling(path, PAIR_HEADERS)) or path
+
+
+def pair_data_names(path: Path) -> list[str]:
+    """The voxels, and then the matrix with which SPM places an Analyze volume."""
+    data = sibling(path, PAIR_DATA)
+    name = data.name if data else path.name[: -len(extension_of(path.name))] + "img"
+    matrix = sibling(path, ("mat",))
+    is_spm = matrix and matrix.stat().st_size < _LARGEST_MATRIX_FILE and not nifti_version(path)
+    return [name, matrix.name] if matrix and is_spm else [name]
+
+
+def nifti_version(path: Path) -> int:
+    start = header_start(path)
+    return 2 if start[4:7] in (b"ni2", b"n+2") else int(start[344:347] in (b"ni1", b"n+1"))

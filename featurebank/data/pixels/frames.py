@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from featurebank.data.pixels.arrays import FIRST
-from featurebank.data.pixels.failures import decoding
+from featurebank.data.pixels.failures import decoding, notice
 from featurebank.data.pixels.formats import kind_of, open_volumes
 from featurebank.data.pixels.levels import Levels, levels_of, sampled_values
-from featurebank.data.pixels.planes import PLANES, in_plane
+from featurebank.data.pixels.planes import PLANE_CHOICES, in_plane
 from featurebank.data.pixels.regions import read_region
 from featurebank.data.pixels.stack import MAX_FRAMES, Stack, evenly_spaced
 from featurebank.data.pixels.windows import check_window, windower
@@ -35,8 +35,8 @@ class Glance:
 def check_reading(reading: Reading) -> Reading:
     """The same reading in its canonical spelling, so that equal readings make equal specs."""
     plane = reading.plane.strip().lower()
-    if plane not in PLANES:
-        raise unknown("plane", reading.plane, PLANES)
+    if plane not in PLANE_CHOICES:
+        raise unknown("plane", reading.plane, PLANE_CHOICES)
     if reading.frames is not None and not 1 <= reading.frames <= MAX_FRAMES:
         raise UsageError(
             f"--frames should be from 1 to {MAX_FRAMES:,}, not {reading.frames}. "
@@ -90,14 +90,13 @@ def read_frames(
 
 def _open(source: Source, reading: Reading) -> tuple[list[Stack], list[Stack], np.ndarray | None]:
     """The volumes as stored, the same in the plane asked for, and their region in that plane."""
-    in_doubt = FIRST if reading.volumes == "first" else ""  # version 1 knew no other order
+    may_be_version_1 = reading.volumes == "first"  # every spec of version 1 says so
+    in_doubt = FIRST if may_be_version_1 else ""  # it knew no other order
     stored = open_volumes(source.files, source.part, in_doubt)
-    if reading.volumes == "first" and stored[0].misread:  # as in every spec of version 1
-        text = f"featurebank 0.1 misread {stored[0].misread}. Refit any model that it made of them."
-        warnings.warn(text, Notice, stacklevel=1)
+    if may_be_version_1 and (misread := stored[0].misread):
+        notice(f"featurebank 0.1 misread {misread}. Refit any model that it made of them.")
     if reading.volumes == "first" and len(stored) > 1:
-        text = "Some files hold several volumes. This set reads only the first of each."
-        warnings.warn(text, Notice, stacklevel=1)
+        notice("Some files hold several volumes. This set reads only the first of each.")
         stored = stored[:1]
     volumes = [in_plane(stack, reading.plane) for stack in stored]
     return stored, volumes, read_region(source, stored[0], reading) if reading.masks else None

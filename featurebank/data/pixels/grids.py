@@ -7,12 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from featurebank.data.pixels.stack import (
-    Stack,
-    check_fits_in_memory,
-    check_volume_count,
-    without_alpha,
-)
+from featurebank.data.pixels.stack import Stack, check_count, check_fits_in_memory, without_alpha
 from featurebank.errors import UnreadableError
 
 
@@ -40,7 +35,8 @@ def open_grid(
     shape = (times if is_clip else depth, height, width)
     counting = [n for n in range(3, len(sizes)) if not {3: is_clip, 4: has_colour}.get(n)]
     check_fits_in_memory(shape)
-    check_volume_count(count := math.prod(counts := [sizes[axis] for axis in counting]))
+    counts = [sizes[axis] for axis in counting]
+    check_count(count := math.prod(counts), "volumes")
 
     @functools.lru_cache(maxsize=1)  # one for the whole file
     def frames(volume: int) -> np.ndarray:

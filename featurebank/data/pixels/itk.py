@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from featurebank.data.pixels.detached import Header, locate, read_header
+from featurebank.data.pixels.detached import ItkHeader, locate, read_itk_header
 from featurebank.data.pixels.failures import check_holds, cut_short
 from featurebank.data.pixels.grids import is_colour, open_grid
 from featurebank.data.pixels.stack import Stack, check_fits_in_memory
@@ -29,7 +29,7 @@ _VARIANT = (
 def open_itk(path: Path) -> list[Stack]:
     import SimpleITK as sitk
 
-    header = read_header(path)
+    header = read_itk_header(path)
     files = [locate(path, name) for name in header.names] or [path]
     if re.search("[\ud800-\udfff]", str(path)):  # SimpleITK would end the process
         raise UnreadableError("its path is not valid Unicode; rename it or its folder")
@@ -78,7 +78,7 @@ def open_itk(path: Path) -> list[Stack]:
     return open_grid(sizes, lambda index: voxels()[index], has_colour, steps, origin)
 
 
-def _geometry(reader: Any, header: Header) -> tuple[np.ndarray | None, np.ndarray | None]:
+def _geometry(reader: Any, header: ItkHeader) -> tuple[np.ndarray | None, np.ndarray | None]:
     count = reader.GetDimension()
     if count < 2 or not header.fields.keys() & (_NRRD_AXES if header.is_nrrd else _METAIMAGE_AXES):
         return None, None
@@ -103,7 +103,7 @@ def _attempt(step: Callable[[], Any]) -> Any:
         raise UnreadableError("damaged or cut short; copy or export it again") from error
 
 
-def _check_deflated(header: Header, files: list[Path], stated: int) -> None:
+def _check_deflated(header: ItkHeader, files: list[Path], stated: int) -> None:
     """Where a MetaImage fails to inflate, ITK returns whatever was in memory."""
     length = int(header.fields.get("compresseddatasize", 0))
     if not (length or header.names):

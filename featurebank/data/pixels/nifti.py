@@ -12,25 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from featurebank.data.extensions import PAIR_DATA, PAIR_HEADERS, extension_of
-from featurebank.data.pixels.detached import locate
+from featurebank.data.extensions import PAIR_HEADERS, extension_of
+from featurebank.data.pixels.detached import locate, nifti_version, pair_data_names
 from featurebank.data.pixels.failures import check_holds
 from featurebank.data.pixels.grids import is_colour, open_grid
-from featurebank.data.pixels.pairs import header_start, sibling
 from featurebank.data.pixels.stack import Stack
 
 _TO_DICOM_AXES = (-1, -1, 1)  # NIfTI's x and y point right and anterior
 _COLOUR_INTENTS = {(2003, 3), (2004, 4)}  # with their number of components
-_LARGEST_MATRIX_FILE = 2**20
-
-
-def pair_data_names(path: Path) -> list[str]:
-    """The voxels, and then the matrix with which SPM places an Analyze volume."""
-    data = sibling(path, PAIR_DATA)
-    name = data.name if data else path.name[: -len(extension_of(path.name))] + "img"
-    matrix = sibling(path, ("mat",))
-    is_spm = matrix and matrix.stat().st_size < _LARGEST_MATRIX_FILE and not _nifti_version(path)
-    return [name, matrix.name] if matrix and is_spm else [name]
 
 
 def open_nifti(path: Path) -> list[Stack]:
@@ -92,11 +81,6 @@ def _reader(path: Path, sizes: tuple[int, ...], stored: Any) -> Callable[[tuple]
     return read
 
 
-def _nifti_version(path: Path) -> int:
-    start = header_start(path)
-    return 2 if start[4:7] in (b"ni2", b"n+2") else int(start[344:347] in (b"ni1", b"n+1"))
-
-
 def _load_pair(path: Path) -> tuple[Any, Path]:
     """File by file, because nibabel expects both halves to be compressed and spelt alike."""
     import nibabel
@@ -104,7 +88,7 @@ def _load_pair(path: Path) -> tuple[Any, Path]:
     name, *matrices = pair_data_names(path)
     data = locate(path, name)
     kinds = nibabel.Spm2AnalyzeImage, nibabel.Nifti1Pair, nibabel.Nifti2Pair
-    kind: Any = kinds[_nifti_version(path)]
+    kind: Any = kinds[nifti_version(path)]
 
     def load(matrix: bytes) -> Any:
         files = {"header": str(path), "image": str(data), "mat": io.BytesIO(matrix)}

@@ -16,7 +16,7 @@ _VIEWS = {
     "coronal": np.array([(0, 1, 0), (0, 0, -1), (1, 0, 0)]),
     "sagittal": np.array([(-1, 0, 0), (0, 0, -1), (0, 1, 0)]),
 }
-PLANES = ("acquired", *_VIEWS)
+PLANE_CHOICES = ("acquired", *_VIEWS)
 
 
 def acquired_plane(stack: Stack) -> str:
@@ -66,9 +66,13 @@ def in_plane(stack: Stack, plane: str) -> Stack:
     )
 
 
+def unit(directions: np.ndarray) -> np.ndarray:
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+
 def _axis_order(directions: np.ndarray, plane: str) -> list[int]:
     """Which stored axes serve as the plane's frames, rows and columns."""
-    cosines = np.abs(directions) / np.linalg.norm(directions, axis=1, keepdims=True)
+    cosines = np.abs(unit(directions))
     by_patient_axis = max(
         itertools.permutations(range(3)), key=lambda axes: cosines[list(axes)].trace()
     )

@@ -1,7 +1,6 @@
 """Masks: line them up with their image, and crop around them."""
 
 import functools
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,19 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from featurebank.data.extensions import NIFTI, extension_of, is_slicer_segmentation
-from featurebank.data.pixels.arrays import FIRST, SLICES_LAST, load_array
-from featurebank.data.pixels.failures import decoding
-from featurebank.data.pixels.formats import data_files, kind_of, open_volumes
-from featurebank.data.pixels.placing import uncropped
-from featurebank.data.pixels.planes import acquired_plane, in_plane
+from featurebank.data.pixels.arrays import FIRST, load_array
+from featurebank.data.pixels.detached import data_files
+from featurebank.data.pixels.failures import decoding, notice
+from featurebank.data.pixels.formats import kind_of, open_volumes
+from featurebank.data.pixels.planes import acquired_plane, in_plane, unit
 from featurebank.data.pixels.stack import Stack, check_fits_in_memory
 from featurebank.data.sample import Frame, Source
-from featurebank.errors import Notice, UnreadableError
+from featurebank.errors import UnreadableError
 from featurebank.spec import Reading
 
 _MARGIN = 0.2  # of the region's longer side, on each side
 _SMALLEST_CROP = 32
 _SAME_PLACE = 2  # mm
+_ON_GRID = 0.2  # voxels
 
 
 def read_region(source: Source, image: Stack, reading: Reading) -> np.ndarray:
@@ -64,15 +64,47 @@ def _read_mask(path: Path, source: Source, image: Stack, reading: Reading) -> np
                 volumes = open_volumes((path,), FIRST if kinds[0] == "array" else "")
                 lossy = path.suffix.lower() in (".jpg", ".jpeg")
                 mask = _union(volumes[:1] if reading.volumes == "first" else volumes, lossy)
-                if set(kinds) == {"volume", "array"} or mask.misread == SLICES_LAST:
+                if set(kinds) == {"volume", "array"} or mask.slices_last:
                     mask = _reindexed(mask, image, source.files[0], kinds[0] == "volume")
             if sorted(mask.shape) != sorted(image.shape):
-                mask = uncropped(mask, image, is_slicer_segmentation(path.name)) or mask
+                mask = _uncropped(mask, image, is_slicer_segmentation(path.name))
             elif kinds[0] == "volume" and (kinds[1] == "volume" or image.count == 1):
                 mask = _without_assumed_axes(mask, image, kinds[1] == "volume")
             return _line_up(mask, image, reading.plane)
     except UnreadableError as error:
         raise UnreadableError(f"its mask {path.name} cannot be used: {error}") from error
+
+
+def _uncropped(mask: Stack, image: Stack, is_slicer: bool) -> Stack:
+    """A mask that was cropped to its extent, as 3D Slicer does, put back on its image's grid."""
+    if mask.directions is None or image.directions is None:
+        return mask
+    if mask.centre is None or image.centre is None:
+        return mask
+    if not (mask.evenly_spaced and image.evenly_spaced):
+        return mask
+    steps = image.directions if image.spacing is None else image.directions * image.spacing[:, None]
+    if not (np.isfinite(steps).all() and np.linalg.det(steps)):
+        return mask
+    cosines = unit(steps) @ unit(mask.directions).T
+    order = np.abs(cosines).argmax(axis=1)
+    signs = np.sign(cosines[range(3), order])
+    size, to_voxels = np.array(mask.shape)[order], np.linalg.inv(steps)
+    drift = (mask.directions[order] * signs[:, None] @ to_voxels - np.eye(3)) * (size[:, None] - 1)
+    corner = (mask.centre - image.centre) @ to_voxels + (image.shape - size) / 2
+    start = np.rint(corner).astype(int)
+    stop = start + size
+    is_on_grid = max(np.abs(drift).max(), np.abs(corner - start).max()) < _ON_GRID
+    if not (is_on_grid and len(set(order)) == 3 and min(*start, *(image.shape - stop)) >= 0):
+        return mask
+    # A mask that was resized, and saved with a copy of the image's affine, starts where it does.
+    if not is_slicer and (order == range(3)).all() and (signs > 0).all() and not start.any():
+        return mask
+    check_fits_in_memory(image.shape)
+    voxels = np.zeros(image.shape, bool)
+    flipped = tuple(np.flatnonzero(signs < 0).tolist())
+    voxels[tuple(map(slice, start, stop))] = np.flip(mask.load().transpose(order), flipped)
+    return replace(image, read=lambda numbers: (voxels[number] for number in numbers))
 
 
 def _without_assumed_axes(mask: Stack, image: Stack, both_may_assume: bool) -> Stack:
@@ -82,11 +114,10 @@ def _without_assumed_axes(mask: Stack, image: Stack, both_may_assume: bool) -> S
     if mask.centre is not None and (image.centre is not None or not both_may_assume):
         return mask
     if image.is_volume and ((mask.directions * image.directions).sum(axis=1) <= 0).any():
-        text = (
+        notice(
             "Some masks or their images do not record their orientation, as in Analyze files, "
             "so they are matched voxel for stored voxel. Check them with `preview`."
         )
-        warnings.warn(text, Notice, stacklevel=1)
     return replace(mask, directions=None)
 
 
@@ -136,7 +167,7 @@ def _reindexed(mask: Stack, image: Stack, image_file: Path, from_volume: bool) -
         return _as_stack(voxels[0].T[None])
     if from_volume:
         voxels = voxels.T
-    elif mask.misread == SLICES_LAST:
+    elif mask.slices_last:
         voxels = np.moveaxis(voxels, 0, 2)
     return _indexed_like(voxels, image, image_file)
 
@@ -149,7 +180,7 @@ def _indexed_like(voxels: np.ndarray, image: Stack, image_file: Path) -> Stack:
     elif kind_of(image_file) == "volume":
         orders = [voxels.T, voxels]  # the second is SimpleITK's
     else:
-        orders = [last, voxels] if image.misread == SLICES_LAST else [voxels, last]
+        orders = [last, voxels] if image.slices_last else [voxels, last]
     return _as_stack(next((each for each in orders if each.shape == image.shape), orders[0]))
 
 

@@ -12,6 +12,7 @@ MAX_PIXELS = 80_000_000  # per frame; a large mammogram has about a third of thi
 MAX_FRAMES = 100_000
 MAX_VOXELS = 1_000_000_000  # for a volume that has to be held in memory
 TILE_FIRST = "whole slides need tiling first"
+TOMOGRAPHIC = ("CT", "MR", "PT", "NM")
 SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 
 
@@ -33,6 +34,7 @@ class Stack:
     directions: np.ndarray | None = None
     spacing: np.ndarray | None = None  # mm along each axis, where the rows are not steps in mm
     centre: np.ndarray | None = None  # where its middle lies on those axes, in mm
+    slices_last: bool = False  # it is an array that was stored as (height, width, slices)
     slice_axis: int = 0  # the axis along which slices were acquired
     evenly_spaced: bool = True
 
@@ -56,13 +58,12 @@ def check_size(frames: int, height: int, width: int) -> None:
             f"{width:,} x {height:,} pixels is over the limit of {MAX_PIXELS:,} per frame; "
             + TILE_FIRST
         )
-    if frames > MAX_FRAMES:
-        raise UnreadableError(f"it is over the limit of {MAX_FRAMES:,} frames; cut it into parts")
+    check_count(frames, "frames")
 
 
-def check_volume_count(count: int) -> None:
+def check_count(count: int, things: str) -> None:
     if count > MAX_FRAMES:
-        raise UnreadableError(f"it is over the limit of {MAX_FRAMES:,} volumes; cut it into parts")
+        raise UnreadableError(f"it is over the limit of {MAX_FRAMES:,} {things}; cut it into parts")
 
 
 def check_fits_in_memory(shape: Sequence[int]) -> None:

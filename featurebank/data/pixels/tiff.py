@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from featurebank.data.pixels.failures import cut_short
+from featurebank.data.pixels.failures import cut_short, notice
 from featurebank.data.pixels.stack import (
     SIDEWAYS,
     Stack,
@@ -22,7 +21,7 @@ from featurebank.data.pixels.stack import (
     upright,
     without_alpha,
 )
-from featurebank.errors import Notice, UnreadableError
+from featurebank.errors import UnreadableError
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _MOST_SAMPLES = 5  # CMYK and alpha
@@ -66,11 +65,9 @@ def open_tiff(path: Path) -> Stack:
             "TIFF files with a calibration": bool(calibration),
         }
         if len(places) > 1 and (tiff.is_imagej or tiff.is_ome) and "C" in tiff.series[0].axes:
-            text = "Some TIFF files keep channels on separate pages. Each page is read as a slice."
-            warnings.warn(text, Notice, stacklevel=1)
+            notice("Some TIFF files keep channels on separate pages. Each page is read as a slice.")
         if any(_is_another_image(page.aspage(), first) for page in tiff.pages):
-            text = "Some TIFF files hold images of several sizes. Only one size is read of each."
-            warnings.warn(text, Notice, stacklevel=1)
+            notice("Some TIFF files hold images of several sizes. Only one size is read of each.")
         if tiff.is_shaped and first.shape[0] == first.samplesperpixel == 4 and first.dtype != "u1":
             raise UnreadableError(
                 "its four planes are stored as colour and opacity; if they are slices, save it "

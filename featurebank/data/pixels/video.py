@@ -1,14 +1,14 @@
 """Clips, through PyAV. One frame is in memory at a time."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from featurebank.data.pixels.failures import notice
 from featurebank.data.pixels.stack import SIDEWAYS, Stack, check_size, upright, without_alpha
-from featurebank.errors import Notice, UnreadableError, optional_module
+from featurebank.errors import UnreadableError, optional_module
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -79,5 +79,4 @@ def _decode(path: Path) -> Iterator["VideoFrame"]:
             try:
                 yield from stream.decode(packet)
             except av.FFmpegError:
-                text = "Some clips have damaged frames. The frames that decode were used."
-                warnings.warn(text, Notice, stacklevel=1)
+                notice("Some clips have damaged frames. The frames that decode were used.")

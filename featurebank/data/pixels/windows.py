@@ -2,12 +2,11 @@
 
 import functools
 import math
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from featurebank.data.pixels.dicom_headers import TOMOGRAPHIC
+from featurebank.data.pixels.failures import notice
 from featurebank.data.pixels.levels import (
     BELOW_AIR,
     CT_OFFSET,
@@ -19,8 +18,8 @@ from featurebank.data.pixels.levels import (
     sampled_values,
     spans_a_depth_by_chance,
 )
-from featurebank.data.pixels.stack import Stack
-from featurebank.errors import Notice, UsageError, unknown
+from featurebank.data.pixels.stack import TOMOGRAPHIC, Stack
+from featurebank.errors import UsageError, unknown
 from featurebank.spec import AUTO, CT, FIRST_WINDOW, PER_FILE, SHARED, is_automatic
 
 # Centre and width in Hounsfield units.
@@ -90,11 +89,9 @@ def windower(volumes: Sequence[Stack], window: str) -> Callable[[int, np.ndarray
     def grey_levels(volume: int, frame: np.ndarray) -> np.ndarray:
         is_8_bit = frame.dtype == np.uint8
         if window in WINDOW_PRESETS and (is_8_bit or stack.modality not in ("", "CT")):
-            text = f"The {window} window is in Hounsfield units, but some files are not."
-            warnings.warn(text, Notice, stacklevel=1)
+            notice(f"The {window} window is in Hounsfield units, but some files are not.")
         if is_8_bit and shared and shared[0]:
-            text = "Some files have only 8 bits, and are not on the scale that the others share."
-            warnings.warn(text, Notice, stacklevel=1)
+            notice("Some files have only 8 bits, and are not on the scale that the others share.")
         if is_8_bit and frame.ndim == 3:
             return frame
         if limits := chosen or (stack.window if trusted else None):
@@ -137,8 +134,7 @@ def _on_shared_scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
     black, white = limits
     is_filling = (frame == 0) | (frame < BELOW_AIR)
     if np.mean(frame > white) > 0.25 or np.mean((frame < black) & ~is_filling) > 0.75:
-        text = "Some files lie far outside the scale that this set took from its first files."
-        warnings.warn(text, Notice, stacklevel=1)
+        notice("Some files lie far outside the scale that this set took from its first files.")
     return _scale(frame, limits)
 
 

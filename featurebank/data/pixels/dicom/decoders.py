@@ -9,27 +9,21 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from pydicom import Dataset, dcmread, uid
+from pydicom.datadict import keyword_for_tag
+from pydicom.pixels import as_pixel_options, get_decoder, iter_pixels
+from pydicom.pixels.decoders.base import DecodeRunner
 
 from featurebank.errors import UnreadableError
-
-if TYPE_CHECKING:
-    from pydicom import Dataset
-    from pydicom.pixels.decoders.base import DecodeRunner
-    from pydicom.uid import UID
 
 _PLUGIN = "featurebank"
 _END_OF_IMAGE = b"\xff\xd9"
 
 
-def decode_frames(path: Path, header: "Dataset", indices: Sequence[int]) -> Iterator[np.ndarray]:
+def decode_frames(path: Path, header: Dataset, indices: Sequence[int]) -> Iterator[np.ndarray]:
     """One frame at a time. pydicom turns YBR into RGB."""
-    import pydicom
-    from pydicom import uid
-    from pydicom.pixels import iter_pixels
-
     syntax = header.file_meta.get("TransferSyntaxUID")
     if syntax and syntax != uid.DeflatedExplicitVRLittleEndian:
         plugin = _plugin_for(syntax)
@@ -39,7 +33,7 @@ def decode_frames(path: Path, header: "Dataset", indices: Sequence[int]) -> Iter
             raise UnreadableError(f"damaged or cut short ({syntax.name} data)") from error
         return
     # Deflated files, and old ones that name no syntax, cannot be read piecemeal.
-    whole = pydicom.dcmread(path, force=True)
+    whole = dcmread(path, force=True)
     is_little_endian = whole.original_encoding[1]
     whole.file_meta.TransferSyntaxUID = (
         uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
@@ -48,12 +42,9 @@ def decode_frames(path: Path, header: "Dataset", indices: Sequence[int]) -> Iter
 
 
 def _decode_in_place(
-    path: Path, header: "Dataset", indices: Sequence[int], plugin: str
+    path: Path, header: Dataset, indices: Sequence[int], plugin: str
 ) -> Iterator[np.ndarray]:
     """pydicom's iter_pixels would parse the header again, which takes seconds in a long file."""
-    from pydicom.datadict import keyword_for_tag
-    from pydicom.pixels import as_pixel_options, get_decoder
-
     syntax = header.file_meta.TransferSyntaxUID
     with path.open("rb") as file:
         file.seek(header.pixels_start)
@@ -71,10 +62,8 @@ def _decode_in_place(
             yield frame
 
 
-def _plugin_for(syntax: "UID") -> str:
+def _plugin_for(syntax: uid.UID) -> str:
     """Always the same one, so that lossy pixels do not depend on what else is installed."""
-    from pydicom.pixels import get_decoder
-
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError:
@@ -89,16 +78,14 @@ def _plugin_for(syntax: "UID") -> str:
     return _PLUGIN
 
 
-def is_available(syntax: "UID") -> bool:
+def is_available(syntax: uid.UID) -> bool:
     """Part of pydicom's plugin interface."""
-    from pydicom import uid
-
     return syntax in (
         uid.JPEGTransferSyntaxes + uid.JPEGLSTransferSyntaxes + uid.JPEG2000TransferSyntaxes
     )
 
 
-def decode_frame(encoded: bytes, runner: "DecodeRunner") -> bytes:
+def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
     """Part of pydicom's plugin interface."""
     if _END_OF_IMAGE not in encoded.rstrip(b"\0\xff")[-8:]:  # libjpeg would make up the rest
         raise ValueError("the frame is cut short")
@@ -110,9 +97,8 @@ def decode_frame(encoded: bytes, runner: "DecodeRunner") -> bytes:
     return frame.astype(f"<u{runner.bits_allocated // 8}").tobytes()
 
 
-def _decompress(encoded: bytes, runner: "DecodeRunner") -> np.ndarray:
+def _decompress(encoded: bytes, runner: DecodeRunner) -> np.ndarray:
     import imagecodecs
-    from pydicom import uid
 
     if runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
         return imagecodecs.jpegls_decode(encoded)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 SAME_POSITION = 0.01  # mm
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Placement:
     """Vectors are (left, posterior, superior) of the patient."""
 
@@ -20,6 +20,9 @@ class Placement:
     @property
     def normal(self) -> np.ndarray:
         return np.cross(self.across, self.down)
+
+
+P = TypeVar("P", bound=Placement)
 
 
 def placement_of(position: Any, orientation: Any) -> Placement | None:
@@ -57,17 +60,17 @@ def are_regular(placements: Sequence[Placement]) -> bool:
     return are_distinct(depths) and bool(np.ptp(steps, axis=0).max() < 0.1)
 
 
-def parallel_sets(placements: Sequence[Placement]) -> list[np.ndarray]:
-    """The numbers of the slices in each orientation. Scanners round it from slice to slice."""
+def by_orientation(placements: Sequence[P]) -> list[list[P]]:
+    """Those that are parallel. Scanners round the orientation from slice to slice."""
     axes = np.array([(placement.down, placement.across) for placement in placements])
     sets, rest = [], np.arange(len(placements))
     while rest.size:
         alike = ((axes[rest] * axes[rest[0]]).sum(axis=2) > 0.9999).all(axis=1)
-        sets.append(rest[alike])
+        sets.append([placements[number] for number in rest[alike]])
         rest = rest[~alike]
     return sets
 
 
 def form_a_stack(placements: Sequence[Placement]) -> bool:
     """Whether the slices are parallel, and each has a position of its own."""
-    return are_distinct(depths_of(placements)) and len(parallel_sets(placements)) == 1
+    return are_distinct(depths_of(placements)) and len(by_orientation(placements)) == 1

@@ -5,24 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from featurebank.data.pixels import repeats
-from featurebank.data.pixels.dicom_headers import (
+from featurebank.data.pixels.dicom.enhanced import parts_of
+from featurebank.data.pixels.dicom.geometry import Placement, are_regular, by_orientation, depths_of
+from featurebank.data.pixels.dicom.headers import (
     PROJECTIONS,
     StoredFrame,
     frame_count,
     read_header,
     why_not_a_scan,
 )
-from featurebank.data.pixels.enhanced import parts_of
+from featurebank.data.pixels.dicom.localisers import LONGEST_LOCALISER, Role, role_of
+from featurebank.data.pixels.dicom.mosaics import is_mosaic
+from featurebank.data.pixels.dicom.repeats import Slice, by_kind, by_position, by_repeat, grouped
 from featurebank.data.pixels.failures import decoding
-from featurebank.data.pixels.localisers import Role, role_of
-from featurebank.data.pixels.mosaics import is_mosaic
-from featurebank.data.pixels.repeats import grouped
 from featurebank.errors import UnreadableError, some
 
 logger = logging.getLogger(__name__)
 
 _LAYOUT = ("Modality", "Rows", "Columns", "PhotometricInterpretation", "SeriesNumber")
+
+_LeftOut = list[tuple[Path, str]]  # each with the reason
 
 
 @dataclass(frozen=True)
@@ -35,26 +37,34 @@ class Series:
     # The first name in each run of classic slices of one image type. Ids are numbered by these.
     runs: tuple[str, ...] = field(default=(), compare=False)
 
-
-@dataclass(frozen=True, eq=False)
-class _Slice(repeats.Slice):
-    path: Path
-    alone: Series  # the sample that it is if it joins no others
-    series_uid: str
-    instance_uid: str
-    layout: tuple[str, ...]  # equal throughout a stack
-    is_classic: bool
-
     @property
-    def series(self) -> tuple[str, str]:
-        return self.alone.patient_id, self.series_uid
+    def gives_way_to(self) -> tuple[Role, ...]:
+        """It is left out if its study has a series in one of these roles."""
+        if self.role == "aside" or (self.role == "named" and len(self.files) <= LONGEST_LOCALISER):
+            return "scan", "picture"
+        # Pictures that were converted to DICOM are secondary captures too, and belong to no study.
+        return ("scan",) if self.role == "capture" and (self.patient_id or self.study) else ()
 
 
-def find_series(files: Sequence[Path]) -> tuple[list[Series], list[tuple[Path, str]]]:
+class _SliceFile(Slice):
+    """A file of one slice. `alone` is the sample that it is if it joins no others."""
+
+    def __init__(self, frame: StoredFrame, placement: Placement, alone: Series) -> None:
+        super().__init__(frame, placement)
+        header, self.alone = frame.header, alone
+        self.series_uid = str(header.get("SeriesInstanceUID") or "")
+        self.instance_uid = str(header.get("SOPInstanceUID") or "")
+        self.series = alone.patient_id, self.series_uid
+        stated = (str(header.get(name)) for name in _LAYOUT)
+        self.layout = alone.patient_id, alone.study, alone.role, *stated  # equal throughout a stack
+        self.is_classic = "ImagePositionPatient" in header
+
+
+def find_series(files: Sequence[Path]) -> tuple[list[Series], _LeftOut]:
     """The samples among one folder's DICOM files, and why the other files are not samples."""
     found: list[Series] = []
-    left_out: list[tuple[Path, str]] = []
-    slices: list[_Slice] = []
+    left_out: _LeftOut = []
+    slices: list[_SliceFile] = []
     damaged: list[Path] = []
     for path in sorted(files):
         try:
@@ -62,7 +72,7 @@ def find_series(files: Sequence[Path]) -> tuple[list[Series], list[tuple[Path, s
         except UnreadableError:
             damaged.append(path)
             continue
-        if isinstance(identity, _Slice):
+        if isinstance(identity, _SliceFile):
             slices.append(identity)
         elif isinstance(identity, str):
             left_out.append((path, identity))
@@ -72,7 +82,7 @@ def find_series(files: Sequence[Path]) -> tuple[list[Series], list[tuple[Path, s
     stacks = [
         stack
         for alike in grouped(slices, lambda one: one.layout)
-        for parallel in repeats.by_orientation(alike)
+        for parallel in by_orientation(alike)
         for stack in _stacks(parallel, left_out)
     ]
     stacked = {stack[0].series for stack in stacks if len(stack) > 2 and stack[0].series_uid}
@@ -91,7 +101,7 @@ def find_series(files: Sequence[Path]) -> tuple[list[Series], list[tuple[Path, s
     return sorted(found, key=lambda series: min(series.files)), left_out
 
 
-def _identify(path: Path) -> _Slice | list[Series] | str:
+def _identify(path: Path) -> _SliceFile | list[Series] | str:
     """A possible slice, the samples that the file is on its own, or the reason that it is none."""
     with decoding(path):
         header = read_header(path)
@@ -103,46 +113,34 @@ def _identify(path: Path) -> _Slice | list[Series] | str:
         alone = Series((path,), patient_id, study=study, role=role_of(frame))
         if parts := parts_of(path, header):
             return [replace(alone, part=n, role=role_of(p.frames[0])) for n, p in parts.items()]
-        placement, kind = frame.placement(), frame.kind()
         if (
-            placement is None
+            (placement := frame.placement()) is None
             or frame_count(header) > 1
             or header.get("Modality") in PROJECTIONS
-            or any("LOCALIZER" in term for term in kind)
+            or any("LOCALIZER" in term for term in frame.kind())
             or is_mosaic(header)
         ):
             return [alone]
-        return _Slice(
-            placement,
-            frame.spacing(),
-            kind,
-            repeats.repeat_of(frame),
-            path,
-            alone,
-            series_uid=str(header.get("SeriesInstanceUID") or ""),
-            instance_uid=str(header.get("SOPInstanceUID") or ""),
-            layout=(patient_id, study, alone.role, *(str(header.get(name)) for name in _LAYOUT)),
-            is_classic="ImagePositionPatient" in header,
-        )
+        return _SliceFile(frame, placement, alone)
 
 
-def _stacks(parallel: list[_Slice], left_out: list[tuple[Path, str]]) -> list[list[_Slice]]:
+def _stacks(parallel: list[_SliceFile], left_out: _LeftOut) -> list[list[_SliceFile]]:
     stacks = []
     loose = []
     for series in grouped(parallel, lambda one: one.series_uid):
-        for kind in repeats.by_kind(series) if series[0].series_uid else [series]:
+        for kind in by_kind(series) if series[0].series_uid else [series]:
             if kind[0].series_uid and len(kind) > 1:
                 stacks += _acquisitions(kind, left_out)
             else:
                 loose += kind
     # Anonymising may blank the series UID, or give every file a new one. Geometry must then tell.
-    for kind in [loose] if repeats.is_regular(loose) else grouped(loose, lambda one: one.kind):
-        stacks += [kind] if repeats.is_regular(kind) else [[one] for one in kind]
+    for kind in [loose] if are_regular(loose) else grouped(loose, lambda one: one.kind):
+        stacks += [kind] if are_regular(kind) else [[one] for one in kind]
     return stacks
 
 
-def _acquisitions(series: list[_Slice], left_out: list[tuple[Path, str]]) -> list[list[_Slice]]:
-    positions = repeats.by_position(series)
+def _acquisitions(series: list[_SliceFile], left_out: _LeftOut) -> list[list[_SliceFile]]:
+    positions = by_position(series)
     if len(positions) == 1:
         return [[one] for one in series]
     for position in positions:
@@ -151,13 +149,13 @@ def _acquisitions(series: list[_Slice], left_out: list[tuple[Path, str]]) -> lis
                 if copy.path.read_bytes() == first.path.read_bytes():
                     position.remove(copy)
                     left_out.append((copy.path, f"a copy of {first.path.name}"))
-    return repeats.by_repeat(positions)
+    return by_repeat(positions)
 
 
-def _joined(stack: list[_Slice]) -> Series:
+def _joined(stack: list[_SliceFile]) -> Series:
     runs = grouped((one for one in stack if one.is_classic), lambda one: one.kind)
     return replace(
         stack[0].alone,
-        files=tuple(stack[number].path for number in repeats.depths(stack).argsort()),
+        files=tuple(stack[number].path for number in depths_of(stack).argsort()),
         runs=tuple(min(one.path.name for one in run) for run in runs if len(run) > 1),
     )

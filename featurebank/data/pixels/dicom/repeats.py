@@ -3,13 +3,18 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from featurebank.data.pixels import geometry
-from featurebank.data.pixels.dicom_headers import StoredFrame, numbers
+from featurebank.data.pixels.dicom.geometry import (
+    SAME_POSITION,
+    Placement,
+    are_distinct,
+    are_regular,
+    depths_of,
+)
+from featurebank.data.pixels.dicom.headers import StoredFrame, numbers
 
 _CONTENT = "FrameContentSequence"
 _CONVERTED = "UnassignedPerFrameConvertedAttributesSequence"  # what the classic files had
@@ -37,20 +42,20 @@ _ENHANCED = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Slice:
-    """As much of a frame's header as sorting needs."""
+class Slice(Placement):
+    """As much of a frame's header as sorting needs. A folder's headers are too large to keep."""
 
-    placement: geometry.Placement
-    spacing: tuple[float, ...]
-    kind: tuple[str, ...]
-    repeat: tuple[object, ...]  # orders the acquisitions at one position
+    def __init__(self, frame: StoredFrame, placement: Placement) -> None:
+        super().__init__(placement.position, placement.down, placement.across)
+        self.path, self.index = frame.path, frame.index
+        self.spacing, self.kind = frame.spacing(), frame.kind()
+        self.repeat = _repeat_of(frame)
 
 
 S = TypeVar("S", bound=Slice)
 
 
-def repeat_of(frame: StoredFrame) -> tuple[object, ...]:
+def _repeat_of(frame: StoredFrame) -> tuple[object, ...]:
     """What tells apart the acquisitions at one position, most telling first."""
     converted = frame.holder(_CONVERTED)
     classic = tuple(numbers(converted.get(name))[:1] or (0,) for name in _CLASSIC)
@@ -71,7 +76,7 @@ def repeat_of(frame: StoredFrame) -> tuple[object, ...]:
 def by_kind(parallel: Sequence[S]) -> list[list[S]]:
     """Apart by image type, except where types continue one stack. Magnitude comes first."""
     kinds = grouped(parallel, lambda one: one.kind)
-    if len(kinds) == 1 or (len({one.spacing for one in parallel}) == 1 and is_regular(parallel)):
+    if len(kinds) == 1 or (len({one.spacing for one in parallel}) == 1 and are_regular(parallel)):
         return [list(parallel)]
     kinds.sort(key=lambda slices: _rank(slices[0].kind))
     joined: list[list[S]] = []
@@ -92,12 +97,12 @@ def _rank(kind: tuple[str, ...]) -> tuple[object, ...]:
 def _continue_each_other(first: list[S], second: list[S]) -> bool:
     first, second = ([at[0] for at in by_position(slices)] for slices in (first, second))
     both = first + second
-    if first[0].spacing != second[0].spacing or not geometry.are_distinct(depths(both)):
+    if first[0].spacing != second[0].spacing or not are_distinct(depths_of(both)):
         return False
     origins = {first[0].kind[:1], second[0].kind[:1]}
     # A lone derived picture is more likely to show where the others were cut than to be a slice.
     is_plain = origins == {("ORIGINAL",)} or (len(origins) == 1 < min(len(first), len(second)))
-    return is_plain or is_regular(both)
+    return is_plain or are_regular(both)
 
 
 def by_repeat(positions: list[list[S]]) -> list[list[S]]:
@@ -111,17 +116,12 @@ def by_repeat(positions: list[list[S]]) -> list[list[S]]:
 
 
 def by_position(slices: Sequence[S]) -> list[list[S]]:
-    along = depths(slices)
+    along = depths_of(slices)
     order = along.argsort(kind="stable")
     # Repeats may differ in the last digit, and no slice is a tenth of a pixel thick.
-    apart = max(geometry.SAME_POSITION, min(slices[0].spacing or [0]) / 10)
+    apart = max(SAME_POSITION, min(slices[0].spacing or [0]) / 10)
     starts = np.flatnonzero(np.diff(along[order]) > apart) + 1
     return [[slices[number] for number in sorted(run)] for run in np.split(order, starts)]
-
-
-def by_orientation(slices: Sequence[S]) -> list[list[S]]:
-    sets = geometry.parallel_sets([one.placement for one in slices])
-    return [[slices[number] for number in parallel] for parallel in sets]
 
 
 def grouped(slices: Iterable[S], key: Callable[[S], Hashable]) -> list[list[S]]:
@@ -129,11 +129,3 @@ def grouped(slices: Iterable[S], key: Callable[[S], Hashable]) -> list[list[S]]:
     for one in slices:
         groups[key(one)].append(one)
     return list(groups.values())
-
-
-def is_regular(slices: Sequence[Slice]) -> bool:
-    return geometry.are_regular([one.placement for one in slices])
-
-
-def depths(slices: Sequence[Slice]) -> np.ndarray:
-    return geometry.depths_of([one.placement for one in slices])

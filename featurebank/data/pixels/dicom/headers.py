@@ -2,51 +2,31 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from pydicom import Dataset, dcmread, uid
 
-from featurebank.data.pixels import geometry
+from featurebank.data.pixels.dicom import geometry, looks_like_dicom
 from featurebank.errors import UnreadableError
 
-if TYPE_CHECKING:
-    from pydicom import Dataset
-
-TOMOGRAPHIC = ("CT", "MR", "PT", "NM")
 PROJECTIONS = ("CR", "DX", "MG", "US", "XA", "RF", "IO", "PX")
 
 _NOT_SCANS = {"SEG": "a DICOM segmentation", "RTDOSE": "a radiotherapy dose map"}
 
 
-def looks_like_dicom(path: Path) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            start = file.read(132)
-    except OSError:
-        return False
-    # Old archives leave out the preamble, and begin with an early element of group 2 or 8.
-    bare = start[:2] in (b"\2\0", b"\10\0") and start[2:4] <= b"\x16\0" and start[3:4] == b"\0"
-    return start[128:] == b"DICM" or (bare and len(start) == 132)
-
-
-def read_header(path: Path) -> "Dataset":
+def read_header(path: Path) -> Dataset:
     """Everything before the pixels. `pixels_start` is where in the file their element begins."""
-    import pydicom
-
     with path.open("rb") as file:
         if not looks_like_dicom(path):
             raise UnreadableError("it is damaged, or not the DICOM file that its name suggests")
-        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        header = dcmread(file, stop_before_pixels=True, force=True)
         header.pixels_start = file.tell()
     return header
 
 
-def why_not_a_scan(header: "Dataset") -> str:
+def why_not_a_scan(header: Dataset) -> str:
     """Empty for an image. Raises for a file that ends before it has said what it holds."""
-    from pydicom import uid
-
     kind = uid.UID(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID", ""))
     if kind == uid.MediaStorageDirectoryStorage:
         return "a DICOMDIR index, with no pixel data"
@@ -59,7 +39,7 @@ def why_not_a_scan(header: "Dataset") -> str:
     return "no pixel data" + (f" ({kind.name})" if kind.keyword else "")
 
 
-def frame_count(header: "Dataset") -> int:
+def frame_count(header: Dataset) -> int:
     return int(header.get("NumberOfFrames") or 1)
 
 
@@ -71,13 +51,21 @@ def terms(value: Any) -> tuple[str, ...]:
 
 @dataclass(frozen=True, eq=False)
 class StoredFrame:
-    """One frame of one file."""
+    """One frame of one file, or one tile of it."""
 
     path: Path
-    header: "Dataset"
+    header: Dataset
     index: int = 0
+    tile: tuple[slice, slice] | None = None  # its rows and columns, in a mosaic
 
-    def holder(self, *names: str) -> "Dataset":
+    @property
+    def size(self) -> tuple[int, int]:
+        if self.tile is None:
+            return self.header.Rows, self.header.Columns
+        rows, columns = self.tile
+        return rows.stop - rows.start, columns.stop - columns.start
+
+    def holder(self, *names: str) -> Dataset:
         """Enhanced files move some values into a group, which frames have each or share."""
         own = self.header.get("PerFrameFunctionalGroupsSequence") or []
         shared = self.header.get("SharedFunctionalGroupsSequence") or []

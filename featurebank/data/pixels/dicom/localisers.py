@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from featurebank.data.pixels.dicom_headers import PROJECTIONS, StoredFrame, frame_count
+from featurebank.data.pixels.dicom.headers import PROJECTIONS, StoredFrame, frame_count
 
 Role = Literal[
     "scan",  # CT, MR or PET

@@ -1,37 +1,29 @@
 """Volumes that Siemens and UIH scanners store as one sheet of tiles."""
 
 import functools
-import itertools
 import math
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from pydicom import Dataset
+from pydicom.values import convert_SQ
 
-from featurebank.data.pixels import geometry
-from featurebank.data.pixels.dicom_codecs import decode_frames
-from featurebank.data.pixels.dicom_headers import StoredFrame, frame_count, numbers, terms
-from featurebank.data.pixels.stack import check_size
-from featurebank.errors import Notice, UnreadableError
-
-if TYPE_CHECKING:
-    from pydicom import Dataset
+from featurebank.data.pixels.dicom import geometry
+from featurebank.data.pixels.dicom.decoders import decode_frames
+from featurebank.data.pixels.dicom.headers import StoredFrame, frame_count, numbers, terms
+from featurebank.data.pixels.failures import notice
+from featurebank.data.pixels.stack import check_count
+from featurebank.errors import UnreadableError
 
 _SMALLEST_TILE = 4
 _ADVICE = "export it with its private tags, or as single slices"
 
 
-@dataclass(frozen=True, eq=False)
-class Tile:
-    rows: slice
-    columns: slice
-    placement: geometry.Placement | None
-
-
-def is_mosaic(header: "Dataset") -> bool:
+def is_mosaic(header: Dataset) -> bool:
     is_marked = bool({"MOSAIC", "VFRAME"} & set(terms(header.get("ImageType"))))
     is_one_slice = _side_by_matrix(header) == 1
     if frame_count(header) > 1 or (is_one_slice and not is_marked):
@@ -41,25 +33,24 @@ def is_mosaic(header: "Dataset") -> bool:
     return bool(count and _grid(header, count)) or (bool(count or is_marked) and not is_one_slice)
 
 
-def tiles_of(sheet: StoredFrame) -> list[Tile]:
+def tiles_of(sheet: StoredFrame) -> tuple[list[StoredFrame], list[geometry.Placement]]:
+    """The slices, and where they lie if that is known."""
     header = sheet.header
     count = _uih_count(header) or _siemens_count(header) or _guess_count(sheet)
     if not (grid := _grid(header, count)):
         raise UnreadableError(f"it is a mosaic whose {count:,} slices do not fit it; {_ADVICE}")
-    check_size(count, 1, 1)
+    check_count(count, "frames")
     height, width = header.Rows // grid[0], header.Columns // grid[1]
     if _uih_count(header):
         placements = _uih_placements(header, count)
     else:
         placements = _siemens_placements(sheet, count, (height, width))
     corners = ((n // grid[1] * height, n % grid[1] * width) for n in range(count))
-    return [
-        Tile(slice(top, top + height), slice(left, left + width), placement)
-        for (top, left), placement in itertools.zip_longest(corners, placements)
-    ]
+    boxes = ((slice(top, top + height), slice(left, left + width)) for top, left in corners)
+    return [replace(sheet, tile=box) for box in boxes], placements
 
 
-def _grid(header: "Dataset", count: int) -> tuple[int, int] | None:
+def _grid(header: Dataset, count: int) -> tuple[int, int] | None:
     """Tiles down and across, if they divide the sheet. UIH leaves out an empty last row."""
     across = math.ceil(math.sqrt(count))
     down = math.ceil(count / across) if _uih_count(header) else across
@@ -67,14 +58,14 @@ def _grid(header: "Dataset", count: int) -> tuple[int, int] | None:
     return (down, across) if all(s.is_integer() and s >= _SMALLEST_TILE for s in sides) else None
 
 
-def _siemens_count(header: "Dataset") -> int:
+def _siemens_count(header: Dataset) -> int:
     stated = _private(header, 0x19, 0x0A, "SIEMENS MR HEADER")
     if isinstance(stated, bytes):  # its type was lost
         stated = int.from_bytes(stated[:2], "little")
     return _count(stated) or _count(_csa(header, "NumberOfImagesInMosaic"))
 
 
-def _uih_count(header: "Dataset") -> int:
+def _uih_count(header: Dataset) -> int:
     return _count(_private(header, 0x65, 0x50, "Image Private Header"))
 
 
@@ -99,9 +90,7 @@ def _siemens_placements(
     return [replace(whole, position=first + number * step) for number in range(count)]
 
 
-def _uih_placements(header: "Dataset", count: int) -> list[geometry.Placement]:
-    from pydicom.values import convert_SQ
-
+def _uih_placements(header: Dataset, count: int) -> list[geometry.Placement]:
     items = _private(header, 0x65, 0x51, "Image Private Header") or ()
     if isinstance(items, bytes):  # its type was lost
         items = convert_SQ(items, is_implicit_VR=True, is_little_endian=True)
@@ -124,16 +113,15 @@ def _guess_count(sheet: StoredFrame) -> int:
         if side % 2 == 0 < side - 2 and _change(_cut(pixels, side // 2)) < 0.75 * _change(tiles):
             tiles, side = _cut(pixels, side // 2), side // 2
         if (side - 1) ** 2 < len(tiles):
-            text = (
+            notice(
                 "Some mosaics lack their private tags, so their slices were inferred from the "
                 "matrix size. Check them with preview."
             )
-            warnings.warn(text, Notice, stacklevel=1)
             return len(tiles)
     raise UnreadableError(f"it is a mosaic that does not say how many slices it has; {_ADVICE}")
 
 
-def _side_by_matrix(header: "Dataset") -> int:
+def _side_by_matrix(header: Dataset) -> int:
     """Tiles to a side, by the read-out's length: 1 if no two would fit, 0 if it is unknown."""
     across, down, *_ = (*numbers(header.get("AcquisitionMatrix")), 0, 0)
     side = header.Columns / across if across else header.Rows / down if down else 0.0
@@ -151,7 +139,7 @@ def _change(tiles: np.ndarray) -> float:
     return float(np.abs(np.diff(tiles.astype(np.float32), axis=0)).sum() / tiles.size)
 
 
-def _private(header: "Dataset", group: int, element: int, creator: str) -> Any:
+def _private(header: Dataset, group: int, element: int, creator: str) -> Any:
     # Finding the creator is slow, and few files have the group at all.
     if (group, 0x10) in header:
         with suppress(KeyError):
@@ -159,7 +147,7 @@ def _private(header: "Dataset", group: int, element: int, creator: str) -> Any:
     return None
 
 
-def _csa(header: "Dataset", name: str) -> list[float]:
+def _csa(header: Dataset, name: str) -> list[float]:
     """A value in Siemens' own header. Parsing is slow, so first see whether it has any items."""
     data = _private(header, 0x29, 0x10, "SIEMENS CSA HEADER")
     start = data.find(name.encode() + b"\0") if isinstance(data, bytes) else -1
