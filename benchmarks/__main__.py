@@ -19,15 +19,7 @@ RACES = {
     "lazypredict": stage_two.lazypredict,
 }
 TABLES = {"growth": growth.table, "backbones": choosing.backbones, "heads": choosing.heads}
-HEADERS = [
-    "Work",
-    "Baseline",
-    "Its time",
-    "Ours",
-    "Ratio",
-    "Target",
-    "Quality: the baseline's and ours",
-]
+HEADERS = ["Work", "Baseline", "Its time", "Ours", "Ratio", "Quality: the baseline's and ours"]
 
 
 def main():

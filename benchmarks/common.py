@@ -110,10 +110,10 @@ def overlapping_classes(path, rows, width, seed=0):
     return made_bank(path, values, patient % 4, [f"{seed}-{p}" for p in patient])
 
 
-def ratio_row(work, baseline, theirs, ours, target, quality):
+def ratio_row(work, baseline, theirs, ours, quality):
     times = [f"{seconds:.{0 if seconds >= 10 else 1}f} s" for seconds in (theirs, ours)]
     ratio = theirs / ours
-    return [work, baseline, *times, f"{ratio:.{2 if ratio < 10 else 1}f}x", target, quality]
+    return [work, baseline, *times, f"{ratio:.{2 if ratio < 10 else 1}f}x", quality]
 
 
 def show(rows, headers):

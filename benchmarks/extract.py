@@ -67,12 +67,10 @@ def cpu(folder, runs):
         (theirs, ours, again), *features = race(name, CELLS, folder, runs, "--device=cpu")
         ratios.append(theirs / ours)
         repeats.append((ours / again, name, ours, again))
-        yield ratio_row(f"`extract`, `{name}`", "timm", theirs, ours, "", lowest_cosine(*features))
-    yield ["Their geometric mean", "", "", "", f"{geometric_mean(ratios):.2f}x", "2.3x", ""]
+        yield ratio_row(f"`extract`, `{name}`", "timm", theirs, ours, lowest_cosine(*features))
+    yield ["Their geometric mean", "", "", "", f"{geometric_mean(ratios):.2f}x", ""]
     _, name, ours, again = min(repeats)
-    yield ratio_row(
-        f"`extract` again, at worst (`{name}`)", "The first run", ours, again, "50x", ""
-    )
+    yield ratio_row(f"`extract` again, at worst (`{name}`)", "The first run", ours, again, "")
 
 
 def bf16(folder, runs):
@@ -84,7 +82,7 @@ def bf16(folder, runs):
     from featurebank.extract.runtimes.compiled import has_bf16
 
     if not has_bf16():
-        yield ["`extract --precision bf16`", "timm", "", "", "not measured", "4x", "No bf16 here"]
+        yield ["`extract --precision bf16`", "timm", "", "", "not measured", "No bf16 here"]
         return
     model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=500))
     for name in CPU_BACKBONES:
@@ -92,12 +90,12 @@ def bf16(folder, runs):
         labels = featurebank.open_bank(folder / "bank.h5").labels
         theirs, ours = (100 * cross_val_score(model, X, labels).mean() for X in features)
         quality = f"accuracy {theirs:.1f} and {ours:.1f}"
-        yield ratio_row(f"`extract --precision bf16`, `{name}`", "timm", *times[:2], "4x", quality)
+        yield ratio_row(f"`extract --precision bf16`, `{name}`", "timm", *times[:2], quality)
 
 
 def gpu(folder, runs, images=20_000):
     if not torch.cuda.is_available():
-        yield ["`extract` on a GPU", "timm", "", "", "not measured", "1.5x", "No GPU here"]
+        yield ["`extract` on a GPU", "timm", "", "", "not measured", "No GPU here"]
         return
     data = repeated(CELLS.glob("*/*.jpg"), folder / "data", images)
     for name in ("vit_b_32", "resnet50"):
@@ -105,7 +103,7 @@ def gpu(folder, runs, images=20_000):
         share = images / ours / model_only_rate(name)
         quality = f"{lowest_cosine(*features)}; {share:.0%} of the model's own rate"
         work = f"`extract`, `{name}`, {torch.cuda.get_device_name()}"
-        yield ratio_row(work, "timm", theirs, ours, "1.5x", quality)
+        yield ratio_row(work, "timm", theirs, ours, quality)
 
 
 @torch.inference_mode()
@@ -139,5 +137,5 @@ def texture(folder, runs, images=10_000):
     ]
     theirs, found = np.load(folder / "plain.npy"), featurebank.open_bank(bank).features("glcm")
     quality = f"values within {np.abs(found[:, same] / theirs[:, same] - 1).max():.2%}"
-    yield ratio_row("`extract --texture glcm`", "A loop over mahotas", loop, ours, "1.8x", quality)
-    yield ratio_row("The same", "That loop under joblib", parallel, ours, "", quality)
+    yield ratio_row("`extract --texture glcm`", "A loop over mahotas", loop, ours, quality)
+    yield ratio_row("The same", "That loop under joblib", parallel, ours, quality)

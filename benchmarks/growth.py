@@ -37,22 +37,13 @@ def table(folder):
         heads = "--heads=logistic,ridge,svm"  # named, so that the SVM is as on image features
         seconds, sweeping = measured("-m", "featurebank", "sweep", bank, "-o", out, heads)
         bank.unlink()
-        sizes = [
-            f"{size / 1e9:.2f} GB" for size in (matrix, extracting, sweeping, 4 * matrix + 1e9)
-        ]
+        sizes = [f"{size / 1e9:.2f} GB" for size in (matrix, extracting, sweeping)]
         note = pd.read_csv(out / "leaderboard.csv").set_index("head")["note"].fillna("exact")["svm"]
         rows.append(
             [f"{count:,}", *sizes, f"{seconds:.0f} s", f"{1000 * seconds / count:.1f} s", note]
         )
         print(rows[-1], file=sys.stderr)
-    headers = [
-        "Rows",
-        "Matrix",
-        "`extract`'s peak",
-        "`sweep`'s peak",
-        "Its limit",
-        "`sweep`'s time",
-    ]
+    headers = ["Rows", "Matrix", "`extract`'s peak", "`sweep`'s peak", "`sweep`'s time"]
     show(rows, [*headers, "Per 1,000 rows", "The SVM"])
 
 

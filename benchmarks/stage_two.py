@@ -52,7 +52,7 @@ def elasticnet(folder, runs):
     theirs, ours = (np.load(folder / name) for name in ("theirs.npy", "ours.npy"))
     overlap = (theirs & ours).sum() / (theirs | ours).sum()
     quality = f"{theirs.sum():,} and {ours.sum():,} columns; Jaccard {overlap:.3f}"
-    yield ratio_row("ElasticNet selection", "`ElasticNetCV`", *times, "8x", quality)
+    yield ratio_row("ElasticNet selection", "`ElasticNetCV`", *times, quality)
 
 
 def sweep(folder, runs):
@@ -62,14 +62,14 @@ def sweep(folder, runs):
     ours = board.set_index("head")["accuracy"]
     pairs = (f"{head} {100 * theirs[head]:.1f} and {100 * ours[head]:.1f}" for head in heads)
     work = "`sweep` with ElasticNet, SMOTE and four heads"
-    yield ratio_row(work, "imbalanced-learn", *times, "4x", "accuracy: " + "; ".join(pairs))
+    yield ratio_row(work, "imbalanced-learn", *times, "accuracy: " + "; ".join(pairs))
 
 
 def tune(folder, runs):
     times, theirs, board = race(folder, runs, "tune", WIDE, "tune", "--head=svm", "--budget=50")
     ours = board.set_index("optimizer")["balanced_accuracy"]["grey-wolf"]
     quality = f"balanced accuracy {100 * theirs:.1f} and {100 * ours:.1f}"
-    yield ratio_row("`tune --head svm --budget 50`", "Optuna", *times, "10x", quality)
+    yield ratio_row("`tune --head svm --budget 50`", "Optuna", *times, quality)
 
 
 def lazypredict(folder, runs):
@@ -79,4 +79,4 @@ def lazypredict(folder, runs):
         f"best accuracy {100 * theirs[best]:.1f} (`{best}`, of {len(theirs)}) and "
         f"{100 * board['accuracy'][0]:.1f} (`{board['head'][0]}`)"
     )
-    yield ratio_row("Default `sweep`", "lazypredict", *times, "sooner", quality)
+    yield ratio_row("Default `sweep`", "lazypredict", *times, quality)
