@@ -123,13 +123,29 @@ def test_a_pages_examples_run(page, files, tmp_path, monkeypatch, capsys, reques
                 run_command(line.replace("$SLURM_ARRAY_TASK_ID", str(task)), capsys, request)
 
 
-def test_links_lead_to_pages_and_headings():
-    for page in PAGES:
-        prose = re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
-        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
-            target = page.parent / path if path else page
-            assert target.exists(), (page.name, path)
-            if anchor:
-                headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
-                anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
-                assert anchor in anchors, (page.name, path, anchor)
+def prose(page):
+    """Without code blocks, whose comments would pass for headings."""
+    return re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
+
+
+def relative_links(page):
+    """The file and the anchor of each."""
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in links]
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda p: p.name)
+def test_links_lead_to_pages_and_headings(page):
+    for file, anchor in relative_links(page):
+        assert file.exists()
+        assert not anchor or anchor in anchors(file)
+
+
+def test_the_readme_links_to_every_page():
+    readme, *others = PAGES
+    assert set(others) <= {file for file, _ in relative_links(readme)}
