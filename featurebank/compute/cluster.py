@@ -1,25 +1,35 @@
-"""Connecting to the Dask cluster that the user names."""
+"""The workers of the Dask cluster that the user names."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from featurebank.errors import FeaturebankError, optional_module
 
 
-@contextmanager
-def connected(address: str) -> Iterator[Any]:
-    distributed = optional_module("distributed", "cluster")
-    try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise FeaturebankError(
-            f"No Dask scheduler answers at {address} ({error}). Start one, or leave out --cluster."
-        ) from error
-    with client:
-        yield client
+class Cluster:
+    fails_as_one = False
 
+    def __init__(self, address: str) -> None:
+        distributed = optional_module("distributed", "cluster")
+        # Dask repeats the tasks of a worker that dies, and raises this when it gives up.
+        self.losses = (distributed.KilledWorker,)
+        try:
+            self.client = distributed.Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise FeaturebankError(
+                f"No Dask scheduler answers at {address} ({error}). "
+                "Start one, or leave out --cluster."
+            ) from error
 
-def tasks_in_flight(client: Any) -> int:
-    """Enough to keep every worker busy, those that have just joined included."""
-    return 2 * max(1, sum(client.nthreads().values()))
+    def submit(self, function: Callable[..., Any], *args: Any, alone: bool = False) -> Any:
+        return self.client.submit(function, *args, pure=False)
+
+    def stop(self) -> None:
+        """The workers are not ours to end, and Dask drops the tasks whose futures have gone."""
+
+    def close(self) -> None:
+        self.client.close()
+
+    def tasks_in_flight(self) -> int:
+        """Enough to keep every worker busy, those that have just joined included."""
+        return 2 * max(1, sum(self.client.nthreads().values()))

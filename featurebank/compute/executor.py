@@ -1,21 +1,24 @@
-"""Where folds are fitted: in local processes, or on a Dask cluster."""
+"""Running calls in local processes or on a cluster, so that a crash or a hang costs only itself."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar
 
 import joblib
 from threadpoolctl import threadpool_limits
 
-from featurebank.compute.cluster import connected
-from featurebank.compute.processes import drop_pool, kept_pool
+from featurebank.compute.cluster import Cluster
+from featurebank.compute.processes import Pool, kept_pool
 
 T = TypeVar("T")
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
+Workers = Pool | Cluster
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,66 @@ class Failure:
 
 
 CRASHED = Failure("its process died, perhaps for lack of memory")
+HUNG = Failure("it did not finish in time")
+
+
+def run_chunks(
+    workers: Workers,
+    chunks: Iterable[Sequence[T]],
+    call_for: Callable[[Sequence[T]], Call],
+    in_flight: Callable[[], int],
+    patience: Callable[[Sequence[T]], float] | None = None,
+) -> Iterator[tuple[Sequence[T], Any]]:
+    """Each chunk with the result of its call, or with CRASHED or HUNG if it has a single item.
+
+    They come as they finish. With `patience`, a limit in seconds that only a Pool can enforce,
+    they come in order: the oldest call is the one that is sure to be running.
+    """
+    waiting = iter(chunks)
+    running: dict[Any, Sequence[T]] = {}  # by future, the oldest first
+    finished: SimpleQueue = SimpleQueue()
+    suspects: list[T] = []
+    try:
+        while True:
+            for chunk in islice(waiting, max(0, in_flight() - len(running))):
+                function, args = call_for(chunk)
+                running[future := workers.submit(function, *args)] = chunk
+                if not patience:
+                    future.add_done_callback(finished.put)
+            if not running:
+                return
+            future = next(iter(running)) if patience else finished.get()
+            if future not in running:  # it was lost with another
+                continue
+            try:
+                result = future.result(patience and patience(running[future]))
+            except workers.losses:
+                workers.stop()
+                lost = list(running) if workers.fails_as_one else [future]
+                suspects += [item for each in lost for item in running.pop(each)]
+            else:
+                yield running.pop(future), result
+            # Any of them may be to blame. Alone, the culprit shows, and less memory is needed.
+            while suspects and not running:
+                chunk = [suspects.pop(0)]
+                yield chunk, _run_alone(workers, call_for(chunk), patience and patience(chunk))
+    except BaseException:  # Ctrl-C, or the caller has stopped listening
+        workers.stop()
+        raise
+
+
+def _run_alone(workers: Workers, call: Call, seconds: float | None) -> Any:
+    function, args = call
+    if seconds:  # starting a worker and importing the function are not the call's time or fault
+        get_ready = partial(workers.submit, callable, function, alone=True)
+        if get_ready().exception():  # the worker died while idle
+            workers.stop()
+            get_ready().result()
+    try:
+        return workers.submit(function, *args, alone=True).result(seconds)
+    except workers.losses as error:
+        workers.stop()
+        return HUNG if isinstance(error, TimeoutError) else CRASHED
 
 
 class Executor(Protocol):
@@ -58,6 +121,17 @@ def _attempt(function: Callable[..., Any], *args: Any) -> Any:
         return Failure.because(error)
 
 
+def _run_calls(
+    workers: Workers, attempt: Callable[..., Any], calls: Mapping[str, Call]
+) -> Iterator[tuple[str, Any]]:
+    def call_for(keys: Sequence[str]) -> Call:
+        function, args = calls[keys[0]]
+        return attempt, (function, *args)
+
+    outcomes = run_chunks(workers, ([key] for key in calls), call_for, lambda: len(calls))
+    return ((key, outcome) for [key], outcome in outcomes)
+
+
 class LocalExecutor:
     def __init__(self, jobs: int, scratch: Path) -> None:
         self.jobs, self.scratch, self.shared = jobs, scratch.resolve(), 0
@@ -72,22 +146,7 @@ class LocalExecutor:
         return _loaded(shared)
 
     def run(self, calls: Mapping[str, Call], with_torch: bool = False) -> Iterator[tuple[str, Any]]:
-        unfinished = dict(calls)
-        try:
-            pool = kept_pool(self.jobs, with_torch)
-            keys = {pool.submit(_attempt, f, *args): key for key, (f, args) in calls.items()}
-            for future in as_completed(keys):
-                key = keys.pop(future)
-                yield key, future.result()
-                del unfinished[key]
-        except BrokenExecutor:
-            pass
-        finally:
-            if unfinished:
-                drop_pool(self.jobs, with_torch)
-        # After a crash, one at a time: that finds the culprit, and needs less memory.
-        for key, call in unfinished.items():
-            yield from self.run({key: call}, with_torch) if len(calls) > 1 else [(key, CRASHED)]
+        return _run_calls(kept_pool(self.jobs, with_torch), _attempt, calls)
 
 
 def _attempt_on_cluster(function: Callable[..., Any], *args: Any) -> Any:
@@ -97,42 +156,27 @@ def _attempt_on_cluster(function: Callable[..., Any], *args: Any) -> Any:
 
 
 class ClusterExecutor:
-    def __init__(self, client: Any) -> None:
-        self.client = client
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
 
     def share(self, value: object) -> object:
         from dask import delayed
 
         # Unlike scattered data, this stays with the scheduler and outlives any worker.
         with warnings.catch_warnings(action="ignore"):
-            return self.client.compute(delayed(value, traverse=False))
+            return self.cluster.client.compute(delayed(value, traverse=False))
 
     def view(self, value: T, shared: object) -> T:
         return value
 
     def run(self, calls: Mapping[str, Call], with_torch: bool = False) -> Iterator[tuple[str, Any]]:
-        import distributed
-
-        keys = {
-            self.client.submit(_attempt_on_cluster, function, *args, pure=False): key
-            for key, (function, args) in calls.items()
-        }
-        suspects = []
-        for future in distributed.as_completed(list(keys), loop=self.client.loop):
-            key = keys.pop(future)
-            try:
-                yield key, future.result()
-            except distributed.KilledWorker:
-                suspects.append(key)
-        # Dask blames every task that a dead worker had been given, so each is tried alone.
-        for key in suspects:
-            yield from self.run({key: calls[key]}) if len(calls) > 1 else [(key, CRASHED)]
+        return _run_calls(self.cluster, _attempt_on_cluster, calls)
 
 
 @contextmanager
 def executing(cluster: str | None, jobs: int, scratch: Path) -> Iterator[Executor]:
     if cluster:
-        with connected(cluster) as client:
-            yield ClusterExecutor(client)
+        with closing(Cluster(cluster)) as workers:
+            yield ClusterExecutor(workers)
     else:
         yield LocalExecutor(jobs, scratch)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from multiprocessing import current_process, resource_tracker, util
 from typing import Any, TypeVar
 
@@ -34,28 +34,45 @@ ONE_THREAD = {
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
 IDLE_SECONDS = 300
 
-_kept: dict[tuple[int, bool], ProcessPoolExecutor] = {}
+_kept: dict[tuple[int, bool], "Pool"] = {}
 
 
-class _Pool(ProcessPoolExecutor):
-    def submit(self, *call: Any) -> Future:
-        with _holding_ctrl_c():  # this is where workers start
-            return super().submit(*call)
+class Pool:
+    """Workers that start with the first call, and again with the first after `stop`."""
 
-    def shutdown(self, **how: bool) -> None:
+    losses = (BrokenExecutor, TimeoutError)
+    fails_as_one = True  # loky cannot replace a single worker
+
+    def __init__(self, jobs: int, idle_seconds: float | None = None) -> None:
+        self.jobs, self.idle_seconds = jobs, idle_seconds
+        self._loky: ProcessPoolExecutor | None = None
+        self._size = 0
+
+    def submit(self, function: Callable[..., T], *args: Any, alone: bool = False) -> Future[T]:
+        """A call that is to run alone gets a single worker, which is cheap to replace."""
+        size = 1 if alone else self.jobs
         with _holding_ctrl_c():
-            super().shutdown(**how)
+            if not self._loky or size != self._size:
+                self.stop()
+                self._loky = ProcessPoolExecutor(
+                    size,
+                    timeout=self.idle_seconds,
+                    initializer=partial(_serve, os.getpid()),
+                    env=ONE_THREAD | KEEP_MEMORY,
+                )
+                self._size = size
+            try:
+                return self._loky.submit(function, *args)
+            except BrokenExecutor as error:  # as if a worker had died a moment later
+                failed: Future[T] = Future()
+                failed.set_exception(error)
+                return failed
 
-
-def new_pool(jobs: int, idle_seconds: float | None = None) -> ProcessPoolExecutor:
-    with _holding_ctrl_c():
-        return _Pool(
-            jobs,
-            timeout=idle_seconds,
-            initializer=_serve,
-            initargs=(os.getpid(),),
-            env=ONE_THREAD | KEEP_MEMORY,
-        )
+    def stop(self) -> None:
+        with _holding_ctrl_c():
+            if self._loky:
+                self._loky.shutdown(kill_workers=True)
+            self._loky = None
 
 
 @contextmanager
@@ -76,35 +93,27 @@ def _holding_ctrl_c() -> Iterator[None]:
         yield
 
 
-def kept_pool(jobs: int, with_torch: bool = False) -> ProcessPoolExecutor:
+def kept_pool(jobs: int, with_torch: bool = False) -> Pool:
     """Kept between calls: a worker takes seconds to import scikit-learn.
 
     Work that needs torch has its own, since beside LightGBM or XGBoost it crashes on macOS.
     """
-    if (jobs, with_torch) not in _kept:
-        _kept[jobs, with_torch] = new_pool(jobs, IDLE_SECONDS)
-    return _kept[jobs, with_torch]
+    return _kept.setdefault((jobs, with_torch), Pool(jobs, IDLE_SECONDS))
 
 
 def warm_up(jobs: int, module: str) -> None:
     """Have the kept workers import a module, while this process goes on."""
-    with suppress(BrokenExecutor):  # the first real call replaces the pool
-        for _ in range(jobs):
-            kept_pool(jobs).submit(_import, module)
+    for _ in range(jobs):
+        kept_pool(jobs).submit(_import, module)
 
 
 def _import(module: str) -> None:
-    importlib.import_module(module)
-
-
-def drop_pool(jobs: int, with_torch: bool = False) -> None:
-    if pool := _kept.pop((jobs, with_torch), None):
-        pool.shutdown(kill_workers=True)
+    importlib.import_module(module)  # a module cannot be sent back
 
 
 def drop_pools() -> None:
-    for key in list(_kept):
-        drop_pool(*key)
+    while _kept:
+        _kept.popitem()[1].stop()
     # These free the queues' locks. Cut short by the exit, they set off a warning of leaks.
     for thread in threading.enumerate():
         if thread.name == "QueueFeederThread":
@@ -121,19 +130,17 @@ def allow_children() -> None:
 def start_in_worker(function: Callable[..., T], *args: object) -> Callable[[], T]:
     """Begin in a process that never loads torch, as this one may. Calling the result waits."""
     # Any such pool will do, and one that has just fitted the head is ready at once.
-    jobs = next((jobs for jobs, with_torch in _kept if not with_torch), 1)
-    with _explaining_a_crash(jobs):
-        future = kept_pool(jobs).submit(function, *args)
-    return _explaining_a_crash(jobs)(future.result)
+    pool = kept_pool(next((jobs for jobs, with_torch in _kept if not with_torch), 1))
+    future = pool.submit(function, *args)
 
+    def result() -> T:
+        try:
+            return future.result()
+        except BrokenExecutor:
+            pool.stop()
+            raise FeaturebankError("A worker process died, perhaps for lack of memory.") from None
 
-@contextmanager
-def _explaining_a_crash(jobs: int) -> Iterator[None]:
-    try:
-        yield
-    except BrokenExecutor:
-        drop_pool(jobs)
-        raise FeaturebankError("A worker process died, perhaps for lack of memory.") from None
+    return result
 
 
 def _serve(parent: int) -> None:

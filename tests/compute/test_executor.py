@@ -1,0 +1,112 @@
+import os
+import sys
+import time
+from concurrent.futures import BrokenExecutor
+from itertools import count, islice
+
+import dask
+import psutil
+import pytest
+from distributed import LocalCluster
+
+from featurebank.compute.executor import CRASHED, HUNG, Failure, executing, run_chunks
+from featurebank.compute.processes import Pool, drop_pools, kept_pool, start_in_worker
+from featurebank.errors import FeaturebankError
+
+CALLS = {
+    **{f"before {n}": (abs, (-n,)) for n in range(5)},
+    "fatal": (os._exit, (1,)),
+    "wrong": (divmod, (1, 0)),
+    **{f"after {n}": (abs, (-n,)) for n in range(5)},
+}
+
+
+@pytest.fixture
+def pool():
+    pool = Pool(2)
+    yield pool
+    pool.stop()
+    drop_pools()
+
+
+def assert_only_the_culprits_failed(outcomes):
+    assert sorted(key for key, _ in outcomes) == sorted(CALLS)
+    outcomes = dict(outcomes)
+    assert outcomes.pop("fatal") == CRASHED and "by zero" in outcomes.pop("wrong").reason
+    assert outcomes == {key: int(key[-1]) for key in outcomes}
+
+
+def test_a_crash_costs_only_its_own_call(pool, tmp_path):
+    with executing(None, 2, tmp_path) as executor:
+        assert_only_the_culprits_failed(list(executor.run(CALLS)))
+
+
+def test_a_crash_on_a_cluster_costs_only_its_own_call(tmp_path):
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, local_directory=tmp_path, **settings) as cluster,
+        executing(cluster.scheduler_address, 1, tmp_path) as executor,
+    ):
+        assert_only_the_culprits_failed(list(executor.run(CALLS)))
+        assert dict(executor.run({"sum": (sum, (executor.share([1, 2]),))})) == {"sum": 3}
+
+
+def test_results_come_as_they_finish_and_leaving_ends_the_rest(pool, tmp_path):
+    with executing(None, 2, tmp_path) as executor:
+        outcomes = executor.run({"slow": (time.sleep, (600,)), "quick": (os.getpid, ())})
+        key, worker = next(outcomes)
+        outcomes.close()
+    assert key == "quick" and not psutil.pid_exists(worker)
+
+
+def test_a_worker_that_died_while_idle_costs_no_call(pool, tmp_path):
+    psutil.Process(kept_pool(1).submit(os.getpid).result()).kill()
+    with executing(None, 1, tmp_path) as executor:
+        assert dict(executor.run({"only": (abs, (-1,))})) == {"only": 1}
+
+
+def test_with_a_time_limit_chunks_come_in_order_and_few_are_taken_ahead(pool):
+    def work(chunk):
+        time.sleep(0.1 * (chunk[0] % 3 == 0))
+        return chunk[0]
+
+    numbers = count()
+    chunks = ([n] for n in numbers)
+    outcomes = run_chunks(pool, chunks, lambda c: (work, (c,)), lambda: 4, lambda _: 60)
+    assert [result for _, result in islice(outcomes, 10)] == list(range(10))
+    assert next(numbers) <= 14
+
+
+def slow_to_import(tmp_path, monkeypatch, in_worker):
+    """A function whose module runs the given statement in workers only."""
+    (tmp_path / "slow_start.py").write_text(
+        f"import os, time\nif os.getpid() != {os.getpid()}: {in_worker}\n"
+        "def nap(chunk): time.sleep(sum(chunk))"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "slow_start", raising=False)
+    return __import__("slow_start").nap
+
+
+def test_the_start_of_a_worker_is_not_the_time_of_a_call(pool, tmp_path, monkeypatch):
+    nap = slow_to_import(tmp_path, monkeypatch, "time.sleep(2)")
+    outcomes = run_chunks(pool, [[0, 600, 0]], lambda c: (nap, (c,)), lambda: 1, lambda _: 1)
+    assert list(outcomes) == [([0], None), ([600], HUNG), ([0], None)]
+
+
+def test_a_worker_that_cannot_start_is_not_the_fault_of_a_call(pool, tmp_path, monkeypatch):
+    nap = slow_to_import(tmp_path, monkeypatch, "os._exit(1)")
+    with pytest.raises(BrokenExecutor):
+        list(run_chunks(pool, [[0]], lambda c: (nap, (c,)), lambda: 1, lambda _: 60))
+
+
+def test_a_crash_in_the_background_is_explained_and_the_next_call_works(pool):
+    with pytest.raises(FeaturebankError, match="worker process died"):
+        start_in_worker(os._exit, 1)()
+    assert start_in_worker(abs, -1)() == 1
+
+
+def test_the_reason_of_a_failure_is_one_line():
+    assert Failure.because(ValueError("first\nsecond")).reason == "first"
+    assert Failure.because(MemoryError()).reason == "MemoryError"
