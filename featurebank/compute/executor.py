@@ -54,7 +54,8 @@ def run_chunks(
         while True:
             for chunk in islice(waiting, max(0, in_flight() - len(running))):
                 function, args = call_for(chunk)
-                running[future := workers.submit(function, *args)] = chunk
+                future = workers.submit(function, *args)
+                running[future] = chunk
                 if not patience:
                     future.add_done_callback(finished.put)
             if not running:
