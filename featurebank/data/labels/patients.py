@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from featurebank.support.graphs import first_linked
 from featurebank.support.spelling import spelling_key
 
 HANDFUL = 5
@@ -101,17 +102,13 @@ def _swallows(evidence: Evidence, surest: Evidence, groups: Names, united: Names
     return contradicts or (2 * after <= before and crowded(united.values()))
 
 
-def _united(groups: Names, keys: Iterable[tuple[str, str]]) -> Names:
+def _united(groups: Names, keys: Sequence[tuple[str, str]]) -> Names:
     """Groups that share a key become one, and keep the name that the surer evidence gave."""
-    nodes = {exam: (0, name) for exam, name in groups.items()}
-    parent: dict[tuple[int, str], tuple[int, str]] = {}
-
-    def root(node: tuple[int, str]) -> tuple[int, str]:
-        while (above := parent.get(node, node)) != node:
-            parent[node] = node = parent.get(above, above)
-        return node
-
-    for exam, key in keys:
-        first, second = sorted((root(nodes.setdefault(exam, (1, key))), root((1, key))))
-        parent[second] = first
-    return {exam: root(node)[1] for exam, node in nodes.items()}
+    old, new = sorted(set(groups.values())), sorted({key for _, key in keys})
+    old_at = {name: at for at, name in enumerate(old)}
+    new_at = {key: at for at, key in enumerate(new, len(old))}
+    place = {exam: old_at[name] for exam, name in groups.items()}
+    own = [place.setdefault(exam, new_at[key]) for exam, key in keys]
+    names = old + new
+    first = first_linked([own, [new_at[key] for _, key in keys]], len(names)).tolist()
+    return {exam: names[first[at]] for exam, at in place.items()}
