@@ -1,7 +1,7 @@
 """Many short texts in little memory. As strings of their own, cells take nine times their text."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, zip_longest
 from operator import methodcaller
 from typing import Any
 
@@ -40,12 +40,13 @@ def packed(cells: Iterable[str]) -> Sequence[str]:
     return Packed(listed) if len(listed) > 16 else listed
 
 
-def transposed(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
-    """The columns of rows of one length. Only a small block is unpacked at a time."""
-    columns = [Packed(()) for _ in range(len(rows[0]) if rows else 0)]
+def transposed(rows: Sequence[Sequence[str]], width: int) -> list[Sequence[str]]:
+    """The columns, with empty cells where a row is short. One block is unpacked at a time."""
+    columns = [Packed(()) for _ in range(width)]
     for at in range(0, len(rows), _RUN):
-        cut = zip(*rows[at : at + _RUN], strict=True)
-        for column, cells in zip(columns, cut, strict=True):
-            column._runs.append("\0".join(cells))
-            column._length += len(cells)
+        block = rows[at : at + _RUN]
+        cut = zip_longest(*block, fillvalue="")
+        for column in columns:
+            column._runs.append("\0".join(next(cut, ()) or [""] * len(block)))
+            column._length += len(block)
     return [*columns]

@@ -1,5 +1,6 @@
 """What the search for samples hands to the pixel readers."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from featurebank.data.names import whole_file
+
+_FRAME_SUFFIX = re.compile(r"#(\d+)$")  # as in clip.mp4#12, where each frame is a row
+
+
+def exam_of(id: str) -> str:
+    """The id without a frame's number."""
+    return _FRAME_SUFFIX.sub("", id)
+
+
+def frame_of(id: str) -> int | None:
+    return int(suffix[1]) if (suffix := _FRAME_SUFFIX.search(id)) else None
 
 
 @dataclass(frozen=True)
@@ -34,8 +46,7 @@ class Sample:
 
     @property
     def exam(self) -> str:
-        """The id without a frame's number."""
-        return self.id if self.frame is None else self.id.rpartition("#")[0]
+        return self.id if self.frame is None else exam_of(self.id)
 
     @property
     def origin(self) -> str:

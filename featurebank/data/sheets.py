@@ -4,9 +4,10 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from featurebank.data.packed import packed
 from featurebank.data.strays import MOST_EMPTY_CELLS, Place, check_places, check_workbook
@@ -64,57 +65,46 @@ def _tidy(row: Iterable[object]) -> Sequence[str]:
 
 
 def _delimited(path: Path) -> Cells:
-    """A line at a time, so that no more than the packed rows is ever held."""
-    no_text = FeaturebankError(f"{path.name} is not a text table. Save it as CSV UTF-8 or .xlsx.")
-    quotes = 0
-
-    def checked(lines: Iterable[str]) -> Iterator[str]:
-        nonlocal quotes
-        for line in lines:
-            if "\0" in line:
-                raise no_text
-            quotes += line.count('"')
-            yield line
-
-    if not (encoding := _encoding(path)):
-        raise no_text
-    try:
-        with path.open(encoding=encoding) as file:
-            delimiter = max("\t;,|", key=lambda mark: _regularity(_first_lines(file), mark))
-            file.seek(0)
-            reader = csv.reader(checked(file), delimiter=delimiter, skipinitialspace=True)
+    """A line at a time, so that the cells are never all held unpacked."""
+    encoding, quotes = _encoding_and_quotes(path)
+    with path.open(encoding=encoding) as file:
+        delimiter = _delimiter(file)
+        file.seek(0)
+        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+        try:
             rows = [_text_row(row) if any(row) else () for row in reader]
-    except UnicodeError:
-        raise no_text from None
-    except csv.Error as error:
-        raise FeaturebankError(f"{path.name}, line {reader.line_num}: {error}.") from error
+        except csv.Error as error:
+            raise FeaturebankError(f"{path.name}, line {reader.line_num}: {error}.") from error
     if quotes % 2 and len(rows) < reader.line_num:
         raise FeaturebankError(f"{path.name} has a quotation mark that is never closed.")
     return rows
 
 
-def _encoding(path: Path) -> str | None:
+def _encoding_and_quotes(path: Path) -> tuple[str, int]:
     from charset_normalizer import from_bytes
 
     readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1)
     # Nearly any bytes can be read as cp1252, so it comes last.
-    name = min((each.encoding for each in readings), key="cp1252".__eq__, default=None)
-    return "utf_8_sig" if name == "utf_8" else name
-
-
-def _first_lines(file: TextIO) -> Iterator[str]:
-    file.seek(0)
-    return islice(filter(str.strip, file), 200)
+    best = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
+    with suppress(UnicodeError):  # of a large file, only the start has been tried
+        if best is not None and "\0" not in (text := str(best)):
+            return "utf_8_sig" if best.encoding == "utf_8" else best.encoding, text.count('"')
+    raise FeaturebankError(f"{path.name} is not a text table. Save it as CSV UTF-8 or .xlsx.")
 
 
 def _text_row(row: list[str]) -> Sequence[str]:
     return packed(map(cell_text, row) if _UNTIDY.search("".join(row)) else row)
 
 
-def _regularity(lines: Iterable[str], delimiter: str) -> tuple[int, int]:
-    """How many lines this delimiter cuts into one and the same number of cells, and that number."""
-    counts = Counter(re.sub(r'"[^"]*"', "", line).count(delimiter) for line in lines)
-    return max(((n, marks) for marks, n in counts.items() if marks), default=(0, 0))
+def _delimiter(file: Iterable[str]) -> str:
+    """The mark that cuts the most lines into one and the same number of cells."""
+    lines = [re.sub(r'"[^"]*"', "", line) for line in islice(filter(str.strip, file), 200)]
+
+    def regularity(mark: str) -> tuple[int, int]:
+        counts = Counter(line.count(mark) for line in lines)
+        return max(((n, marks) for marks, n in counts.items() if marks), default=(0, 0))
+
+    return max("\t;,|", key=regularity)
 
 
 def cell_text(cell: object) -> str:

@@ -6,6 +6,9 @@ import pandas as pd
 
 from featurebank.support.files import replacing
 
+# `export` writes these before the features, and `import` knows them again.
+EXPORTED = ("id", "label", "group", "split")
+
 # What a spreadsheet would run. A plain number such as -1 is harmless, and is left alone.
 FORMULA = r"^(?=[=+\-@\t\r])(?![+-]?\d*\.?\d+$|[+-]$)"
 

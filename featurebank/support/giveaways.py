@@ -17,6 +17,10 @@ _IDENTIFYING = re.compile(
     r"|\b(sur|fore|first|last|full|given|family|vor|nach|patient)name\b|\b(pre)?nom(bre|e)?\b"
     r"|\b(doctor|physician|consultant|surgeon|operator|\w+logist|\w+grapher|reader|kin|by|chart)$"
 )
+# These may head a measurement too, such as birth weight or texture.
+_CONFIDING = re.compile(
+    r"birth|\bdate|date\b|note|comment|remark|report|text|description|history|impression"
+)
 _THING = re.compile(r"site|cent(re|er)|hospital|institution|scanner|device|model|vendor|class|drug")
 
 
@@ -25,6 +29,11 @@ def identifies(heading: str) -> bool:
     title = " ".join(word for word in words(heading) if not word.isdigit())
     named = re.search(r"\bnames?\b", title) and not _THING.search(title)
     return bool(named or _IDENTIFYING.search(title))
+
+
+def is_private(heading: str) -> bool:
+    """Whether text under this heading must stay out of a bank: it identifies, or may be notes."""
+    return identifies(heading) or bool(_CONFIDING.search(" ".join(words(heading))))
 
 
 def gives_away(column: np.ndarray, labels: np.ndarray) -> bool:

@@ -8,10 +8,8 @@ import pandas as pd
 
 from featurebank.bank.reader import Bank, rows_per_block
 from featurebank.errors import FeaturebankError, UsageError, optional_module
-from featurebank.support.csv_files import for_spreadsheet
+from featurebank.support.csv_files import EXPORTED, for_spreadsheet
 from featurebank.support.files import PathLike, replacing
-
-DESCRIPTION = ("id", "label", "group", "split")
 
 
 def export_bank(bank: PathLike, output: PathLike, features: str | Sequence[str] = ()) -> None:
@@ -45,7 +43,7 @@ def _is_an_export(path: Path) -> bool:
             names = optional_module("pyarrow.parquet", "parquet").read_schema(path).names
     except (ValueError, EOFError):
         return path.stat().st_size == 0
-    return tuple(names[: len(DESCRIPTION)]) == DESCRIPTION and len(names) > len(DESCRIPTION)
+    return tuple(names[: len(EXPORTED)]) == EXPORTED and len(names) > len(EXPORTED)
 
 
 def _blocks(bank: Bank, features: str) -> Iterator[pd.DataFrame]:
@@ -53,16 +51,15 @@ def _blocks(bank: Bank, features: str) -> Iterator[pd.DataFrame]:
     step = rows_per_block((len(names),), np.dtype(np.float32))
     for start in range(0, len(bank.index), step):
         rows = np.arange(start, min(start + step, len(bank.index)))
-        described = pd.DataFrame({name: bank.index.samples[name][rows] for name in DESCRIPTION})
+        described = pd.DataFrame({name: bank.index.samples[name][rows] for name in EXPORTED})
         yield described.join(pd.DataFrame(bank.features(features, rows), columns=names))
 
 
 def _write_csv(bank: Bank, features: str, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for number, block in enumerate(_blocks(bank, features)):
-            for_spreadsheet(block).to_csv(
-                file, index=False, header=number == 0, lineterminator="\n"
-            )
+            safe = for_spreadsheet(block)
+            safe.to_csv(file, index=False, header=number == 0, lineterminator="\n")
 
 
 def _write_parquet(bank: Bank, features: str, path: Path) -> None:
@@ -70,14 +67,14 @@ def _write_parquet(bank: Bank, features: str, path: Path) -> None:
     parquet = optional_module("pyarrow.parquet", "parquet")
     tables = (arrow.Table.from_pandas(b, preserve_index=False) for b in _blocks(bank, features))
     first = next(tables)
-    with parquet.ParquetWriter(path, first.schema, use_dictionary=list(DESCRIPTION)) as writer:
+    with parquet.ParquetWriter(path, first.schema, use_dictionary=list(EXPORTED)) as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
 
 
 def _write_npz(bank: Bank, features: str, path: Path) -> None:
-    arrays = {name: bank.index.samples[name].astype(str) for name in DESCRIPTION}
+    arrays = {name: bank.index.samples[name].astype(str) for name in EXPORTED}
     arrays |= {"values": bank.features(features), "names": np.array(bank.names(features))}
     with path.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)

@@ -19,8 +19,8 @@ from featurebank.bank.workspace import writing
 from featurebank.bank.writer import write_bank
 from featurebank.data.imported import FeatureTable, Given, choose_names, encode, read_features
 from featurebank.data.labels import Choices, read_labels, to_remember
+from featurebank.data.labels.evidence import table_evidence
 from featurebank.data.labels.matching import row_numbers
-from featurebank.data.labels.table import table_evidence
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError, some
 from featurebank.extract.fingerprints import described

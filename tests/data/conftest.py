@@ -47,11 +47,11 @@ class Tree:
         path.write_text(text, encoding="utf-8")
         return read_table([path], **columns)
 
-    def find(self, reading=None, **selection):
-        return find_samples(self.root, Choices(**selection), reading or Reading())
+    def find(self, reading=None, **choices):
+        return find_samples(self.root, Choices(**choices), reading or Reading())
 
-    def get(self, field, reading=None, **selection):
-        return {s.id: getattr(s, field) for s in self.find(reading, **selection).samples}
+    def get(self, field, reading=None, **choices):
+        return {s.id: getattr(s, field) for s in self.find(reading, **choices).samples}
 
 
 @pytest.fixture

@@ -99,8 +99,8 @@ def test_a_row_per_patient_matches_dicom_ids_and_patterns(tree):
     table = tree.table("patient_id,label\n8,x\n7,y\n")
     assert tree.get("label", table=table) == {"a/A": "y", "b/B": "x"}
     samples = [Sample("P1_a.png", {}), Sample("P2_a.png", {})]
-    selection = Choices(tree.table("patient,label\nP2,x\nP1,y\n"), group_pattern=r"(P\d)")
-    assert [s.label for s in read_labels(samples, selection).samples] == ["y", "x"]
+    choices = Choices(tree.table("patient,label\nP2,x\nP1,y\n"), group_pattern=r"(P\d)")
+    assert [s.label for s in read_labels(samples, choices).samples] == ["y", "x"]
 
 
 def test_visits_are_not_taken_for_patients_when_a_table_gives_the_labels(tree):

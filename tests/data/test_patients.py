@@ -40,8 +40,8 @@ def spelt(template, people=24, each=3):
     return ids
 
 
-def read(ids, **selection):
-    return read_labels([Sample(id, {}) for id in sorted(ids)], Choices(**selection))
+def read(ids, **choices):
+    return read_labels([Sample(id, {}) for id in sorted(ids)], Choices(**choices))
 
 
 def groups_of(found):

@@ -121,10 +121,10 @@ def test_only_broad_categories_are_remembered(tree):
     day = datetime.date(1950, 1, 1)
     lines = ["file,label,Site name,Surname,DOB,seen,notes,weight"]
     lines += [f"{n}.png,x,S{n % 2},Smith,1950,{day},unwell,{60 + n}" for n in range(8)]
-    selection = Choices(tree.table("\n".join(lines)))
-    assert selection.table.rows[1].columns == {"Site name": "S1"}
-    text = msgspec.json.encode(selection)
-    assert msgspec.json.decode(text, type=Choices) == selection
+    choices = Choices(tree.table("\n".join(lines)))
+    assert choices.table.rows[1].columns == {"Site name": "S1"}
+    text = msgspec.json.encode(choices)
+    assert msgspec.json.decode(text, type=Choices) == choices
     assert not any(secret in text for secret in (b"Smith", b"1950", b"unwell", b"table.csv"))
 
 

@@ -143,7 +143,7 @@ def _sorts_people(values: np.ndarray) -> bool:
     titled = any(re.match(r"(?i)(dr|prof|mrs?|ms|miss)\b", value) for value in counts)
     full_names = sum(bool(re.fullmatch(_FULL_NAME, value)) for value in counts) > len(counts) / 2
     personal = len(counts) > _FEW_KINDS and (full_names or len(values) < 5 * len(counts))
-    return is_category("", list(counts), len(values)) and not (titled or personal)
+    return is_category(counts, len(values)) and not (titled or personal)
 
 
 def _are_serials(values: np.ndarray) -> bool:

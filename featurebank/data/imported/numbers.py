@@ -33,11 +33,8 @@ def as_numbers(heading: str, cells: Sequence[str], mark: str) -> np.ndarray | No
     """NaN where a cell is empty. None for a column of text."""
     text = "\n".join(cells)
     # 12.500 beside 900: a program that writes three decimals writes them for every number.
-    if (
-        not mark
-        and re.search(r"(?m)^\d+$", text)
-        and (odd := re.search(r"(?m)^[1-9]\d{0,2}\.\d\d0$", text))
-    ):
+    some_whole = not mark and re.search(r"(?m)^\d+$", text)
+    if some_whole and (odd := re.search(r"(?m)^[1-9]\d{0,2}\.\d\d0$", text)):
         raise _either_way(heading, odd[0])
     if "_" not in text and (mark != "," or "." not in text):
         with suppress(ValueError):

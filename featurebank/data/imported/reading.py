@@ -5,7 +5,6 @@ import zipfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import TypeAlias
@@ -20,19 +19,21 @@ from featurebank.data.labels.columns import (
     find_roles,
     heads_description,
     heads_labels,
+    named_columns,
     summaries,
     unit_of,
 )
-from featurebank.data.labels.table import ROW_NAMES, Table, read_sheet, table_of
+from featurebank.data.labels.table import ROW_NAMES, LabelTable, read_sheet, table_of
+from featurebank.data.packed import packed
 from featurebank.data.sheets import WORKBOOKS, cell_text
 from featurebank.errors import FeaturebankError, optional_module, some
 from featurebank.options import ColumnOptions
+from featurebank.support.csv_files import EXPORTED
 from featurebank.support.files import PathLike
 from featurebank.support.spelling import spelling_key
 
 Given: TypeAlias = PathLike | pd.DataFrame | np.ndarray
 
-EXPORTED = ["id", "label", "group", "split"]
 MOST_TEXT_BYTES = 500 * 10**6
 
 
@@ -65,7 +66,7 @@ class Column:
 @dataclass(frozen=True)
 class FeatureTable:
     file: str
-    described: Table  # each row's id, and any label, patient and split
+    described: LabelTable  # each row's id, and any label, patient and split
     columns: dict[str, Column]  # all the others, by heading
     set_aside: tuple[str, ...]  # the headings of the label, patient and split
 
@@ -106,10 +107,10 @@ def _from_text(path: Path, options: ColumnOptions) -> FeatureTable:
             f"{path.name} is over the limit of {MOST_TEXT_BYTES // 10**6} MB for a text table or "
             "workbook. Save it as Parquet or NPZ."
         )
-    sheet = read_sheet(path, [name for name in vars(options).values() if name], row_names=True)
-    sheet, roles = _with_roles(sheet, options)
+    sheet = read_sheet(path, options, row_names=True)
+    roles = _roles(sheet, options)
     if not all(ids := sheet.column(roles.id)):
-        sheet = replace(sheet, rows=list(compress(sheet.rows, ids)))
+        sheet = replace(sheet, columns=[packed(compress(own, ids)) for own in sheet.columns])
     cells = dict(zip(sheet.headings, sheet.columns, strict=True))
     mark = decimal_mark(own for name, own in cells.items() if name != sheet.headings[roles.id])
     columns = {name: Column(name, own, mark) for name, own in cells.items()}
@@ -131,7 +132,7 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
         raise FeaturebankError(f"{file} has no rows.")
     columns: dict[str, Column] = {}
     texts = {}
-    asked = {spelling_key(name) for name in (*vars(options).values(), *EXPORTED) if name}
+    asked = {spelling_key(name) for name in (*named_columns(options).values(), *EXPORTED)}
     for name, own in frame.items():
         if np.ndim(own.iloc[0]):  # an embedding in each cell
             parts = pd.DataFrame(_stacked(name, own)).add_prefix(f"{name}_")
@@ -145,8 +146,8 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
             texts[name] = columns[name].texts()
     if not texts:
         raise FeaturebankError(f"{file} has no column of ids. Add one called 'id'.")
-    sheet = Sheet(file, list(texts), list(map(list, zip(*texts.values(), strict=True))), True)
-    sheet, roles = _with_roles(sheet, options)
+    sheet = Sheet(file, list(texts), list(texts.values()))
+    roles = _roles(sheet, options)
     if "" in sheet.column(roles.id):
         raise FeaturebankError(f"{file} has rows without an id. Fill them in, or remove them.")
     return _table(sheet, roles, columns)
@@ -155,9 +156,7 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
 def _array_frame(
     arrays: dict[str, np.ndarray], ids: PathLike | Sequence[str] | None
 ) -> pd.DataFrame:
-    matrices = [
-        array for array in arrays.values() if array.ndim == 2 and array.dtype.kind in "fiub"
-    ]
+    matrices = [own for own in arrays.values() if own.ndim == 2 and own.dtype.kind in "fiub"]
     if len(matrices) != 1:
         raise FeaturebankError("Features must be one array of numbers, with a row per sample.")
     [values] = matrices
@@ -186,32 +185,29 @@ def _array_frame(
     return pd.concat([texts, features], axis=1)
 
 
-def _with_roles(sheet: Sheet, options: ColumnOptions) -> tuple[Sheet, Roles]:
+def _roles(sheet: Sheet, asked: ColumnOptions) -> Roles:
     _check_headings(sheet.file, sheet.headings)
-    group = options.group_column or ("group" if {"label", "group"} <= set(sheet.headings) else None)
-    find = partial(find_roles, sheet, label=options.label_column, group=group)
+    if not asked.group_column:
+        exported = {"label", "group"} <= set(sheet.headings)
+        asked = replace(asked, group_column="group" if exported else None)
     try:
-        roles = find(options.id_column, split=options.split_column)
+        roles = find_roles(sheet, asked)
     except FeaturebankError:
-        if options.id_column or not (ROW_NAMES in sheet.headings or len(sheet.headings) == 1):
+        if asked.id_column or not (ROW_NAMES in sheet.headings or len(sheet.headings) == 1):
             raise
-        roles = find(sheet.headings[0], split=options.split_column)
+        roles = find_roles(sheet, replace(asked, id_column=sheet.headings[0]))
     # A table of labels with two columns needs no heading to say so, but here one may be a feature.
-    if roles.label is not None and not options.label_column:
-        roles = roles if heads_labels(sheet.headings[roles.label]) else replace(roles, label=None)
-    return sheet, roles
+    if not (roles.label is None or asked.label_column or heads_labels(sheet.headings[roles.label])):
+        roles = replace(roles, label=None)
+    return replace(roles, others=sorted(roles.ties))  # the rest are features
 
 
 def _table(sheet: Sheet, roles: Roles, columns: Mapping[str, Column]) -> FeatureTable:
-    single = {role: at for role, at in vars(roles).items() if role != "ties"}
-    places = sorted({*single.values(), *roles.ties} - {None})
-    taken = [sheet.headings[at] for at in places]
-    narrow = replace(sheet, headings=taken, rows=list(zip(*map(sheet.column, places), strict=True)))
-    moved = {role: None if at is None else places.index(at) for role, at in single.items()}
-    ties = tuple(map(places.index, roles.ties))
+    places = {roles.id, roles.label, roles.group, roles.split, *roles.ties}
+    taken = [heading for at, heading in enumerate(sheet.headings) if at in places]
     return FeatureTable(
         sheet.file,
-        table_of([(narrow, Roles(**moved, ties=ties))]),  # type: ignore[arg-type]
+        table_of([(sheet, roles)]),
         {name: column for name, column in columns.items() if name not in taken},
         tuple(name for name in taken if name != sheet.headings[roles.id]),
     )

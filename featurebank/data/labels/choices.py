@@ -8,19 +8,21 @@ from pathlib import Path
 
 import msgspec
 
-from featurebank.data.labels.columns import unit_of
+from featurebank.data.labels.columns import named_columns, unit_of
 from featurebank.data.labels.patients import Evidence
-from featurebank.data.labels.table import Table, read_table
+from featurebank.data.labels.table import LabelTable, read_table
 from featurebank.data.sample import Sample
 from featurebank.errors import UsageError, warn_of
-from featurebank.options import ColumnOptions, FileOptions, LabelOptions, flag
+from featurebank.options import FileOptions, LabelOptions, flag
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Choices:
-    table: Table | None = None
+    """Banks store this as JSON, so the names of its fields, and of theirs, cannot change."""
+
+    table: LabelTable | None = None
     label_pattern: str | None = None
     group_pattern: str | None = None
     include: tuple[str, ...] = ()
@@ -51,7 +53,7 @@ class Choices:
 def choices_of(labels: LabelOptions, files: FileOptions, old: Choices | None = None) -> Choices:
     """An option that is not repeated still holds, so that adding a backbone loses no patients."""
     old = old or Choices()
-    named = {f.name: name for f in fields(ColumnOptions) if (name := getattr(labels, f.name))}
+    named = named_columns(labels)
     if named and not labels.labels:
         raise UsageError(
             f"{flag(min(named))} names a column of a table. Give the table with --labels FILE."
@@ -68,9 +70,7 @@ def choices_of(labels: LabelOptions, files: FileOptions, old: Choices | None = N
     if old.table and not (
         table or columns.get("group_column") or old.group_pattern or old.ungrouped
     ):
-        unread = (
-            name for name in old.table.other_columns if unit_of(name) in ("patient", "lesion")
-        )
+        unread = (h for h in old.table.other_columns if unit_of(h) in ("patient", "lesion"))
         warn_of("Give --labels again: columns that tie samples together were left unread", unread)
     options = vars(labels) | vars(files) | {"table": table}
     given = {f.name: options[f.name] for f in fields(Choices) if f.name in options}

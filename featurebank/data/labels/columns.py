@@ -2,17 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, zip_longest
 from operator import methodcaller
 
 from featurebank.data.labels.words import PERSON, mentions_split, split_name
 from featurebank.data.names import EXTENSION
-from featurebank.data.packed import packed, transposed
+from featurebank.data.packed import transposed
 from featurebank.data.sheets import Cells
 from featurebank.errors import FeaturebankError, offer, some, suggestion, warn_of
+from featurebank.options import ColumnOptions
 from featurebank.support.spelling import words
 
 _ID = "(id|no|nr|num|number|nummer|code|uid|instanceuid|key|identifier|barcode|idx)"
@@ -58,19 +59,25 @@ _TITLE_ROWS = 30
 class Sheet:
     file: str
     headings: list[str]  # "1", "2" and so on where there is no header
-    rows: Cells
-    has_header: bool
+    columns: Cells
+    has_header: bool = True
 
-    @cached_property
-    def columns(self) -> Cells:
-        return transposed(self.rows) or [()] * len(self.headings)
+    @property
+    def height(self) -> int:
+        return len(self.columns[0])
 
     @cached_property
     def keys(self) -> list[str]:
         return list(map(_key, self.headings))
 
     def column(self, index: int | None) -> list[str]:
-        return [""] * len(self.rows) if index is None else list(self.columns[index])
+        return [""] * self.height if index is None else list(self.columns[index])
+
+    def distinct(self, index: int) -> list[str]:
+        return list(dict.fromkeys(filter(None, self.columns[index])))
+
+    def repeats(self, index: int) -> bool:
+        return len(self.distinct(index)) < _filled(self.columns[index])
 
     def headed(self, pattern: re.Pattern[str]) -> list[int]:
         return [i for i, key in enumerate(self.keys) if pattern.fullmatch(key)]
@@ -88,13 +95,12 @@ class Sheet:
     def only(self, found: Sequence[int], what: str, option: str) -> int | None:
         if len(found) > 1:
             names = " or ".join(self.headings[i] for i in found)
-            choices = offer(self.choices(found, option))
-            raise FeaturebankError(f"{self.file} could have its {what} in {names}. Add:{choices}")
+            offers = self.offer(found, option)
+            raise FeaturebankError(f"{self.file} could have its {what} in {names}. Add:{offers}")
         return found[0] if found else None
 
-    def choices(self, columns: Iterable[int], option: str) -> list[tuple[str, list[str]]]:
-        filled = {i: dict.fromkeys(filter(None, self.column(i))) for i in columns}
-        return [(some(cells, 3), [option, self.headings[i]]) for i, cells in filled.items()]
+    def offer(self, columns: Iterable[int], option: str) -> str:
+        return offer((some(self.distinct(i), 3), [option, self.headings[i]]) for i in columns)
 
     def unclear(self, problem: str, option: str, hint: str = "") -> FeaturebankError:
         return FeaturebankError(
@@ -108,7 +114,13 @@ class Roles:
     label: int | None
     group: int | None
     split: int | None
-    ties: tuple[int, ...] = ()  # further columns that tie rows together, such as a lesion's id
+    others: list[int]
+    ties: list[int]  # those of the others that tie rows together, such as a lesion's id
+
+
+def named_columns(options: ColumnOptions) -> dict[str, str]:
+    """The headings that the user gave, by option."""
+    return {f.name: name for f in fields(ColumnOptions) if (name := getattr(options, f.name))}
 
 
 def unit_of(heading: str) -> str:
@@ -171,71 +183,54 @@ def to_sheet(file: str, cells: Cells, asked: Iterable[str]) -> Sheet:
     rows = [row for number, row in enumerate(rows) if number not in summing]
     if not rows:
         raise FeaturebankError(f"{file} has a header but no rows.")
-    width = max(len(top), *map(len, rows))
-    top, *rows = [
-        row if len(row) == width else packed([*row, *[""] * (width - len(row))])
-        for row in [top, *rows]
-    ]
-    titles = list(top) if has_header else [""] * width
-    used = list(map(bool, titles))
-    if not all(used):
-        used = [any(column) for column in zip(titles, *rows, strict=True)]
-        rows = rows if all(used) else [packed(compress(row, used)) for row in rows]
-    if sum(used) < 2:
+    columns = transposed(rows, max(len(top), *map(len, rows)))
+    titled = zip_longest(top if has_header else (), columns, fillvalue="")
+    used = [(title, column) for title, column in titled if title or any(column)]
+    if len(used) < 2:
         raise FeaturebankError(
             f"{file} has only one column. Separate ids from labels by commas, semicolons or tabs."
         )
-    headings = [title or str(n) for n, title in enumerate(compress(titles, used), 1)]
-    return Sheet(file, headings, rows, has_header)
+    headings = [title or str(n) for n, (title, _) in enumerate(used, 1)]
+    return Sheet(file, headings, [column for _, column in used], has_header)
 
 
-def find_roles(
-    sheet: Sheet, id_: str | None, label: str | None, group: str | None, split: str | None
-) -> Roles:
+def find_roles(sheet: Sheet, asked: ColumnOptions) -> Roles:
     """The columns that were asked for by name, and the obvious ones for the rest."""
-    id_at = sheet.named(id_, "--id-column")
-    label_at = sheet.named(label, "--label-column")
-    group_at = sheet.named(group, "--group-column")
-    split_at = sheet.named(split, "--split-column")
+    id_at = sheet.named(asked.id_column, "--id-column")
+    label_at = sheet.named(asked.label_column, "--label-column")
+    group_at = sheet.named(asked.group_column, "--group-column")
+    split_at = sheet.named(asked.split_column, "--split-column")
+    every = range(len(sheet.headings))
+    # Under 'donor' or 'subject' there may be no more than yes and no.
+    fewest = 3 if sheet.height > 20 else 1
 
     def free(columns: Iterable[int]) -> list[int]:
         return [i for i in columns if i not in (id_at, label_at, group_at, split_at)]
 
     if group_at is None:
         people = [i for kind in (_PATIENT, _NAME) for i in sheet.headed(kind) if i != label_at]
-        # Under 'donor' or 'subject' there may be no more than yes and no.
-        fewest = 3 if len(sheet.rows) > 20 else 1
-        group_at = next((i for i in people if len(set(sheet.column(i)) - {""}) >= fewest), None)
+        group_at = next((i for i in people if len(sheet.distinct(i)) >= fewest), None)
     if split_at is None:
-        found = {i: _splits_in(sheet, i) for i in free(range(len(sheet.headings)))}
+        found = {i: _splits_in(sheet.column(i)) for i in free(every)}
         headed = sheet.headed(_SPLIT) if sheet.has_header else found
         splits = [i for i in headed if found.get(i)] or [i for i in found if len(found[i]) > 1]
         split_at = sheet.only(splits, "splits", "--split-column")
     if id_at is None:
-        id_at = _id_column(sheet, free(range(len(sheet.headings))), group_at)
+        id_at = _id_column(sheet, free(every), group_at)
     if label_at is None:
-        alike = [i for i in sheet.headed(_LABEL_LIKE) if len(set(sheet.column(i)) - {""}) > 1]
+        alike = [i for i in sheet.headed(_LABEL_LIKE) if len(sheet.distinct(i)) > 1]
         labels = free(sheet.headed(_LABEL)) or free(alike)
         label_at = sheet.only(labels, "labels", "--label-column")
-    ties = [i for kind in _UNITS if kind not in (_NAME, _SURNAME) for i in free(sheet.headed(kind))]
-    # So does any other id that only a few rows share, unlike a site's or a reader's.
-    fewest = max(10, len(sheet.rows) // 5)
-    ids = [
-        i for i in free(sheet.headed(_NUMBERED)) if words(sheet.headings[i])[-1] in ("id", "uid")
-    ]
-    ids += free(sheet.headed(_SURNAME)) if group_at is None else []
-    ties += [i for i in ids if len(set(sheet.column(i))) > fewest]
-    ties = [i for i in dict.fromkeys(ties) if group is None and _repeats(sheet.column(i))]
-    ties = [i for i in ties if len(set(sheet.column(i))) > (2 if len(sheet.rows) > 20 else 0)]
-    rest = [i for i in free(range(len(sheet.headings))) if i not in ties]
-    if label_at is None and rest and len(sheet.headings) == 2:
-        label_at = rest[0]
-    return Roles(id_at, label_at, group_at, split_at, tuple(ties))
+    ties = free(_ties(sheet, group_at is None)) if asked.group_column is None else []
+    ties = [i for i in ties if sheet.repeats(i) and len(set(sheet.columns[i])) >= fewest]
+    if label_at is None and len(every) == 2:
+        label_at = next((i for i in free(every) if i not in ties), None)
+    return Roles(id_at, label_at, group_at, split_at, free(every), ties)
 
 
 def with_one_hot_label(sheet: Sheet) -> Sheet:
     """A run of columns in which nearly every row has a single 1 becomes one column, 'label'."""
-    spare = max(len(sheet.rows) // 20, len(sheet.rows) >= 8)  # rows that may be wrong
+    spare = max(sheet.height // 20, sheet.height >= 8)  # rows that may be wrong
     ticks = {}
     for index in range(min(len(sheet.headings), 200)):
         column = sheet.column(index)
@@ -244,7 +239,7 @@ def with_one_hot_label(sheet: Sheet) -> Sheet:
             ticks[index] = [read[cell] == 1 for cell in column]
     best = range(0)
     for start in ticks:
-        sums, end = [0] * len(sheet.rows), start
+        sums, end = [0] * sheet.height, start
         while end in ticks and sum(total > 1 for total in sums) <= spare:
             sums, end = [a + b for a, b in zip(sums, ticks[end], strict=True)], end + 1
             if sums.count(1) >= len(sums) - spare and end - start > len(best):
@@ -252,12 +247,11 @@ def with_one_hot_label(sheet: Sheet) -> Sheet:
     # Beside another column of 0 and 1, two such as 'male' and 'female' prove nothing.
     if len(best) < (2 if len(best) == len(ticks) else 3) or not sheet.has_header:
         return sheet
-    rows: Cells = []
-    for number, row in enumerate(map(list, sheet.rows)):
-        names = [sheet.headings[i] for i in best if ticks[i][number]]
-        rows.append([*row[: best.start], names[0] if len(names) == 1 else "", *row[best.stop :]])
+    ticked = ([sheet.headings[i] for i in best if ticks[i][row]] for row in range(sheet.height))
+    labels = [names[0] if len(names) == 1 else "" for names in ticked]
     headings = [*sheet.headings[: best.start], "label", *sheet.headings[best.stop :]]
-    return replace(sheet, headings=headings, rows=rows)
+    columns = [*sheet.columns[: best.start], labels, *sheet.columns[best.stop :]]
+    return replace(sheet, headings=headings, columns=columns)
 
 
 def summaries(firsts: Sequence[str]) -> set[int]:
@@ -273,34 +267,42 @@ def summaries(firsts: Sequence[str]) -> set[int]:
 
 def _id_column(sheet: Sheet, among: list[int], group: int | None) -> int:
     free = {i: first for i in among if (first := next(filter(None, sheet.columns[i]), ""))}
-    files = [i for i, first in free.items() if EXTENSION.search(first)]
-    files = [i for i in files if not {"mask", "seg"} & set(words(sheet.headings[i]))]
-    for candidates in (sheet.headed(_FILE), files, sheet.headed(_IMAGE)):
-        found = sheet.only([i for i in candidates if i in free], "ids", "--id-column")
-        if found is not None:
+    for candidates in _likely_ids(sheet, free, group):
+        if (found := sheet.only(candidates, "ids", "--id-column")) is not None:
             return found
-    exams = [i for i in sheet.headed(_EXAM) if i in free]
-    if exams and group is not None and not _repeats(sheet.column(group)):
-        # With one row per patient, an 'id' that counts 1, 2, 3 may be no more than a row number.
-        ids = sheet.column(exams[0])
-        if any(ids == [str(n + first) for n in range(len(ids))] for first in (0, 1)):
-            exams.append(group)
-    found = sheet.only(exams, "ids", "--id-column")
-    if found is not None:
-        return found
-    numbered = [i for i in sheet.headed(_NUMBERED) if i in free and not _repeats(sheet.column(i))]
-    if group is None or _repeats(sheet.column(group)):
-        found = sheet.only(numbered, "ids", "--id-column")
-    if found is not None:
-        return found
     if group is not None and (sheet.has_header or group == 0):
         return group
     rest = [i for i in free if not _LABEL.fullmatch(sheet.keys[i])]
     if rest and (not sheet.has_header or len(sheet.headings) == 2):
-        return min(rest, key=lambda i: _repeats(sheet.column(i)))
-    unique = [i for i in rest if not _repeats(sheet.column(i))]
+        return min(rest, key=sheet.repeats)
+    unique = [i for i in rest if not sheet.repeats(i)]
     error = sheet.unclear("has no obvious column of file names or ids", "--id-column")
-    raise FeaturebankError(f"{error}{offer(sheet.choices(unique[:10], '--id-column'))}")
+    raise FeaturebankError(f"{error}{sheet.offer(unique[:10], '--id-column')}")
+
+
+def _likely_ids(sheet: Sheet, free: dict[int, str], group: int | None) -> Iterator[list[int]]:
+    """Columns that may hold the ids, the likeliest first. `free` has each one's first value."""
+    yield [i for i in sheet.headed(_FILE) if i in free]
+    files = [i for i, first in free.items() if EXTENSION.search(first)]
+    yield [i for i in files if not {"mask", "seg"} & set(words(sheet.headings[i]))]
+    yield [i for i in sheet.headed(_IMAGE) if i in free]
+    exams = [i for i in sheet.headed(_EXAM) if i in free]
+    if group is None or sheet.repeats(group):
+        yield exams
+        yield [i for i in sheet.headed(_NUMBERED) if i in free and not sheet.repeats(i)]
+    elif exams:
+        # With one row per patient, an 'id' that counts 1, 2, 3 may be no more than a row number.
+        counts = [[str(n + first) for n in range(sheet.height)] for first in (0, 1)]
+        yield [*exams, group] if sheet.column(exams[0]) in counts else exams
+
+
+def _ties(sheet: Sheet, by_surname: bool) -> Iterable[int]:
+    """Columns of lesions and the like, and of any id that few rows share, unlike a site's."""
+    units = [i for kind in _UNITS if kind not in (_NAME, _SURNAME) for i in sheet.headed(kind)]
+    ids = [i for i in sheet.headed(_NUMBERED) if words(sheet.headings[i])[-1] in ("id", "uid")]
+    ids += sheet.headed(_SURNAME) if by_surname else []
+    varied = [i for i in ids if len(set(sheet.columns[i])) > max(10, sheet.height // 5)]
+    return dict.fromkeys(units + varied)
 
 
 def _tick(cell: str) -> float | None:
@@ -326,13 +328,7 @@ def _is_data(row: Sequence[str]) -> bool:
     return _is_id(next(filter(None, row), ""))
 
 
-def _repeats(values: list[str]) -> bool:
-    filled = [value for value in values if value]
-    return len(set(filled)) < len(filled)
-
-
-def _splits_in(sheet: Sheet, column: int) -> set[str]:
-    cells = sheet.column(column)
+def _splits_in(cells: list[str]) -> set[str]:
     if not mentions_split("\n".join(cells)):  # settles a column of measurements quickly
         return set()
     names = (cell for cell in set(cells) if not re.search(r"[/.]|\d\d", cell))

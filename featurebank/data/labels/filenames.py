@@ -8,17 +8,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from featurebank.data.labels import words
-from featurebank.data.labels.patients import (
-    HANDFUL,
-    MANY,
-    Evidence,
-    Names,
-    clue,
-    crowded,
-    follows_labels,
-    spread,
-)
-from featurebank.data.names import EXTENSION, stem
+from featurebank.data.labels.patients import HANDFUL, MANY, Names, crowded, follows_labels, spread
 
 # What differs between one patient's pictures.
 _ASIDE = (
@@ -97,17 +87,6 @@ def guess_patients(names: Names, classes: Names, views: Names, fewest: int = 3) 
         doubtful=not stated and crowded(keys.values()) and not _are_serial(keys.values()),
         unit="patient" if stated else "original" if altered else words.unit_in(min(counts)),
     )
-
-
-def part_of(cells: Iterable[tuple[str, str]]) -> Evidence:
-    """Ids such as P01_visit1, or former file names, hold the patient only in part."""
-    pairs = [(exam, cell) for exam, cell in cells if cell and not cell.isdigit()]
-    guess = guess_patients({cell: stem(cell) for _, cell in pairs}, {}, {})
-    files = any(EXTENSION.search(cell) for _, cell in pairs)
-    if not guess or "|" in guess.lead or not (guess.stated or guess.told or files):
-        return Evidence("", "patient", ())
-    parts = ((exam, guess.keys.get(cell, "")) for exam, cell in pairs)
-    return clue(f"its part {guess.lead}({guess.key})", "patient", parts, True)
 
 
 def number_in(key: str) -> int:

@@ -22,7 +22,7 @@ Paths = Mapping[str, tuple[str, ...]]  # each exam's folders, outermost first
 
 _DATED = re.compile(rf"(?:{words.DATE})(?:[-_ t]?\d{{4,6}})?|(?:199|20[0-3])\d(?:-\d\d)?", re.I)
 _MONTH = re.compile(rf"(?:\d\d[-_ ])?{words.MONTH}", re.I)
-_PLACE = re.compile(rf"(?<![a-z])(?:{words.PLACE})(?![a-z]{{2}})", re.I)
+_PLACE = re.compile(rf".*(?<![a-z])(?:{words.PLACE})(?![a-z]{{2}})", re.I | re.DOTALL)
 _VIEW = re.compile(rf"(?:{words.VIEW}|{words.VISIT}|{words.ALTERED})$", re.I)
 _VISIT = re.compile(
     rf"{words.VISIT}|(?:{words.TIME})(?![a-z])|(?:study|exam)[-_ ]?\d|ses-|m\d+$", re.I
@@ -54,7 +54,7 @@ def read_folders(exams: Iterable[str], headers: Names) -> Folders:
     classes = {} if _are_patients(top, inner, headers) else top
     below = _unwrap(
         {
-            exam: tuple(n for n in path[bool(classes) :] if not (_is_view(n) or _PLACE.search(n)))
+            exam: tuple(n for n in path[bool(classes) :] if not (_is_view(n) or _PLACE.match(n)))
             for exam, path in paths.items()
         },
         classes,
@@ -108,11 +108,8 @@ def _beside_labels(folders: Folders, labels: Names) -> Paths:
     sizes = Counter(label for label, _ in {(labels[e], top[e]) for e in top if labels.get(e)})
     everywhere = spread(top, folders.splits) > 1.5
     revisited = _all(_level(paths, 0), _VISIT) or _all(folders.views, _VISIT)
-    if (
-        (_count(top) > HANDFUL or revisited)
-        and min(sizes.values(), default=0) > 1
-        and not everywhere
-    ):
+    several_per_label = min(sizes.values(), default=0) > 1
+    if (_count(top) > HANDFUL or revisited) and several_per_label and not everywhere:
         paths = {exam: (top[exam], *paths[exam]) for exam in top}
     paths = {exam: tuple(n for n in path if n != labels.get(exam)) for exam, path in paths.items()}
     # A few wards or subtypes may stand above the patients.
@@ -140,8 +137,7 @@ def _count(level: Mapping[Any, str]) -> int:
 
 def _all(level: Names, *kinds: re.Pattern[str]) -> bool:
     names = set(level.values()) - {""}
-    fits = (any((k.search if k is _PLACE else k.match)(name) for k in kinds) for name in names)
-    return sum(fits) > 0.8 * len(names)
+    return sum(any(kind.match(name) for kind in kinds) for name in names) > 0.8 * len(names)
 
 
 def _recurs(inner: Names, outer: Names) -> bool:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from featurebank.data.labels.patients import Names
-from featurebank.data.labels.table import Row, Table, agreed
+from featurebank.data.labels.table import LabelRow, LabelTable, agreed
 from featurebank.data.labels.words import split_in
 from featurebank.data.names import EXTENSION, stem
 from featurebank.data.sample import Sample
@@ -33,7 +33,7 @@ class Match:
 
 
 def row_numbers(
-    table: Table, samples: Sequence[Sample], patients: Iterable[Names]
+    table: LabelTable, samples: Sequence[Sample], patients: Iterable[Names]
 ) -> list[list[int]]:
     """Each sample's rows, by number. All that finds no partner is named."""
     match = _best_match(table, samples, patients)
@@ -47,7 +47,9 @@ def row_numbers(
     return [match.rows.get(n, []) for n in range(len(samples))]
 
 
-def rows_of(table: Table, samples: Sequence[Sample], patients: Iterable[Names]) -> list[list[Row]]:
+def rows_of(
+    table: LabelTable, samples: Sequence[Sample], patients: Iterable[Names]
+) -> list[list[LabelRow]]:
     """Each sample's rows. Those that give no label are named too."""
     rows = [[table.rows[n] for n in own] for own in row_numbers(table, samples, patients)]
     bare = [own for own in rows if own and table.label_column and not agreed(own).label]
@@ -57,7 +59,7 @@ def rows_of(table: Table, samples: Sequence[Sample], patients: Iterable[Names]) 
     return rows
 
 
-def _best_match(table: Table, samples: Sequence[Sample], patients: Iterable[Names]) -> Match:
+def _best_match(table: LabelTable, samples: Sequence[Sample], patients: Iterable[Names]) -> Match:
     per_patient = table.id_column == table.group_column
     readings = list(_readings(samples))
     exams = readings[0][1]
@@ -133,7 +135,7 @@ def _folder_ends(exam: str) -> list[int]:
 
 
 def _match(
-    by: str, names: list[str], spell: Callable[[str], str], ids: list[str], rows: Sequence[Row]
+    by: str, names: list[str], spell: Callable[[str], str], ids: list[str], rows: Sequence[LabelRow]
 ) -> Match:
     distinct = [name for name in dict.fromkeys(names) if name]
     wanted = {ending for id_ in ids for ending in _endings(id_)}
@@ -178,7 +180,7 @@ def _by_folder(names: list[str]) -> dict[str, set[str]]:
     return inside
 
 
-def _in_own_folder(row: Row, by_folder: dict[str, set[str]]) -> list[str]:
+def _in_own_folder(row: LabelRow, by_folder: dict[str, set[str]]) -> list[str]:
     """Of several files with one name, those in the folders of the row's patient and split."""
     hints = [hint.casefold() for hint in (row.group, row.split) if hint != row.id]
     places = [by_folder[hint] for hint in hints if hint in by_folder]

@@ -2,12 +2,11 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from featurebank.data.labels.choices import Choices
-from featurebank.data.labels.evidence import path_evidence
-from featurebank.data.labels.filenames import part_of
+from featurebank.data.labels.evidence import part_of, path_evidence, table_evidence
 from featurebank.data.labels.folders import Folders, pattern_for, read_folders
 from featurebank.data.labels.matching import rows_of
 from featurebank.data.labels.patients import (
@@ -21,7 +20,7 @@ from featurebank.data.labels.patients import (
     crowded,
     weigh,
 )
-from featurebank.data.labels.table import Row, Table, agreed, table_evidence
+from featurebank.data.labels.table import LabelRow, LabelTable, agreed
 from featurebank.data.names import whole_file
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, offer, some, warn_of
@@ -72,25 +71,24 @@ def read_labels(
     merged = list(map(agreed, rows))
     labels = _labels(samples, merged, choices, folders if needs_labels else None)
     by_exam = {sample.origin: label for sample, label in zip(samples, labels, strict=True) if label}
-    stated = table_evidence(table, samples, rows, "group_column" in choices.columns)
+    named = "group_column" in choices.columns
+    stated = table_evidence(table, samples, rows, named) if table else []
 
     grouping = _groups(exams, folders, by_exam, choices, stated, known)
     groups = grouping.groups
-    strays = dict.fromkeys(exam for exam in by_exam if groups and exam not in groups)
+    loose = dict.fromkeys(exam for exam in by_exam if groups and exam not in groups)
     if table and table.group_column and stated[0].stated and not choices.ungrouped:
         # A sample with no patient could be anyone's, so training on it could leak.
         what = f"Samples with no patient in column '{table.group_column}' stay unlabelled"
-        warn_of(f"{what}; fill it in, or use --ungrouped", strays)
-        labels = [
-            label * (s.origin not in strays) for s, label in zip(samples, labels, strict=True)
-        ]
+        warn_of(f"{what}; fill it in, or use --ungrouped", loose)
+        labels = [label * (s.origin not in loose) for s, label in zip(samples, labels, strict=True)]
     else:
-        warn_of("Samples in no group count as one each", strays)
+        warn_of("Samples in no group count as one each", loose)
 
     read = []
     for sample, row, label in zip(samples, merged, labels, strict=True):
         own = sample.split or folders.splits.get(sample.origin, "")
-        # Frames and volumes of one file are near copies, so they stay together whatever was asked.
+        # Frames and volumes of one file are much alike, so they stay together whatever was asked.
         group = groups.get(sample.origin, "" if sample.id == sample.origin else sample.origin)
         columns = {**sample.columns, **row.columns}
         read.append(
@@ -104,7 +102,7 @@ def read_labels(
 
 
 def _labels(
-    samples: Sequence[Sample], rows: list[Row], choices: Choices, folders: Folders | None
+    samples: Sequence[Sample], rows: list[LabelRow], choices: Choices, folders: Folders | None
 ) -> list[str]:
     table, ids = choices.table, {sample.id: sample.origin for sample in samples}
     if pattern := choices.label_pattern:
@@ -121,9 +119,10 @@ def _labels(
     else:
         labels = [sample.label for sample in samples]
         if folders and not any(labels):
-            labels = _from_folders(samples, folders, table)
+            classes = _from_folders({exam: exam for exam in ids.values()}, folders, table)
+            labels = [classes.get(sample.origin, "") for sample in samples]
         if table and table.other_columns:
-            log.warning("The table changes no labels. %s", table.label_choices())
+            log.warning("The table changes no labels. %s", table.label_question())
     if choices.exact_labels:
         return labels
     if spellings := case_matters(labels):
@@ -134,29 +133,28 @@ def _labels(
     return one_spelling(labels)
 
 
-def _from_folders(samples: Sequence[Sample], folders: Folders, table: Table | None) -> list[str]:
-    classes, exams = folders.classes, {sample.origin: sample.origin for sample in samples}
+def _from_folders(exams: Names, folders: Folders, table: LabelTable | None) -> Names:
+    classes = folders.classes
     if "train" in folders.splits.values():
         classes = {exam: name for exam, name in classes.items() if exam in folders.splits}
     if table and table.other_columns and (folders.unsure or not classes):
-        raise FeaturebankError(table.label_choices())
+        raise FeaturebankError(table.label_question())
     patterns = [pattern_for(level) for level in folders.levels]
-    choices: dict[str, list[str]] = {}
+    offers: dict[str, list[str]] = {}
     for pattern in patterns + list(_IN_FILE_NAMES) * (not classes):
         found = _captures(pattern, exams)
         names = sorted(set(one_spelling(list(found.values()))))
         if len(found) > len(exams) / 2 and 1 < len(names) <= min(MANY, len(found) / 2):
-            choices.setdefault(some(names), ["--label-pattern", pattern])
+            offers.setdefault(some(names), ["--label-pattern", pattern])
     if folders.unsure:
         inner, outer = patterns[0], patterns[-1]
-        choices["the outer folders, with the inner ones as patients"] = [
-            *("--label-pattern", outer, "--group-pattern", inner)
-        ]
+        both = ["--label-pattern", outer, "--group-pattern", inner]
+        offers["the outer folders, with the inner ones as patients"] = both
         raise FeaturebankError(
-            f"Which folders are the classes? Give --labels, or:{offer(choices.items())}"
+            f"Which folders are the classes? Give --labels, or:{offer(offers.items())}"
         )
-    if choices and not classes:
-        log.warning("Nothing is plainly a class, but these could be:%s", offer(choices.items()))
+    if offers and not classes:
+        log.warning("Nothing is plainly a class, but these could be:%s", offer(offers.items()))
     elif classes:
         warn_of(
             "Samples in no class folder stay unlabelled", (e for e in exams if e not in classes)
@@ -164,7 +162,7 @@ def _from_folders(samples: Sequence[Sample], folders: Folders, table: Table | No
     if len(names := sorted(set(classes.values()))) > MANY:
         what = f"{len(names)} folders are taken as classes: {some(names, 3)}"
         log.warning("%s. If they are patients, give --labels.", what)
-    return [classes.get(sample.origin, "") for sample in samples]
+    return classes
 
 
 def _groups(
@@ -207,16 +205,16 @@ def _by_pattern(choices: Choices, exams: Names, cells: Names) -> Evidence:
     return clue("--group-pattern", "patient", found.items(), True)
 
 
-def _captures(pattern: str | None, texts: Mapping[str, str]) -> Names:
+def _captures(pattern: str | None, texts: Names) -> Names:
     search = re.compile(pattern or "(?!)").search
     hits = ((id, search(text)) for id, text in texts.items())
     return {id: value for id, hit in hits if hit and (value := (hit[1] or "").strip())}
 
 
-def _first_captures(pattern: str, option: str, choices: Iterable[Names]) -> tuple[Names, Names]:
+def _first_captures(pattern: str, option: str, sources: Iterable[Names]) -> tuple[Names, Names]:
     """The first of these sets of texts in which the pattern finds anything, and what it finds."""
-    for texts in (choices := list(filter(None, choices))):
+    for texts in (sources := list(filter(None, sources))):
         if found := _captures(pattern, texts):
             return texts, found
-    examples = some(filter(None, choices[0].values()), 3)
+    examples = some(filter(None, sources[0].values()), 3)
     raise FeaturebankError(f"{option} '{pattern}' matches no id. Ids look like {examples}.")

@@ -8,30 +8,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from featurebank.data.labels import columns
-from featurebank.data.labels.columns import Roles, Sheet, find_roles, unit_of
-from featurebank.data.labels.filenames import part_of
-from featurebank.data.labels.patients import Evidence, clue
+from featurebank.data.labels.columns import Roles, Sheet, find_roles, named_columns, unit_of
 from featurebank.data.labels.words import DATE, PLACE, split_in, split_name
 from featurebank.data.packed import packed
-from featurebank.data.sample import Sample
 from featurebank.data.sheets import read_sheets
-from featurebank.errors import FeaturebankError, offer, some, warn_of
-from featurebank.support.giveaways import identifies
-from featurebank.support.spelling import one_spelling, spelling_key, words
+from featurebank.errors import FeaturebankError, offer, some
+from featurebank.options import ColumnOptions
+from featurebank.support.giveaways import is_private
+from featurebank.support.spelling import one_spelling, spelling_key
 
 log = logging.getLogger(__name__)
 
 EMPTY_CELLS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#ref!", "#value!"}
 _FEW_VALUES = 30
 ROW_NAMES = "row name"
-_PRIVATE = re.compile(
-    r"birth|\bdate|date\b|note|comment|remark|report|text|description|history|impression"
-)
 _DATE = re.compile(rf"\d{{1,4}}[-/.](\d{{1,2}}|[a-z]{{3}})[-/.]\d{{2,4}}|^(?:{DATE})$", re.I)
 
 
 @dataclass(frozen=True)
-class Row:
+class LabelRow:
     id: str
     label: str
     group: str
@@ -41,29 +36,29 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class LabelTable:
     """Plain text only. A column's name is empty where the table has no such column."""
 
-    rows: tuple[Row, ...]
+    rows: tuple[LabelRow, ...]
     id_column: str
     label_column: str
     group_column: str
     other_columns: tuple[str, ...]  # the headings alone, for messages
 
-    def label_choices(self) -> str:
-        found = {
-            n: sorted({r.columns.get(n, "") for r in self.rows} - {""}) for n in self.other_columns
-        }
-        ready = [
-            (some(own), ["--label-column", n]) for n, own in found.items() if 1 < len(own) <= 10
-        ]
-        rest = [name for name, own in found.items() if not 1 < len(own) <= 10]
+    def label_question(self) -> str:
+        offers, rest = [], []
+        for name in self.other_columns:
+            values = sorted({row.columns.get(name, "") for row in self.rows} - {""})
+            if 1 < len(values) <= 10:
+                offers.append((some(values), ["--label-column", name]))
+            else:
+                rest.append(name)
         return (
-            f"The table has no obvious column of labels. Choose one with --label-column:"
-            f"{offer(ready)}" + f"\n  or from {some(rest, 60)}" * bool(rest)
+            "The table has no obvious column of labels. Choose one with --label-column:"
+            f"{offer(offers)}" + f"\n  or from {some(rest, 60)}" * bool(rest)
         )
 
-    def without_absolute_paths(self, depth: int) -> "Table":
+    def without_absolute_paths(self, depth: int) -> "LabelTable":
         """Ids cut down to their last `depth` parts, which match the same files."""
         rows = [
             replace(row, id="/".join(re.split(r"[/\\]+", row.id)[1:][-depth:]))
@@ -74,45 +69,38 @@ class Table:
         return replace(self, rows=tuple(rows))
 
 
-def read_table(
-    paths: Sequence[Path],
-    id_column: str | None = None,
-    label_column: str | None = None,
-    group_column: str | None = None,
-    split_column: str | None = None,
-) -> Table:
-    """Read and join CSV, TSV or Excel files. Columns that are not named are found if obvious."""
-    asked = (id_column, label_column, group_column, split_column)
-    sheets = [read_sheet(Path(path), [name for name in asked if name]) for path in paths]
+def read_table(paths: Sequence[Path], **named: str | None) -> LabelTable:
+    """Join CSV, TSV or Excel files. Columns not `named`, as by id_column, are found if obvious."""
+    asked = ColumnOptions(**named)
+    sheets = [read_sheet(Path(path), asked) for path in paths]
     parts = [_with_roles(sheet, asked) for sheet in sheets]
     # Files such as train-acl.csv and valid-acl.csv say in their names which split they list.
     splits = [split_in(Path(path).stem)[0] for path in paths]
     if not all(splits) or len(set(splits)) < 2:
         splits = [""] * len(paths)
-
     return table_of(parts, splits)
 
 
-def _with_roles(sheet: Sheet, asked: Sequence[str | None]) -> tuple[Sheet, Roles]:
-    roles = find_roles(sheet, *asked)
+def _with_roles(sheet: Sheet, asked: ColumnOptions) -> tuple[Sheet, Roles]:
+    roles = find_roles(sheet, asked)
     labelled = sheet if roles.label is not None else columns.with_one_hot_label(sheet)
-    return labelled, roles if labelled is sheet else find_roles(labelled, *asked)
+    return labelled, roles if labelled is sheet else find_roles(labelled, asked)
 
 
-def table_of(parts: Sequence[tuple[Sheet, Roles]], splits: Sequence[str] = ("",)) -> Table:
+def table_of(parts: Sequence[tuple[Sheet, Roles]], splits: Sequence[str] = ("",)) -> LabelTable:
     def heading(role: str) -> str:
         found = [(sheet, getattr(roles, role)) for sheet, roles in parts]
         return next((sheet.headings[at] for sheet, at in found if at is not None), "")
 
     rows = [row for part, split in zip(parts, splits, strict=True) for row in _rows(*part, split)]
-    others = dict.fromkeys(s.headings[i] for s, roles in parts for i in _other_columns(s, roles))
-    choices = tuple(name for name in others if not unit_of(name))
-    return Table(tuple(rows), heading("id"), heading("label"), heading("group"), choices)
+    others = dict.fromkeys(s.headings[i] for s, roles in parts for i in roles.others)
+    offered = tuple(name for name in others if not unit_of(name))
+    return LabelTable(tuple(rows), heading("id"), heading("label"), heading("group"), offered)
 
 
-def read_sheet(path: Path, asked: list[str], row_names: bool = False) -> Sheet:
+def read_sheet(path: Path, named: ColumnOptions, row_names: bool = False) -> Sheet:
     """With `row_names`, a first column without a heading, as pandas and R write it, gets one."""
-    sheets = read_sheets(path)
+    sheets, asked = read_sheets(path), list(named_columns(named).values())
     if not sheets:
         raise FeaturebankError(f"{path.name} is empty.")
     name = next(iter(sheets))
@@ -131,10 +119,10 @@ def read_sheet(path: Path, asked: list[str], row_names: bool = False) -> Sheet:
     return columns.to_sheet(path.name, cells, asked)
 
 
-def agreed(rows: Sequence[Row]) -> Row:
+def agreed(rows: Sequence[LabelRow]) -> LabelRow:
     """What the rows about one sample agree on."""
     if len(rows) < 2:
-        return rows[0] if rows else Row("", "", "", "", {})
+        return rows[0] if rows else LabelRow("", "", "", "", {})
 
     def only(values: Iterable[str]) -> str:
         distinct = set(one_spelling(list(values))) - {""}
@@ -146,37 +134,10 @@ def agreed(rows: Sequence[Row]) -> Row:
         )
     names = dict.fromkeys(name for row in rows for name in row.columns)
     shared = {name: only(row.columns.get(name, "") for row in rows) for name in names}
-    return Row(rows[0].id, only(row.label for row in rows), "", "".join(splits), shared)
+    return LabelRow(rows[0].id, only(row.label for row in rows), "", "".join(splits), shared)
 
 
-def table_evidence(
-    table: Table | None, samples: Sequence[Sample], rows: Sequence[Sequence[Row]], named: bool
-) -> list[Evidence]:
-    """The patient column comes first. `named` says that the user chose it."""
-    if table is None:
-        return []
-    pairs = [(sample.origin, row) for sample, own in zip(samples, rows, strict=True) for row in own]
-    found = []
-    if heading := table.group_column:
-        keys, source = [(exam, row.group) for exam, row in pairs], f"column {heading}"
-        people = [sorted({row.group for row in own} - {""}) for own in rows]
-        joined = (" = ".join(own) for own in people if len(set(map(spelling_key, own))) > 1)
-        warn_of("Patients who share a file count as one", joined, limit=100)
-        unit = "patient" if named and unit_of(heading) in ("", "group") else unit_of(heading)
-        found.append(clue(source, unit or "patient", keys, named or unit == "patient"))
-        found += [] if named else [part_of(keys)]
-    for heading in dict.fromkeys(name for row in table.rows for name in row.ties):
-        ties = ((exam, row.ties.get(heading, "")) for exam, row in pairs)
-        found.append(
-            clue(f"column {heading}", unit_of(heading) or "group", ties, len(words(heading)) > 1)
-        )
-    # A row that labels a whole folder ties that folder's samples together.
-    ids = ((exam, f"{row.split}/{row.id}".lstrip("/")) for exam, row in pairs)
-    unit = unit_of(table.id_column) if unit_of(table.id_column) != "patient" else ""
-    return found + [clue(f"column {table.id_column}", unit or "group", ids, True)] * (not named)
-
-
-def _rows(sheet: Sheet, roles: Roles, split: str) -> list[Row]:
+def _rows(sheet: Sheet, roles: Roles, split: str) -> list[LabelRow]:
     labels, groups = _values(sheet, roles.label), _values(sheet, roles.group)
     if roles.group is not None and roles.group != roles.id:
         groups = _nameless(sheet, roles.group)
@@ -189,9 +150,9 @@ def _rows(sheet: Sheet, roles: Roles, split: str) -> list[Row]:
                 f"deals its own folds. Leave out --split-column; '--hold-out {heading}="
                 f"{max(splits)}' tests on one of yours."
             )
-    people = len(set(groups)) if roles.group is not None else len(sheet.rows)
-    others = {sheet.headings[i]: _values(sheet, i) for i in _other_columns(sheet, roles)}
-    kept = {name: values for name, values in others.items() if is_category(name, values, people)}
+    people = len(set(groups)) if roles.group is not None else sheet.height
+    others = {sheet.headings[i]: _values(sheet, i) for i in roles.others}
+    kept = {h: own for h, own in others.items() if not is_private(h) and is_category(own, people)}
     ties = {sheet.headings[i]: _nameless(sheet, i) for i in roles.ties}
     ids = sheet.column(roles.id)
     if "" in ids:
@@ -201,15 +162,10 @@ def _rows(sheet: Sheet, roles: Roles, split: str) -> list[Row]:
         return {heading: values[number] for heading, values in held.items() if values[number]}
 
     return [
-        Row(id_, labels[n], groups[n], splits[n], cells(kept, n), cells(ties, n))
+        LabelRow(id_, labels[n], groups[n], splits[n], cells(kept, n), cells(ties, n))
         for n, id_ in enumerate(ids)
         if id_
     ]
-
-
-def _other_columns(sheet: Sheet, roles: Roles) -> list[int]:
-    taken = (roles.id, roles.label, roles.group, roles.split)
-    return [i for i in range(len(sheet.headings)) if i not in taken]
 
 
 def _values(sheet: Sheet, index: int | None) -> list[str]:
@@ -230,10 +186,8 @@ def _nameless(sheet: Sheet, index: int) -> list[str]:
     return [cell and hashlib.sha256(spelling_key(cell).encode()).hexdigest()[:12] for cell in cells]
 
 
-def is_category(heading: str, values: list[str], people: int) -> bool:
-    """Whether a column sorts people into a few kinds, like site or sex, without identifying any."""
-    if identifies(heading) or _PRIVATE.search(" ".join(words(heading))):
-        return False
+def is_category(values: Iterable[str], people: int) -> bool:
+    """Whether they sort people into a few kinds, like site or sex, and are no notes or dates."""
     distinct = set(values) - {""}
     few = 0 < len(distinct) <= min(_FEW_VALUES, max(2, people // 2))
     return few and not any(len(value.split()) > 5 or _DATE.search(value) for value in distinct)

@@ -69,11 +69,8 @@ def mentions_split(text: str) -> bool:
 def split_name(name: str) -> str:
     """The split for any spelling of one, as Test_internal. 'not for training' stays as it is."""
     split, rest = split_in(name)
-    return (
-        split
-        if split and (rest.lower() in ("", "internal") or split_in(words(name)[0])[0])
-        else name
-    )
+    is_split = split and (rest.lower() in ("", "internal") or split_in(words(name)[0])[0])
+    return split if is_split else name
 
 
 def unit_in(name: str) -> str:

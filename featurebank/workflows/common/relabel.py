@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from featurebank.bank.layout import Index
 from featurebank.data.labels import Choices, choices_of, read_labels
-from featurebank.data.sample import Sample
+from featurebank.data.sample import Sample, frame_of
 from featurebank.errors import keeping_warnings
 from featurebank.extract.fingerprints import described
 from featurebank.extract.losses import known_groups
@@ -18,7 +18,7 @@ def samples_of(index: Index) -> list[Sample]:
         Sample(
             id,
             {},
-            frame=int(frame[1]) if (frame := re.search(r"#(\d+)$", id)) else None,
+            frame=frame_of(id),
             columns={name: values[row] for name, values in index.columns.items()},
             **{n: index.samples[n][row] for n in ("label", "group", "split", "header_id")},
         )
@@ -43,6 +43,7 @@ def relabelled(index: Index, options: LabelOptions) -> Index:
 def remembered(index: Index) -> Choices:
     """What the bank's ids and headers show is read afresh. What else was said of patients holds."""
     old = Choices.from_json(index.choices)
+    # Of where its groups came from, a bank holds only the words that the user was told.
     lost = "column|--group" if any(index.samples["header_id"]) else "column|--group|DICOM"
     if index.unit == "exam" or (index.choices and not re.search(lost, index.groups_from)):
         return old
