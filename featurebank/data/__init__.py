@@ -1,7 +1,8 @@
 """From a folder and a spreadsheet to samples, with their labels, patients and splits."""
 
-from featurebank.data.find import Inventory, find_samples
+from featurebank.data.find import find_samples
 from featurebank.data.labels import Choices
 from featurebank.data.labels.table import read_table
+from featurebank.data.sample import Inventory
 
 __all__ = ["Choices", "Inventory", "find_samples", "read_table"]

@@ -4,7 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from featurebank.data import pixels
@@ -14,7 +14,7 @@ from featurebank.data.labels import Choices, read_labels
 from featurebank.data.labels.words import split_name
 from featurebank.data.masks import MASK_WORD, Masks, find_drawn, find_masks
 from featurebank.data.names import EXTENSION, PLANES
-from featurebank.data.sample import Sample, Source
+from featurebank.data.sample import Inventory, Sample, Source
 from featurebank.data.unread import name_unread
 from featurebank.data.views import join_planes
 from featurebank.data.walk import Listing, glob, walk
@@ -24,15 +24,6 @@ from featurebank.spec import Reading
 log = logging.getLogger(__name__)
 
 Companions = dict[str, tuple[Path, ...]]  # the data files of each header, by its id
-
-
-@dataclass(frozen=True)
-class Inventory:
-    samples: list[Sample]  # sorted by id
-    skipped: list[tuple[str, str]]  # id and reason, for would-be samples that cannot be used
-    left_out: dict[str, list[str]]  # ids by kind, for what was never a sample
-    groups_from: str  # a short phrase; empty if there are no groups
-    unit: str = "patient"  # what a group is
 
 
 def find_samples(
@@ -75,7 +66,7 @@ def find_samples(
         why = f" ({some(reasons, 4)})" if reasons else ""
         raise FeaturebankError(f"Found no images, volumes or clips in {root}{why}.")
     read = read_labels(sorted(samples, key=lambda sample: sample.id), choices, needs_labels)
-    return Inventory(read.samples, sorted(listing.skipped), left_out, read.groups_from, read.unit)
+    return replace(read, skipped=sorted(listing.skipped), left_out=left_out)
 
 
 def _planes_are_classes(samples: list[Sample], pattern: str | None) -> bool:

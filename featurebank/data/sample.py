@@ -1,4 +1,4 @@
-"""What the search for samples hands to the pixel readers."""
+"""What the search for samples finds, and what the pixel readers make of it."""
 
 import re
 from collections.abc import Mapping
@@ -52,6 +52,15 @@ class Sample:
     def origin(self) -> str:
         """What has a label and a patient: the exam, or the file if it is one volume of several."""
         return whole_file(self.exam)
+
+
+@dataclass(frozen=True)
+class Inventory:
+    samples: list[Sample]  # sorted by id
+    skipped: list[tuple[str, str]] = field(default_factory=list)  # id, and why it cannot be used
+    left_out: dict[str, list[str]] = field(default_factory=dict)  # by kind, what was never a sample
+    groups_from: str = ""  # a short phrase; empty if there are no groups
+    unit: str = "patient"  # what a group is
 
 
 @dataclass(frozen=True)

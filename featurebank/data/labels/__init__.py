@@ -1,6 +1,6 @@
 """Labels, patients and splits, from folders, file names, DICOM ids, tables and patterns."""
 
 from featurebank.data.labels.choices import Choices, choices_of, to_remember
-from featurebank.data.labels.read import Labelled, read_labels
+from featurebank.data.labels.read import read_labels
 
-__all__ = ["Choices", "Labelled", "choices_of", "read_labels", "to_remember"]
+__all__ = ["Choices", "choices_of", "read_labels", "to_remember"]

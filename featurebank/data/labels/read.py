@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from featurebank.data.labels.choices import Choices
 from featurebank.data.labels.evidence import part_of, path_evidence, table_evidence
@@ -22,7 +22,7 @@ from featurebank.data.labels.patients import (
 )
 from featurebank.data.labels.table import LabelRow, LabelTable, agreed
 from featurebank.data.names import whole_file
-from featurebank.data.sample import Sample
+from featurebank.data.sample import Inventory, Sample
 from featurebank.errors import FeaturebankError, offer, some, warn_of
 from featurebank.support.spelling import case_matters, one_spelling
 
@@ -36,16 +36,9 @@ _IN_FILE_NAMES = (  # where a class may stand: last, first or second
 )
 
 
-@dataclass(frozen=True)
-class Labelled:
-    samples: list[Sample]
-    groups_from: str = ""  # a short phrase; empty if there are no groups
-    unit: str = "patient"  # what a group is
-
-
 def read_labels(
     samples: Sequence[Sample], choices: Choices, needs_labels: bool = True, paths: bool = True
-) -> Labelled:
+) -> Inventory:
     """Samples keep a label or split that nothing replaces. Without `paths`, ids name no folders."""
     table, exams = choices.table, {sample.origin: sample.origin for sample in samples}
     headers = {s.origin: s.header_id for s in samples if not ANONYMOUS.fullmatch(s.header_id)}
@@ -96,9 +89,10 @@ def read_labels(
         )
     moved = (s.id for s in read if folders.splits.get(s.origin, s.split) != s.split)
     warn_of("The table moves samples to another split", moved)
-    if not groups:
-        return Labelled(read, "exam", "exam") if any(s.group for s in read) else Labelled(read)
-    return Labelled(read, " and ".join(dict.fromkeys(grouping.sources)), grouping.unit)
+    if not groups and any(sample.group for sample in read):
+        return Inventory(read, groups_from="exam", unit="exam")
+    sources = " and ".join(dict.fromkeys(grouping.sources))
+    return Inventory(read, groups_from=sources, unit=grouping.unit)
 
 
 def _labels(
