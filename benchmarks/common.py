@@ -51,10 +51,10 @@ def made_bank(path, values, labels, groups=None, splits=None, columns=None, **mo
     )
     matrices = {"made": values, **more_sets}
     sets = {
-        name: FeatureSet(None, tuple(f"x{n}" for n in range(matrix.shape[1])), np.empty(0))
+        name: FeatureSet(None, tuple(f"x{n}" for n in range(matrix.shape[1])))
         for name, matrix in matrices.items()
     }
-    arrays = {f"features/{n}/values": np.asarray(m, np.float32) for n, m in matrices.items()}
+    arrays = {n: {"values": np.asarray(m, np.float32)} for n, m in matrices.items()}
     write_bank(Path(path), index, sets, arrays)
     return Path(path)
 

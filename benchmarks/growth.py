@@ -58,7 +58,7 @@ def table(folder):
 
 if __name__ == "__main__":
     from featurebank.commands import main
-    from featurebank.extract.encoders import base as extractor
+    from featurebank.extract.encoders import network_encoder
 
-    extractor.open_runtime = GeneratedFeatures
+    network_encoder.open_runtime = GeneratedFeatures
     main()

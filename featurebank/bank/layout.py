@@ -13,6 +13,8 @@ FORMAT_VERSION = 2
 SAMPLE_TEXTS = ("id", "label", "group", "split", "header_id", "content", "mask", "stamp")
 # What decoding finds out about a sample. Each set has its own: they depend on window and frames.
 PICTURE_FACTS = ("pixel_hash", "shape", "signature")
+# What a set can hold for each sample. Only "values" is always there.
+SET_ARRAYS = ("values", "augmented", *PICTURE_FACTS)
 
 # What a group of samples can be, with its plural. Only the first lets a score speak of patients.
 UNITS = {
@@ -21,7 +23,7 @@ UNITS = {
     "slide": "slides",
     "study": "studies",
     "folder": "folders",
-    "original": "originals",  # of augmented copies
+    "original": "originals",  # each with its augmentations
     "group": "groups",
     "exam": "exams",  # whose frames are the samples
 }
@@ -69,25 +71,22 @@ class Index:
 
         return plain(self) == plain(other)
 
-    def keys(self, masked: bool = False) -> np.ndarray:
-        """What identifies each row's features, wherever its file has moved."""
+    def keys(self, spec: FeatureSpec | None = None) -> np.ndarray:
+        """What identifies each row's features by this spec, wherever its file has moved."""
         content = np.where(
             self.samples["content"] == "", self.samples["id"], self.samples["content"]
         )
-        return content + self.samples["mask"] if masked else content
+        return content + self.samples["mask"] if spec and spec.reading.masks else content
 
 
 @dataclass(frozen=True)
 class FeatureSet:
     spec: FeatureSpec | None  # None for features that were made elsewhere
-    names: tuple[str, ...]
-    probe: np.ndarray  # the features of a generated image, by which a machine is checked
+    names: tuple[str, ...] = ()
+    # The features of a generated image, by which a machine is checked.
+    probe: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
     runtimes: tuple[str, ...] = ()  # where its rows were computed
     seconds: float = 0  # spent on extraction
-
-    @property
-    def masked(self) -> bool:
-        return self.spec is not None and self.spec.reading.masks
 
     @property
     def imported(self) -> bool:

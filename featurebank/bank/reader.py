@@ -3,10 +3,10 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 import msgspec
@@ -16,13 +16,16 @@ from featurebank.bank.layout import (
     FORMAT,
     FORMAT_VERSION,
     SAMPLE_TEXTS,
+    SET_ARRAYS,
     FeatureSet,
     Index,
     texts,
 )
 from featurebank.errors import FeaturebankError, look_up
-from featurebank.spec import FeatureSpec
+from featurebank.spec import FeatureSpec, gives_rows_of
 from featurebank.support.files import PathLike, refuse_model
+
+T = TypeVar("T")
 
 BLOCK_BYTES = 32 << 20
 FIRST_RULES = (
@@ -35,9 +38,8 @@ class Bank:
     """A bank as it was when opened. Features are read on request, and no file is held open."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = (
-            Path(path) / "bank.h5" if Path(path).is_dir() else Path(path)
-        )  # as `run` left it
+        path = Path(path)
+        self.path = path / "bank.h5" if path.is_dir() else path  # as `run` left it
         self._identity: tuple[int, ...] | None = None
         with self._open() as file:
             _check_format(file, self.path)
@@ -78,7 +80,7 @@ class Bank:
             final = [i for i, n in enumerate(held.names) if re.search(r"(^|_)final_\d+$", n)]
             if 0 < len(final) < len(held.names):
                 choices.setdefault(f"{name}:final", (name, np.array(final)))
-        return [look_up("feature set", part.strip(), choices) for part in features.split("+")]
+        return _look_up_sets(features, choices)
 
     def names(self, features: str) -> list[str]:
         parts = self.locate(features)
@@ -93,26 +95,29 @@ class Bank:
     ) -> np.ndarray:
         """The matrix of `a`, `a:final` or `a+b`. Rows that a set lacks are NaN."""
         rows = np.arange(len(self.index)) if rows is None else rows
-        dataset = "augmented" if augmented else "values"
-        parts = [
-            self.take(f"features/{name}/{dataset}", rows, columns)
-            for name, columns in self.locate(features)
-        ]
+        array = "augmented" if augmented else "values"
+        parts = [self.take(name, array, rows, columns) for name, columns in self.locate(features)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def facts(self, name: str, fact: str) -> np.ndarray:
         """One of the PICTURE_FACTS of a set that has a spec; zeros for the rows that it lacks."""
-        return self.take(f"features/{name}/{fact}", np.arange(len(self.index)))
+        return self.take(name, fact, np.arange(len(self.index)))
 
-    def describe(self, dataset: str) -> tuple[tuple[int, ...], np.dtype] | None:
-        """The shape and type of one row of a dataset, if the bank has it."""
-        with self._open() as file:
-            return (file[dataset].shape[1:], file[dataset].dtype) if dataset in file else None
+    def holds(self, name: str, spec: FeatureSpec | None) -> bool:
+        """Whether it has a set of this name whose rows the spec would make."""
+        return name in self.sets and gives_rows_of(self.sets[name].spec, spec)
 
-    def take(self, dataset: str, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
-        """The given rows of a dataset, read a block at a time."""
+    def arrays(self, name: str) -> list[str]:
+        """Those of the SET_ARRAYS that a set has."""
         with self._open() as file:
-            stored = file[dataset]
+            return [array for array in SET_ARRAYS if array in file["features"][name]]
+
+    def take(
+        self, name: str, array: str, rows: np.ndarray, columns: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The given rows of one of a set's arrays, read a block at a time."""
+        with self._open() as file:
+            stored = file["features"][name][array]
             last = slice(None) if columns is None or len(columns) == stored.shape[-1] else columns
             taken = np.empty((len(rows), *stored[:0][..., last].shape[1:]), stored.dtype)
             block_of_row = rows // rows_per_block(stored.shape[1:], stored.dtype)
@@ -177,6 +182,17 @@ class Bank:
 
 def open_bank(path: PathLike) -> Bank:
     return Bank(path)
+
+
+def check_features(wanted: Iterable[str], path: Path, coming: Iterable[str]) -> None:
+    """Refuse what `locate` will not find, once the `coming` sets have joined the bank at `path`."""
+    names = [*coming, *(Bank(path).sets if path.exists() else ())]
+    for features in wanted:
+        _look_up_sets(features, dict.fromkeys([*names, *(f"{name}:final" for name in names)]))
+
+
+def _look_up_sets(features: str, choices: Mapping[str, T]) -> list[T]:
+    return [look_up("feature set", part.strip(), choices) for part in features.split("+")]
 
 
 def rows_per_block(shape: tuple[int, ...], dtype: np.dtype, size: int = BLOCK_BYTES) -> int:

@@ -33,8 +33,6 @@ class Workspace:
     def discard(self, pieces: list[Bank]) -> None:
         for piece in pieces:
             piece.path.unlink()
-        with suppress(OSError):  # another command's unfinished work stays
-            self.folder.rmdir()
 
 
 @contextmanager
@@ -46,3 +44,5 @@ def writing(bank: Path) -> Iterator[Workspace]:
         for draft in workspace.folder.glob(".*.draft"):
             draft.unlink()
         yield workspace
+        with suppress(OSError):  # another command's unfinished work stays
+            workspace.folder.rmdir()

@@ -19,22 +19,25 @@ CHUNK_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Gathered:
-    """An array whose rows lie in other banks, so that it need never be in memory at once."""
+    """A set's array whose rows lie in other banks, so that it need never be in memory at once."""
 
-    donors: Sequence[tuple[Bank, str]]  # bank and dataset
+    name: str
+    array: str
+    donors: Sequence[Bank]
     donor_of_row: np.ndarray  # -1 where no donor has the row
     row_in_donor: np.ndarray
-    shape: tuple[int, ...]
-    dtype: np.dtype
+
+    def __len__(self) -> int:
+        return len(self.donor_of_row)
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         donor_of_row, row_in_donor = self.donor_of_row[rows], self.row_in_donor[rows]
-        block = np.zeros((len(donor_of_row), *self.shape[1:]), self.dtype)
-        if self.dtype.kind == "f":
-            block[:] = np.nan
+        like = self.donors[0].take(self.name, self.array, row_in_donor[:0])
+        absent = np.nan if like.dtype.kind == "f" else 0
+        block = np.full((len(donor_of_row), *like.shape[1:]), absent, like.dtype)
         for donor in np.unique(donor_of_row[donor_of_row >= 0]):
-            bank, dataset = self.donors[donor]
-            block[donor_of_row == donor] = bank.take(dataset, row_in_donor[donor_of_row == donor])
+            own = donor_of_row == donor
+            block[own] = self.donors[donor].take(self.name, self.array, row_in_donor[own])
         return block
 
 
@@ -42,10 +45,10 @@ def write_bank(
     path: Path,
     index: Index,
     sets: Mapping[str, FeatureSet],
-    arrays: Mapping[str, np.ndarray | Gathered],
+    arrays: Mapping[str, Mapping[str, np.ndarray | Gathered]],
     scratch: Path | None = None,
 ) -> None:
-    """`arrays` has a row per sample, by dataset: `features/SET/values` for each set, at least."""
+    """`arrays` has each set's SET_ARRAYS, with a row for each sample."""
     with replacing(path, scratch) as draft, _creating(draft) as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
         file.attrs.update(groups_from=_fixed(index.groups_from), shard=_fixed(index.shard))
@@ -67,15 +70,15 @@ def write_bank(
             _write_texts(group, "names", held.names)
             if held.spec:
                 _write(group, "probe", held.probe)
-            values = arrays[f"features/{name}/values"]
+            values = arrays[name]["values"]
             present = (
                 values.donor_of_row >= 0
                 if isinstance(values, Gathered)
                 else ~np.isnan(values[:, 0])
             )
             _write(group, "present", present.astype(np.uint8))
-        for name, array in arrays.items():
-            _write(file, name, array)
+            for array, rows in arrays[name].items():
+                _write(group, array, rows)
 
 
 @contextmanager
@@ -92,19 +95,15 @@ def _creating(path: Path) -> Iterator[h5py.File]:
 
 
 def _write(group: h5py.Group, name: str, array: np.ndarray | Gathered) -> None:
-    if 0 in array.shape:
-        group.create_dataset(name, array.shape, array.dtype)
+    like = array[:0]
+    length, *rest = shape = (len(array), *like.shape[1:])
+    if 0 in shape:
+        group.create_dataset(name, shape, like.dtype)
         return
-    length, *rest = array.shape
-    chunk = min(length, rows_per_block(tuple(rest), array.dtype, CHUNK_BYTES))
+    chunk = min(length, rows_per_block(tuple(rest), like.dtype, CHUNK_BYTES))
+    packing = {"compression": "gzip", "compression_opts": 1} if like.dtype.kind == "S" else {}
     dataset = group.create_dataset(
-        name,
-        array.shape,
-        array.dtype,
-        chunks=(chunk, *rest),
-        fletcher32=True,
-        compression="gzip" if array.dtype.kind == "S" else None,
-        compression_opts=1 if array.dtype.kind == "S" else None,
+        name, shape, like.dtype, chunks=(chunk, *rest), fletcher32=True, **packing
     )
     for start in range(0, length, 32 * chunk):
         dataset[start : start + 32 * chunk] = array[start : start + 32 * chunk]

@@ -22,7 +22,7 @@ RANGES = Ranges()
 
 
 def augmented(frame: Frame, seed: int, ranges: Ranges = RANGES) -> Frame:
-    """A copy of the same size. The seed alone decides the change, so a volume moves as one."""
+    """The size stays. The seed alone decides the change, so a volume moves as one."""
     import cv2
 
     rng = np.random.default_rng(seed)

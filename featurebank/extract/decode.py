@@ -4,10 +4,10 @@ import hashlib
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -16,8 +16,9 @@ from featurebank.data.pixels import read_frames
 from featurebank.data.sample import Frame, Sample, Source
 from featurebank.data.views import plane_of
 from featurebank.errors import Notice, UnreadableError
-from featurebank.extract.inputs import prepare
+from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.signature import signature
+from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
 
 
@@ -45,28 +46,25 @@ class Skipped:
     reason: str
 
 
-@dataclass
-class Row:
-    """One sample on its way to the bank."""
+@dataclass(frozen=True)
+class Decoded:
+    """A sample's frames, ready for the encoders."""
 
     id: str
-    facts: dict[str, np.ndarray]  # by PICTURE_FACTS
-    # By set, an array per view of (frames, 1 + copies, ...), until `features` replaces them.
-    inputs: dict[str, list[np.ndarray]]
-    seconds: dict[str, float]
-    notices: set[str] = field(default_factory=set)
-    features: dict[str, np.ndarray] = field(default_factory=dict)  # by set: (1 + copies, width)
-    runtimes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by set
+    facts: Mapping[str, np.ndarray]  # by PICTURE_FACTS
+    notices: frozenset[str]
+    inputs: Mapping[str, list[np.ndarray]]  # by set, for each view (frames, 1 + augmentations, ...)
+    seconds: Mapping[str, float]  # by set
 
 
-def decode(exams: Sequence[Exam]) -> list[Row | Skipped]:
-    outcomes: list[Row | Skipped] = []
+def decode(exams: Sequence[Exam]) -> list[Decoded | Skipped]:
+    outcomes: list[Decoded | Skipped] = []
     for exam in exams:
         try:
             with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
-                rows = _decode_exam(exam)
-            rows[0].notices = {str(w.message) for w in caught or [] if w.category is Notice}
-            outcomes += rows
+                first, *others = _decode_exam(exam)
+            notices = frozenset(str(w.message) for w in caught or [] if w.category is Notice)
+            outcomes += [replace(first, notices=notices), *others]
         except UnreadableError as error:
             outcomes += failures(exam, str(error))
         except MemoryError:
@@ -90,27 +88,28 @@ def view_source(sample: Sample, view: str, spec: FeatureSpec) -> tuple[Source, R
     raise UnreadableError(f"these features are made from {wanted}, which this sample is not")
 
 
-def _decode_exam(exam: Exam) -> list[Row]:
+def _decode_exam(exam: Exam) -> list[Decoded]:
     first = exam.samples[0]
+    encoders = {
+        name: encoder_for(spec, RuntimeOptions(), None) for name, spec in exam.specs.items()
+    }
     spec = next(iter(exam.specs.values()))
     numbers = [sample.frame for sample in exam.samples if sample.frame is not None]
     views = [read_frames(*view_source(first, view, spec), numbers or None) for view in spec.views]
     if not numbers:
-        return [_row(first, views, exam.specs, exam.seeds[0])]
+        return [_decoded(first.id, views, encoders, exam.seeds[0])]
     return [
-        _row(sample, [iter([frame]) for frame in frames], exam.specs, seed)
+        _decoded(sample.id, [[frame] for frame in frames], encoders, seed)
         for sample, seed, *frames in zip(exam.samples, exam.seeds, *views, strict=True)
     ]
 
 
-def _row(
-    sample: Sample, views: list[Iterator[Frame]], specs: Mapping[str, FeatureSpec], seed: int
-) -> Row:
-    # Networks of one size see the same images, which are then made and sent only once.
-    recipe = {name: _without_weights(spec) for name, spec in specs.items()}
-    distinct = {recipe[name]: spec for name, spec in specs.items()}
+def _decoded(
+    id: str, views: Sequence[Iterable[Frame]], encoders: Mapping[str, Encoder], seed: int
+) -> Decoded:
+    distinct = {encoder.input_key: encoder for encoder in encoders.values()}
     made: dict[FeatureSpec, list[np.ndarray]] = defaultdict(list)
-    seconds: dict[FeatureSpec, float] = defaultdict(float)
+    spent: dict[FeatureSpec, float] = defaultdict(float)
     digest, small, flat = hashlib.sha256(), [], True
 
     for frames in views:
@@ -121,10 +120,10 @@ def _row(
             flat = flat and frame.grey.min() == frame.grey.max()
             box = Image.fromarray(frame.grey).resize((128, 128), Image.Resampling.BOX)
             small.append(np.asarray(box))
-            for key, spec in distinct.items():
+            for key, encoder in distinct.items():
                 start = time.perf_counter()
-                prepared[key].append(prepare(frame, spec, seed))
-                seconds[key] += time.perf_counter() - start
+                prepared[key].append(encoder.prepare(frame, seed))
+                spent[key] += time.perf_counter() - start
         for key in distinct:
             made[key].append(np.stack(prepared[key]))
 
@@ -134,14 +133,6 @@ def _row(
         "shape": np.array([*np.atleast_3d(pixels).shape, len(small)], np.int32),
         "signature": signature(small),
     }
-    return Row(
-        sample.id,
-        facts,
-        {name: made[recipe[name]] for name in specs},
-        {name: seconds[recipe[name]] for name in specs},
-    )
-
-
-@cache
-def _without_weights(spec: FeatureSpec) -> FeatureSpec:
-    return replace(spec, network=None)
+    inputs = {name: made[encoder.input_key] for name, encoder in encoders.items()}
+    seconds = {name: spent[encoder.input_key] for name, encoder in encoders.items()}
+    return Decoded(id, facts, frozenset(), inputs, seconds)

@@ -2,67 +2,76 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from featurebank.extract.decode import Row, Skipped
+from featurebank.extract.decode import Decoded, Skipped
 from featurebank.extract.encoders.base import Encoder
 from featurebank.extract.pooling import pooled
 from featurebank.extract.runtimes import Pending
 
 
+@dataclass(frozen=True)
+class Encoded:
+    """A sample's rows, ready for the bank."""
+
+    id: str
+    facts: Mapping[str, np.ndarray]  # by PICTURE_FACTS
+    notices: frozenset[str]
+    features: Mapping[str, np.ndarray]  # by set: (1 + augmentations, width)
+    runtimes: Mapping[str, str]  # by set
+    seconds: Mapping[str, float]  # by set
+
+
 def infer(
-    decoded: Iterable[Row | Skipped], encoders: Mapping[str, Encoder]
-) -> Iterator[Row | Skipped]:
+    decoded: Iterable[Decoded | Skipped], encoders: Mapping[str, Encoder]
+) -> Iterator[Encoded | Skipped]:
     """Keep one batch running while the next is collected and started."""
-    running: _Batch | None = None
-    rows: list[Row] = []
+    running: Iterable[Encoded | Skipped] = ()
+    samples: list[Decoded] = []
     images = 0
     for outcome in decoded:
         if isinstance(outcome, Skipped):
             yield outcome
             continue
-        rows.append(outcome)
+        samples.append(outcome)
         images += sum(len(v) * v.shape[1] for v in next(iter(outcome.inputs.values())))
-        runtimes = [encoders[name].runtime for name in outcome.inputs]
-        if images >= max((r.batch_size for r in runtimes if r), default=64):
-            finished, running = running, _Batch(rows, encoders)
-            rows, images = [], 0
-            yield from finished.outcomes() if finished else ()
-    yield from running.outcomes() if running else ()
-    yield from _Batch(rows, encoders).outcomes()
+        if images >= max(encoders[name].runtime.batch_size for name in outcome.inputs):
+            finished, running = running, _started(samples, encoders)
+            samples, images = [], 0
+            yield from finished
+    yield from running
+    yield from _started(samples, encoders)
 
 
-class _Batch:
-    def __init__(self, rows: list[Row], encoders: Mapping[str, Encoder]) -> None:
-        self.rows, self.encoders = rows, encoders
-        self.pending: dict[str, Pending] = {}
-        for name, encoder in encoders.items():
-            users = [row for row in rows if name in row.inputs]
-            if users:
-                start = time.perf_counter()
-                views = [view for row in users for view in row.inputs[name]]
-                inputs = np.concatenate([view.reshape(-1, *view.shape[2:]) for view in views])
-                self.pending[name] = encoder.start(inputs)
-                for row in users:
-                    row.runtimes[name] = encoder.feature_set.runtimes
-                    row.seconds[name] += (time.perf_counter() - start) / len(users)
+def _started(batch: list[Decoded], encoders: Mapping[str, Encoder]) -> Iterator[Encoded | Skipped]:
+    """Start the work now. Going through the result waits for it."""
+    rows, seconds = {}, {}
+    for name, encoder in encoders.items():
+        if inputs := [sample.inputs[name] for sample in batch if name in sample.inputs]:
+            start = time.perf_counter()
+            images = [view.reshape(-1, *view.shape[2:]) for views in inputs for view in views]
+            rows[name] = _rows(encoder.start(np.concatenate(images)), inputs, encoder.spec.pool)
+            seconds[name] = (time.perf_counter() - start) / len(inputs)
 
-    def outcomes(self) -> Iterator[Row | Skipped]:
-        for name, finish in self.pending.items():
-            features, at = finish(), 0
-            pool = self.encoders[name].spec.pool
-            for row in self.rows:
-                views = []
-                for view in row.inputs.pop(name, []):
-                    frames, copies = view.shape[:2]
-                    own = features[at : at + frames * copies]
-                    views.append(pooled(own.reshape(frames, copies, -1), pool))
-                    at += frames * copies
-                if views:
-                    row.features[name] = np.concatenate(views, axis=1)
-        for row in self.rows:
-            finite = all(np.isfinite(values).all() for values in row.features.values())
-            yield (
-                row if finite else Skipped(row.id, "the network gave features that are not numbers")
-            )
+    def finished(sample: Decoded) -> Encoded | Skipped:
+        features = {name: next(rows[name]) for name in sample.inputs}
+        if not all(np.isfinite(values).all() for values in features.values()):
+            return Skipped(sample.id, "the network gave features that are not numbers")
+        runtimes = {name: encoders[name].runtime.description for name in features}
+        spent = {name: sample.seconds[name] + seconds[name] for name in features}
+        return Encoded(sample.id, sample.facts, sample.notices, features, runtimes, spent)
+
+    return map(finished, batch)
+
+
+def _rows(pending: Pending, inputs: list[list[np.ndarray]], pool: str) -> Iterator[np.ndarray]:
+    """For each sample, the pooled features of its views, side by side."""
+    features = pending()
+    for views in inputs:
+        row = []
+        for view in views:
+            own, features = np.split(features, [len(view) * view.shape[1]])
+            row.append(pooled(own.reshape(*view.shape[:2], -1), pool))
+        yield np.concatenate(row, axis=1)

@@ -37,10 +37,9 @@ def check_losses(
     remaining = set(new.samples["id"])
     stays = np.array([id in remaining for id in old.ids], bool) | misread
     for name, held in old.sets.items():
-        keys = set(new.keys(held.masked))
-        kept = old.present[name] & np.array(
-            [key in keys for key in old.index.keys(held.masked)], bool
-        )
+        keys = set(new.keys(held.spec))
+        unchanged = np.array([key in keys for key in old.index.keys(held.spec)], bool)
+        kept = old.present[name] & unchanged
         kept &= ~misread if held.spec else True
         stale = int((old.present[name] & stays & ~kept).sum())
         if name in extracted or not stale:

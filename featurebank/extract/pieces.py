@@ -9,8 +9,8 @@ import numpy as np
 from featurebank.bank.layout import PICTURE_FACTS, Index
 from featurebank.bank.workspace import Workspace
 from featurebank.bank.writer import write_bank
-from featurebank.extract.decode import Row
 from featurebank.extract.encoders.base import Encoder
+from featurebank.extract.inference import Encoded
 
 PIECE_SECONDS = 20.0
 PIECE_ROWS = 8192
@@ -21,10 +21,10 @@ class PieceWriter:
         self.workspace, self.encoders = workspace, encoders
         self.index = Index(index.samples)
         self.place = {id: number for number, id in enumerate(index.samples["id"])}
-        self.rows: list[Row] = []
+        self.rows: list[Encoded] = []
         self.since = time.monotonic()
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Encoded) -> None:
         self.rows.append(row)
         if len(self.rows) >= PIECE_ROWS or time.monotonic() - self.since > PIECE_SECONDS:
             self.flush()
@@ -36,19 +36,17 @@ class PieceWriter:
         elapsed = time.monotonic() - self.since
         self.since += elapsed
         effort = sum(seconds for row in rows for seconds in row.seconds.values())
-        arrays: dict[str, np.ndarray] = {}
-        sets = {}
+        sets, arrays = {}, {}
         facts = {fact: np.stack([row.facts[fact] for row in rows]) for fact in PICTURE_FACTS}
         for name in sorted({name for row in rows for name in row.features}):
-            arrays |= {f"features/{name}/{fact}": values for fact, values in facts.items()}
             held = self.encoders[name].feature_set
             absent = np.full((1 + held.augmentations, len(held.names)), np.nan, np.float32)
             values = np.stack([row.features.get(name, absent) for row in rows])
-            arrays[f"features/{name}/values"] = values[:, 0]
+            arrays[name] = facts | {"values": values[:, 0]}
             if held.augmentations:
-                arrays[f"features/{name}/augmented"] = values[:, 1:]
+                arrays[name]["augmented"] = values[:, 1:]
             share = sum(row.seconds.get(name, 0) for row in rows) / effort
-            runtimes = {runtime for row in rows for runtime in row.runtimes.get(name, ())}
+            runtimes = {row.runtimes[name] for row in rows if name in row.runtimes}
             sets[name] = replace(held, seconds=elapsed * share, runtimes=tuple(sorted(runtimes)))
         index = self.index.take(np.array([self.place[row.id] for row in rows]))
         write_bank(self.workspace.new_piece(), index, sets, arrays)

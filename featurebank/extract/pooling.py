@@ -42,7 +42,7 @@ def is_short(frames: int, spec: FeatureSpec) -> bool:
 
 
 def pooled(features: np.ndarray, pool: str) -> np.ndarray:
-    """From (frames, copies, width) to (copies, width)."""
+    """From (frames, 1 + augmentations, width) to (1 + augmentations, width)."""
     if pool == "mean":
         return features.mean(axis=0)
     if pool.startswith(EVEN) and len(features) > (wanted := int(pool.removeprefix(EVEN))):

@@ -1,6 +1,5 @@
 """Computing a saved model's features for new files, through the code that made its bank."""
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -10,16 +9,9 @@ from featurebank.bank.layout import PICTURE_FACTS, FeatureSet
 from featurebank.data import Inventory
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError
-from featurebank.extract.decode import Row, Skipped
-from featurebank.extract.encoders.base import Encoder
-from featurebank.extract.encoders.weights import matching_weights
-from featurebank.extract.pipeline import (
-    compute_rows,
-    local_options,
-    report_notices,
-    report_skipped,
-    strict_error,
-)
+from featurebank.extract.encoders import encoder_for
+from featurebank.extract.passes import in_passes
+from featurebank.extract.pipeline import local_options, report_skipped, strict_error
 from featurebank.extract.plan import search_reading
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
@@ -36,37 +28,29 @@ class Replayed:
 def replay(
     sets: Mapping[str, FeatureSet], inventory: Inventory, options: RuntimeOptions
 ) -> Replayed:
-    specs = _specs(sets)
-    passes: dict[object, dict[str, Encoder]] = defaultdict(dict)
-    for name, spec in specs.items():
-        if spec.network:
-            matching_weights(spec.network, options.weights)
-        stored = replace(sets[name], spec=spec)
-        passes[spec.reading, spec.views][name] = Encoder(spec, local_options(options), stored)
+    encoders = {}
+    for name, spec in _specs(sets).items():
+        encoders[name] = encoder_for(spec, local_options(options), replace(sets[name], spec=spec))
+        encoders[name].check_files()
 
     skipped = dict(inventory.skipped)
     if options.strict and skipped:
         raise strict_error(*inventory.skipped[0])
-    rows: dict[str, Row] = {}
-    for encoders in passes.values():
-        jobs = [(s, 0, tuple(encoders)) for s in inventory.samples if s.id not in skipped]
-        for outcome in compute_rows(jobs, encoders, options):
-            if isinstance(outcome, Skipped):
-                skipped[outcome.id] = outcome.reason
-            else:
-                row = rows.setdefault(outcome.id, outcome)
-                row.features |= outcome.features
-                row.notices |= outcome.notices
+    jobs = [(s, 0, tuple(encoders)) for s in inventory.samples if s.id not in skipped]
+    features: dict[tuple[str, str], np.ndarray] = {}
+    facts: dict[str, Mapping[str, np.ndarray]] = {}
+    for encoded in in_passes(jobs, encoders, options, skipped):
+        features |= {(name, encoded.id): rows[0] for name, rows in encoded.features.items()}
+        facts.setdefault(encoded.id, encoded.facts)
 
-    report_notices(Counter(text for row in rows.values() for text in row.notices))
     report_skipped(skipped)
     samples = [sample for sample in inventory.samples if sample.id not in skipped]
     if not samples:
         raise FeaturebankError("No sample could be used.")
     return Replayed(
         samples,
-        {name: np.stack([rows[s.id].features[name][0] for s in samples]) for name in specs},
-        {f: np.stack([rows[s.id].facts[f] for s in samples]) for f in PICTURE_FACTS if specs},
+        {name: np.stack([features[name, s.id] for s in samples]) for name in encoders},
+        {f: np.stack([facts[s.id][f] for s in samples]) for f in PICTURE_FACTS if encoders},
         skipped,
     )
 

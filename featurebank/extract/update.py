@@ -2,26 +2,23 @@
 
 import logging
 import zlib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from featurebank.bank.assemble import assemble, has_rows, holders
+from featurebank.bank.assemble import assemble, has_rows
 from featurebank.bank.layout import EXTRACTING, FeatureSet, Index
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import Workspace, writing
 from featurebank.compute.devices import choose_devices
 from featurebank.data import find_samples
 from featurebank.data.labels import Choices, choices_of, to_remember
-from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, keeping_warnings
-from featurebank.extract.decode import Skipped
 from featurebank.extract.earlier import misread_rows, tell_kept
-from featurebank.extract.encoders.base import Encoder
+from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.fingerprints import index_samples, is_version_1
 from featurebank.extract.losses import (
     check_losses,
@@ -30,19 +27,14 @@ from featurebank.extract.losses import (
     lost_classes,
     with_contents,
 )
+from featurebank.extract.passes import in_passes
 from featurebank.extract.pieces import PieceWriter
-from featurebank.extract.pipeline import (
-    compute_rows,
-    local_options,
-    report_notices,
-    report_skipped,
-    strict_error,
-)
+from featurebank.extract.pipeline import Job, local_options, report_skipped, strict_error
 from featurebank.extract.plan import kept_reading, plan_specs, search_reading, set_names
 from featurebank.extract.pooling import is_short
 from featurebank.extract.survey import settled
 from featurebank.options import ExtractOptions
-from featurebank.spec import gives_rows_of
+from featurebank.spec import FeatureSpec
 
 Check = Callable[[Index], object]
 
@@ -50,154 +42,159 @@ log = logging.getLogger(__name__)
 
 
 def update_bank(
-    data: Path, path: Path, chosen: ExtractOptions, shard: str = "", check: Check | None = None
+    data: Path, path: Path, options: ExtractOptions, shard: str = "", check: Check | None = None
 ) -> Bank:
     """`check` sees the samples before the long work starts, and may refuse them."""
-    set_names(chosen)
+    set_names(options)
     if not data.exists():
         raise FeaturebankError(
             f"There is no folder or file at {data}. Name the one with the images."
         )
-    if not chosen.cluster and chosen.device != "auto":
-        choose_devices(chosen.device)
+    if not options.cluster and options.device != "auto":
+        choose_devices(options.device)
     with writing(path) as workspace:
-        _update(data, path, workspace, chosen, shard, check)
+        old = Bank(path) if path.exists() else None
+        if old and old.index.shard != shard:
+            holds = f"shard {old.index.shard}" if old.index.shard else "a whole data set"
+            raise FeaturebankError(f"{path} holds {holds}. Give each shard an -o of its own.")
+        update = _Update(data, old, workspace, options, shard)
+        update.refuse_losses()
+        if check:
+            check(update.index)
+        encoders = update.encoders()
+        with keeping_warnings() as notices:
+            failed = update.compute(encoders)
+        update.save(path, encoders, update.final_index(failed, notices))
     return Bank(path)
 
 
-def _update(
-    data: Path,
-    path: Path,
-    workspace: Workspace,
-    options: ExtractOptions,
-    shard: str,
-    check: Check | None,
-) -> None:
-    old = Bank(path) if path.exists() else None
-    if old and old.index.shard != shard:
-        holds = f"shard {old.index.shard}" if old.index.shard else "a whole data set"
-        raise FeaturebankError(f"{path} holds {holds}. Give each shard an -o of its own.")
-    remembered = Choices.from_json(old.index.choices if old and not options.forget else "")
-    stored = dict(old.sets) if old else {}
-    with keeping_warnings() as warnings:
-        choices = choices_of(options, options, remembered)
-        if old and remembered.names_patients and not choices.names_patients:
-            choices = replace(choices, known=(known_groups(old.index),))
-        inventory = find_samples(data, choices, search_reading(kept_reading(options, stored)))
-    specs = plan_specs(options, inventory.samples, stored)
+class _Update:
+    """The samples that there are now, the banks that have rows so far, and the steps between."""
 
-    # What version 1 left unfinished is done again: it may hold misread files.
-    pieces = workspace.pieces()
-    workspace.discard(early := [p for p in pieces if is_version_1(p.index.samples["stamp"][0])])
-    banks = ([old] if old else []) + [piece for piece in pieces if piece not in early]
-    samples = [sample for sample in inventory.samples if _in_shard(sample.exam, shard)]
-    index = replace(
-        index_samples(samples, [bank.index for bank in banks]),
-        groups_from=inventory.groups_from,
-        unit=inventory.unit,
-        warnings=tuple(warnings),
-    )
-    skipped = {id: why for id, why in inventory.skipped if _in_shard(id, shard)} | index.skipped
-    if options.strict and skipped:
-        raise strict_error(*next(iter(skipped.items())))
-    if old:
-        old.index = with_contents(old.index, index)
-        misread = misread_rows(old, index, inventory, options.jobs)
-        check_losses(old, index, misread, specs, options)
-        old.present |= {n: old.present[n] & ~misread for n, held in old.sets.items() if held.spec}
-    check_masks(inventory.samples, next(iter(specs.values())))  # masks are for all sets or none
-    if check:
-        check(index)
+    def __init__(
+        self, data: Path, old: Bank | None, space: Workspace, options: ExtractOptions, shard: str
+    ) -> None:
+        self.old, self.workspace, self.options = old, space, options
+        self.stored = old.sets if old else {}
+        with keeping_warnings() as warnings:
+            self.choices = _choices(options, old)
+            reading = search_reading(kept_reading(options, self.stored))
+            self.inventory = find_samples(data, self.choices, reading)
+        self.specs = plan_specs(options, self.inventory.samples, self.stored)
+        self.samples = [s for s in self.inventory.samples if _in_shard(s.exam, shard)]
 
-    tell_kept(specs, options, inventory.samples)
-    encoders = {}
-    survey = cache(lambda spec: settled(spec, inventory.samples, options.jobs))
-    for name, spec in specs.items():
-        # Shards must agree, so each of them surveys the whole data set.
-        if shard or name not in stored or not has_rows(name, stored[name], index, banks).all():
-            spec = spec.following(survey(replace(spec, size=0, network=None, texture=None)))
-        wanted = FeatureSet(spec, (), np.empty(0))
-        earlier = [bank.sets[name] for bank in holders(name, wanted, banks)]
-        encoders[name] = Encoder(spec, local_options(options), earlier[0] if earlier else None)
-        stored[name] = replace(stored.get(name, wanted), spec=spec)
-    with keeping_warnings() as notices:
-        failed = _compute(samples, index, banks, stored, encoders, workspace, options)
-        lost_classes(samples, failed)
-    warnings += old.index.extraction_warnings if old else ()
-    warnings += [EXTRACTING + text for text in notices]
+        # What version 1 left unfinished is done again: it may hold misread files.
+        pieces = space.pieces()
+        space.discard(early := [p for p in pieces if is_version_1(p.index.samples["stamp"][0])])
+        self.banks = ([old] if old else []) + [piece for piece in pieces if piece not in early]
 
-    pieces = workspace.pieces()
-    banks = ([old] if old else []) + pieces
-    present = {name: has_rows(name, held, index, banks) for name, held in stored.items()}
-    index = replace(
-        index.take(np.flatnonzero(np.any(list(present.values()), axis=0))),
-        skipped=dict(sorted((skipped | failed).items())),
-        warnings=tuple(dict.fromkeys(warnings)),
-        choices=to_remember(choices, inventory.samples),
-        shard=shard,
-    )
-    report_skipped(index.skipped)
-    if not shard and not any(present[name].any() for name in specs):
-        raise FeaturebankError("No sample could be used, so nothing was written.")
-    # Pieces that another, interrupted command left behind wait for that command.
-    used = [
-        p
-        for p in pieces
-        if all(n in stored and gives_rows_of(s.spec, stored[n].spec) for n, s in p.sets.items())
-    ]
-    if len(banks) > 1 or old is None or not index.same_as(old.index):
-        assemble(path, index, stored, banks, workspace.folder)
-    workspace.discard(used)
-
-
-def _compute(
-    samples: Sequence[Sample],
-    index: Index,
-    banks: Sequence[Bank],
-    sets: Mapping[str, FeatureSet],
-    encoders: Mapping[str, Encoder],
-    workspace: Workspace,
-    options: ExtractOptions,
-) -> dict[str, str]:
-    """Save the missing rows as pieces, and give the reason for each sample that fails."""
-    known = {name: has_rows(name, sets[name], index, banks) for name in encoders}
-    by_id = {sample.id: sample for sample in samples}
-    passes = defaultdict(list)  # sets that read a file alike share its decoding
-    for name, encoder in encoders.items():
-        passes[encoder.spec.reading].append(name)
-    jobs = []
-    for row, (id, content) in enumerate(zip(index.samples["id"], index.keys(), strict=True)):
-        for names in passes.values():
-            if lacking := tuple(name for name in names if not known[name][row]):
-                # Seeded by content, a sample's copies are the same in any order, shard or folder.
-                jobs.append((by_id[id], int(content[:12], 16), lacking))
-    for name, has in known.items():
-        log.info("%s: %d samples to compute, %d already done.", name, (~has).sum(), has.sum())
-
-    needed = {name: encoder for name, encoder in encoders.items() if not known[name].all()}
-    pieces = PieceWriter(workspace, index, needed)
-    failed: dict[str, str] = {}
-    notices: Counter[str] = Counter()
-    short = 0
-    try:
-        for outcome in compute_rows(jobs, needed, options):
-            if isinstance(outcome, Skipped):
-                failed[outcome.id] = outcome.reason
-            else:
-                pieces.add(outcome)
-                notices.update(outcome.notices)
-                frames = outcome.facts["shape"][3]
-                short += any(is_short(frames, needed[name].spec) for name in outcome.features)
-    finally:
-        pieces.flush()
-    report_notices(notices)
-    if short > 0.1 * len(index):
-        log.warning(
-            "%d samples have fewer frames than their set pools, so their length can be a clue to "
-            "their class. Extract into a new bank, and leave out --pool.",
-            short,
+        index = index_samples(self.samples, [bank.index for bank in self.banks])
+        skipped = {id: why for id, why in self.inventory.skipped if _in_shard(id, shard)}
+        self.index = replace(
+            index,
+            skipped=skipped | index.skipped,
+            groups_from=self.inventory.groups_from,
+            unit=self.inventory.unit,
+            warnings=tuple(warnings),
+            shard=shard,
         )
-    return failed
+
+    def refuse_losses(self) -> None:
+        """Stop if samples, rows or classes would go unasked. Misread rows are forgotten."""
+        if self.options.strict and self.index.skipped:
+            raise strict_error(*next(iter(self.index.skipped.items())))
+        if old := self.old:
+            old.index = with_contents(old.index, self.index)
+            misread = misread_rows(old, self.index, self.inventory, self.options.jobs)
+            check_losses(old, self.index, misread, self.specs, self.options)
+            old.present |= {n: old.present[n] & ~misread for n, s in old.sets.items() if s.spec}
+        # Masks are for all sets or none.
+        check_masks(self.inventory.samples, next(iter(self.specs.values())))
+
+    def encoders(self) -> dict[str, Encoder]:
+        """Each with its window and pooling settled, and bound to the rows that its set has."""
+        tell_kept(self.specs, self.options, self.inventory.samples)
+        # Shards must agree, so each of them surveys the whole data set.
+        survey = cache(lambda spec: settled(spec, self.inventory.samples, self.options.jobs))
+        encoders = {}
+        for name, spec in self.specs.items():
+            held = self.stored.get(name)
+            if self.index.shard or not (held and self._has_rows(name, held.spec).all()):
+                spec = spec.following(survey(replace(spec, size=0, network=None, texture=None)))
+            earlier = (bank.sets[name] for bank in self.banks if bank.holds(name, spec))
+            encoders[name] = encoder_for(spec, local_options(self.options), next(earlier, None))
+        return encoders
+
+    def compute(self, encoders: Mapping[str, Encoder]) -> dict[str, str]:
+        """Save the missing rows as pieces, and give the reason for each sample that fails."""
+        pieces = PieceWriter(self.workspace, self.index, encoders)
+        failed: dict[str, str] = {}
+        short = 0
+        try:
+            for encoded in in_passes(self._jobs(encoders), encoders, self.options, failed):
+                pieces.add(encoded)
+                frames = encoded.facts["shape"][3]
+                short += any(is_short(frames, encoders[name].spec) for name in encoded.features)
+        finally:
+            pieces.flush()
+        if short > 0.1 * len(self.index):
+            log.warning(
+                "%d samples have fewer frames than their set pools, so their length can be a clue "
+                "to their class. Extract into a new bank, and leave out --pool.",
+                short,
+            )
+        lost_classes(self.samples, failed)
+        return failed
+
+    def final_index(self, failed: dict[str, str], notices: list[str]) -> Index:
+        earlier = self.old.index.extraction_warnings if self.old else ()
+        warnings = [*self.index.warnings, *earlier, *(EXTRACTING + text for text in notices)]
+        return replace(
+            self.index,
+            skipped=dict(sorted((self.index.skipped | failed).items())),
+            warnings=tuple(dict.fromkeys(warnings)),
+            choices=to_remember(self.choices, self.inventory.samples),
+        )
+
+    def save(self, path: Path, encoders: Mapping[str, Encoder], index: Index) -> None:
+        """Write the samples that have a row in any set, unless the bank is like that already."""
+        report_skipped(index.skipped)
+        sets = self.stored | {name: FeatureSet(encoder.spec) for name, encoder in encoders.items()}
+        pieces = self.workspace.pieces()
+        banks = ([self.old] if self.old else []) + pieces
+        present = {name: has_rows(name, held.spec, index, banks) for name, held in sets.items()}
+        if not index.shard and not any(present[name].any() for name in encoders):
+            raise FeaturebankError("No sample could be used, so nothing was written.")
+        index = index.take(np.flatnonzero(np.any(list(present.values()), axis=0)))
+        if pieces or not (self.old and index.same_as(self.old.index)):
+            assemble(path, index, sets, banks, self.workspace.folder)
+        # Pieces that another, interrupted command left behind wait for that command.
+        used = [p for p in pieces if all(n in sets and p.holds(n, sets[n].spec) for n in p.sets)]
+        self.workspace.discard(used)
+
+    def _jobs(self, encoders: Mapping[str, Encoder]) -> list[Job]:
+        known = {name: self._has_rows(name, encoder.spec) for name, encoder in encoders.items()}
+        for name, has in known.items():
+            log.info("%s: %d samples to compute, %d already done.", name, (~has).sum(), has.sum())
+        by_id = {sample.id: sample for sample in self.samples}
+        ids, contents = self.index.samples["id"], self.index.keys()
+        return [
+            # Seeded by content, augmentations are the same in any order, shard or folder.
+            (by_id[id], int(contents[row][:12], 16), lacking)
+            for row, id in enumerate(ids)
+            if (lacking := tuple(name for name, has in known.items() if not has[row]))
+        ]
+
+    def _has_rows(self, name: str, spec: FeatureSpec | None) -> np.ndarray:
+        return has_rows(name, spec, self.index, self.banks)
+
+
+def _choices(options: ExtractOptions, old: Bank | None) -> Choices:
+    remembered = Choices.from_json(old.index.choices if old and not options.forget else "")
+    choices = choices_of(options, options, remembered)
+    if old and remembered.names_patients and not choices.names_patients:
+        return replace(choices, known=(known_groups(old.index),))
+    return choices
 
 
 def _in_shard(exam: str, shard: str) -> bool:

@@ -31,7 +31,6 @@ def merge_banks(banks: Sequence[PathLike], output: PathLike, *, prefix: bool = F
         if path.exists():
             _check_replaceable(Bank(path), parts)
         assemble(path, index, sets, parts, workspace.folder)
-        workspace.discard([])
     return Bank(path)
 
 
@@ -141,7 +140,7 @@ def _joined(parts: Sequence[Bank]) -> Index:
 
 def _check_replaceable(old: Bank, parts: Sequence[Bank]) -> None:
     for name, held in old.sets.items():
-        if (old.present[name] & ~has_rows(name, held, old.index, parts)).any():
+        if (old.present[name] & ~has_rows(name, held.spec, old.index, parts)).any():
             raise FeaturebankError(
                 f"{old.path} holds features that these banks lack. Name it among them, or use "
                 "another -o."

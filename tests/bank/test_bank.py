@@ -218,3 +218,10 @@ def test_export_replaces_only_its_own_files(suffix, tmp_path):
     (tmp_path / f"table.{suffix}").write_text("id,label\n1,x\n")
     with pytest.raises(FeaturebankError, match="something else"):
         export_bank(tmp_path / "b.h5", tmp_path / f"table.{suffix}")
+
+
+def test_feature_names_are_checked_against_stored_and_coming_sets(tmp_path):
+    reader.check_features(["new", "new:final"], tmp_path / "none.h5", ["new"])
+    reader.check_features(["made + new"], blobs(tmp_path / "b.h5"), ["new"])
+    with pytest.raises(FeaturebankError, match="Did you mean 'made'"):
+        reader.check_features(["new+mad"], tmp_path / "b.h5", ["new"])

@@ -14,7 +14,7 @@ import torchvision
 from PIL import Image
 
 from featurebank import FeaturebankError, UsageError, extract_features
-from featurebank.extract import weights as weights_module
+from featurebank.extract.encoders import weights as weights_module
 from featurebank.extract.encoders.backbones import BACKBONES, Backbone
 from featurebank.extract.encoders.network import bare_model, build_reader
 from featurebank.extract.runtimes import open_runtime

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import torchvision
 
 from featurebank import FeaturebankError
 from featurebank.compute.devices import choose_devices
@@ -62,3 +63,13 @@ class Loud(torch.nn.Module):
 def test_rows_that_overflow_half_precision_are_done_again_in_full():
     features = TorchRuntime(Loud(), ["cpu"], "fp16").start(IMAGES)()
     np.testing.assert_allclose(features[:, 0], 1000 * IMAGES[:, 0, 0].sum(axis=1), rtol=1e-2)
+
+
+def test_a_torchvision_network_stays_frozen_on_its_device(tmp_path):
+    model = torchvision.models.shufflenet_v2_x1_0().eval()
+    torch.save(model.state_dict(), tmp_path / "w.pt")
+    network = Network("shufflenet_v2_x1_0", "depths", "", "", *IMAGENET)
+    reader = build_reader(network, 64, tmp_path / "w.pt")
+    expected = torch.cat(reader(torch.from_numpy(IMAGES)), dim=1)
+    features = TorchRuntime(reader, ["cpu"], "fp32").start(IMAGES)()
+    np.testing.assert_allclose(features, expected, atol=1e-5)

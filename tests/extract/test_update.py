@@ -100,9 +100,9 @@ def test_another_spec_never_joins_a_set(extract):
     first = extract().features("glcm")
     with pytest.raises(FeaturebankError, match=r"augment: 0 against 1.*--name"):
         extract(augment=1)
-    extract(augment=1, name="copies")
+    extract(augment=1, name="augmented")
     bank = extract(preprocess="median,bbhe")
-    assert list(bank.sets) == ["glcm", "copies", "glcm@median-bbhe"]
+    assert list(bank.sets) == ["glcm", "augmented", "glcm@median-bbhe"]
     np.testing.assert_array_equal(bank.features("glcm"), first)
     assert not np.allclose(bank.features("glcm@median-bbhe"), first)
 

@@ -1,43 +1,58 @@
 """One feature set's spec, brought to life on this machine."""
 
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from featurebank.bank.layout import FeatureSet
+from featurebank.data.sample import Frame
 from featurebank.errors import FeaturebankError
-from featurebank.extract.encoders.weights import matching_weights
-from featurebank.extract.inputs import probe_input, texture_names
-from featurebank.extract.runtimes import Pending, Runtime, open_runtime
+from featurebank.extract.inputs import probe_frame
+from featurebank.extract.runtimes import Pending, Runtime
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec
 
 
-class Encoder:
-    """Loads its network on first use, and refuses to go on if `stored` is not reproduced."""
+@dataclass
+class Encoder(ABC):
+    """Decoding workers make one only to `prepare`, so nothing heavy loads before `runtime`."""
 
-    def __init__(
-        self, spec: FeatureSpec, options: RuntimeOptions, stored: FeatureSet | None
-    ) -> None:
-        self.spec, self.options, self.stored = spec, options, stored
+    spec: FeatureSpec
+    options: RuntimeOptions
+    stored: FeatureSet | None  # rows that this machine must be able to reproduce
+
+    @abstractmethod
+    def prepare(self, frame: Frame, seed: int) -> np.ndarray:
+        """The runtime's input for the frame, and then for each of its augmentations."""
 
     @cached_property
-    def runtime(self) -> Runtime | None:
-        network = self.spec.network
-        if network is None:
-            return None
-        weights = matching_weights(network, self.options.weights)
-        return open_runtime(network, self.spec.size, weights, self.options)
+    @abstractmethod
+    def runtime(self) -> Runtime: ...
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """Of one view's features. The runtime has run by the time that this is asked."""
+
+    @property
+    def input_key(self) -> FeatureSpec:
+        """Encoders with equal keys prepare equal inputs, which are then made and sent once."""
+        return self.spec
+
+    def check_files(self) -> None:  # noqa: B027
+        """Fail before the long work if the runtime will lack a file."""
 
     @cached_property
     def feature_set(self) -> FeatureSet:
-        probe = self._start(probe_input(self.spec))()[0]
-        runtime = self.runtime.description if self.runtime else "cpu, mahotas, fp32"
+        probe = self.runtime.start(self.prepare(probe_frame(), seed=0)[:1])()[0]
+        runtime = self.runtime.description
         if not np.isfinite(probe).all():
             raise FeaturebankError("These weights give features that are not numbers.")
         if self.stored is None:
-            return FeatureSet(self.spec, self._names(), probe, (runtime,))
+            prefixes = [view and f"{view}_" for view in self.spec.views]
+            names = tuple(prefix + name for prefix in prefixes for name in self.names())
+            return FeatureSet(self.spec, names, probe, (runtime,))
         if not self.stored.reproduced_by(probe, [runtime]):
             raise FeaturebankError(
                 f"This machine ({runtime}) does not reproduce the stored features of a test image, "
@@ -47,25 +62,6 @@ class Encoder:
         return replace(self.stored, spec=self.spec, runtimes=(runtime,), seconds=0)
 
     def start(self, inputs: np.ndarray) -> Pending:
+        """Begin on a batch of prepared inputs. Calling the result gives a row for each."""
         assert self.feature_set  # the machine is checked before it computes any row
-        return self._start(inputs)
-
-    def _start(self, inputs: np.ndarray) -> Pending:
-        return self.runtime.start(inputs) if self.runtime else lambda: inputs
-
-    def _names(self) -> tuple[str, ...]:
-        if self.spec.texture:
-            names = list(texture_names(self.spec.texture))
-        else:
-            assert self.runtime and self.spec.network
-            widths = self.runtime.widths
-            blocks = ["logit" if self.spec.network.readout == "logits" else "final"]
-            blocks += [
-                f"stage{n + 1}_{s}" for n in range(len(widths) // 2) for s in ("mean", "std")
-            ]
-            names = [
-                f"{b}_{i}" for b, width in zip(blocks, widths, strict=True) for i in range(width)
-            ]
-        return tuple(
-            f"{view}_{name}" if view else name for view in self.spec.views for name in names
-        )
+        return self.runtime.start(inputs)

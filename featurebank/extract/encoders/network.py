@@ -11,10 +11,20 @@ import torchvision
 from timm.layers import resample_abs_pos_embed
 from timm.models import VisionTransformer
 from torch import Tensor, nn
+from torchvision.models.feature_extraction import create_feature_extractor
 
 from featurebank.errors import FeaturebankError, some
 from featurebank.extract.encoders.backbones import BACKBONES, find_backbone
 from featurebank.spec import Network
+
+# The layers of torchvision's networks that end each stage, and then the one with the embedding.
+TORCHVISION_LAYERS = {
+    "squeezenet1_0": [f"features.{n}" for n in (1, 5, 10, 12, 12)],
+    "squeezenet1_1": [f"features.{n}" for n in (1, 4, 7, 12, 12)],
+    "shufflenet_v2_x1_0": ["conv1", "stage2", "stage3", "stage4", "conv5"],
+    "vit_l_32": [*(f"encoder.layers.encoder_layer_{n}" for n in (5, 11, 17, 23)), "encoder.ln"],
+}
+CLASSIFIERS = ("classifier", "fc", "heads")  # what they call their last layer
 
 
 class Reader(nn.Module):
@@ -25,8 +35,11 @@ class Reader(nn.Module):
 
     def __init__(self, model: nn.Module, network: Network) -> None:
         super().__init__()
-        self.model = model
         self.readout = network.readout
+        self.layers = TORCHVISION_LAYERS.get(network.backbone)
+        if self.layers and self.readout != "logits":
+            model = create_feature_extractor(model, self.layers)
+        self.model = model
         self.register_buffer("mean", 255 * torch.tensor(network.mean).view(1, 3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(network.std).view(1, 3, 1, 1))
 
@@ -35,73 +48,38 @@ class Reader(nn.Module):
         x = (images.permute(0, 3, 1, 2).float() - self.mean) / self.std
         if self.readout == "logits":
             return (self.model(x).float(),)
-        final, stages = _embed(self.model, x, self.readout == "depths")
+        depths = self.readout == "depths"
+        if self.layers:
+            final, stages = _embed_torchvision(self.model, x, self.layers)
+        else:
+            final, stages = _embed_timm(self.model, x, depths)
         blocks = [final.float()]
-        for stage in stages:
+        for stage in stages if depths else ():
             values = stage.float()
             mean = values.mean((2, 3), keepdim=True)
             blocks += [mean.flatten(1), (values - mean).square().mean((2, 3)).sqrt()]
         return tuple(blocks)
 
 
-def _embed(model: nn.Module, x: Tensor, depths: bool) -> tuple[Tensor, list[Tensor]]:
-    embed = TORCHVISION_EMBEDDERS.get(type(model))
-    if embed is None:
-        return _embed_timm(model, x, depths)
-    final, stages = embed(model, x)
-    return final, stages if depths else []
-
-
-def _four_blocks(depth: int) -> list[int]:
-    return sorted({max(0, depth * quarter // 4 - 1) for quarter in (1, 2, 3, 4)})
-
-
 def _embed_timm(model: Any, x: Tensor, depths: bool) -> tuple[Tensor, list[Tensor]]:
     if not depths:
         return model.forward_head(model.forward_features(x), pre_logits=True), []
     if len({stage["reduction"] for stage in model.feature_info}) == 1:  # a plain transformer
-        blocks = _four_blocks(len(model.feature_info))
+        depth = len(model.feature_info)
+        blocks = sorted({max(0, depth * quarter // 4 - 1) for quarter in (1, 2, 3, 4)})
         last, stages = model.forward_intermediates(x, indices=blocks, norm=True)
     else:
         last, stages = model.forward_intermediates(x)
     return model.forward_head(last, pre_logits=True), stages
 
 
-def _embed_squeezenet(model: Any, x: Tensor) -> tuple[Tensor, list[Tensor]]:
-    stages = []
-    for layer in model.features:
-        if isinstance(layer, nn.MaxPool2d):
-            stages.append(x)
-        x = layer(x)
-    return x.mean((2, 3)), [*stages, x]
-
-
-def _embed_shufflenet(model: Any, x: Tensor) -> tuple[Tensor, list[Tensor]]:
-    stages = [model.conv1(x)]
-    x = model.maxpool(stages[0])
-    for stage in (model.stage2, model.stage3, model.stage4):
-        x = stage(x)
-        stages.append(x)
-    return model.conv5(x).mean((2, 3)), stages
-
-
-def _embed_vit(model: Any, x: Tensor) -> tuple[Tensor, list[Tensor]]:
-    encoder = model.encoder
-    patches = model.conv_proj(x).flatten(2).transpose(1, 2)
-    x = torch.cat([model.class_token.expand(len(x), -1, -1), patches], 1) + encoder.pos_embedding
-    stages = []
-    for number, layer in enumerate(encoder.layers):
-        x = layer(x)
-        if number in _four_blocks(len(encoder.layers)):
-            stages.append(encoder.ln(x)[:, 1:].transpose(1, 2).unsqueeze(3))
-    return encoder.ln(x)[:, 0], stages
-
-
-TORCHVISION_EMBEDDERS = {
-    torchvision.models.SqueezeNet: _embed_squeezenet,
-    torchvision.models.ShuffleNetV2: _embed_shufflenet,
-    torchvision.models.VisionTransformer: _embed_vit,
-}
+def _embed_torchvision(model: Any, x: Tensor, layers: list[str]) -> tuple[Tensor, list[Tensor]]:
+    outputs = model(x)
+    *stages, last = (outputs[layer] for layer in layers)
+    if last.ndim == 4:
+        return last.mean((2, 3)), stages
+    # A transformer's first token is its embedding, and the others are patches.
+    return last[:, 0], [model.encoder.ln(s)[:, 1:].transpose(1, 2).unsqueeze(3) for s in stages]
 
 
 def bare_model(name: str, size: int) -> nn.Module:
@@ -126,9 +104,8 @@ def _empty_model(name: str, size: int) -> nn.Module:
 def build_reader(network: Network, size: int, weights: Path) -> Reader:
     state = _read_state(weights)
     model = _empty_model(network.backbone, size)
-    if network.readout == "depths" and not (
-        type(model) in TORCHVISION_EMBEDDERS or hasattr(model, "forward_intermediates")
-    ):
+    has_stages = network.backbone in TORCHVISION_LAYERS or hasattr(model, "forward_intermediates")
+    if network.readout == "depths" and not has_stages:
         raise FeaturebankError(f"timm shows no stages of {network.backbone}. Use --readout final.")
     _load(model, state, network, weights)
     return Reader(model, network).eval().requires_grad_(False)
@@ -154,11 +131,7 @@ def _read_state(path: Path) -> dict[str, Tensor]:
 def _load(model: nn.Module, state: dict[str, Tensor], network: Network, path: Path) -> None:
     """Load every weight that the read-out uses, or refuse: none may stay random."""
     needed = {k: v for k, v in model.state_dict().items() if "num_batches_tracked" not in k}
-    classifier = getattr(model, "pretrained_cfg", {}).get("classifier") or (
-        "classifier",
-        "fc",
-        "heads",
-    )
+    classifier = getattr(model, "pretrained_cfg", {}).get("classifier") or CLASSIFIERS
     prefixes = (classifier,) if isinstance(classifier, str) else classifier
     unused = ("mask_token", *(f"{p}." for p in prefixes if network.readout != "logits"))
     needed = {k: v for k, v in needed.items() if not k.startswith(unused)}

@@ -1,12 +1,16 @@
 """Statistics of the grey-level co-occurrence matrix (Haralick, 1973), as IBSI defines them."""
 
 import warnings
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
 
 from featurebank.data.sample import Frame
 from featurebank.errors import Notice
+from featurebank.extract.encoders.base import Encoder
+from featurebank.extract.inputs import resized, variants
+from featurebank.extract.runtimes import Pending, Runtime
 from featurebank.spec import Texture
 
 NAMES = (
@@ -52,6 +56,35 @@ _ONE_LEVEL = (
 )
 
 
+@dataclass
+class TextureEncoder(Encoder):
+    """The decoding workers do all of the work, so the inputs are the features already."""
+
+    settings: Texture
+
+    def prepare(self, frame: Frame, seed: int) -> np.ndarray:
+        if not self.spec.filters:  # nothing needs colour, and one channel resizes sooner
+            frame = Frame(frame.grey, frame.mask)
+        frames = variants(resized(frame, self.spec.size, crop=False), self.spec, seed)
+        columns = [NAMES.index(name) for name in self.names()]
+        return np.stack([texture_features(each, self.settings)[columns] for each in frames])
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        return _Unchanged(len(self.names()))
+
+    def names(self) -> list[str]:
+        return list(self.settings.features or NAMES)
+
+
+class _Unchanged:
+    def __init__(self, width: int) -> None:
+        self.description, self.batch_size, self.widths = "cpu, mahotas, fp32", 1, [width]
+
+    def start(self, images: np.ndarray) -> Pending:
+        return lambda: images
+
+
 def texture_features(frame: Frame, settings: Texture) -> np.ndarray:
     """The features in `NAMES`, averaged over the four directions."""
     levels = _quantised(frame.grey, settings.levels)
@@ -68,13 +101,8 @@ def _quantised(grey: np.ndarray, levels: int) -> np.ndarray:
     """Equal bins from black to white, numbered from 1 so that 0 can mean "outside the mask"."""
     import cv2
 
-    return cv2.LUT(np.ascontiguousarray(grey), _bins(levels))
-
-
-@cache
-def _bins(levels: int) -> np.ndarray:
     bins = np.minimum(np.arange(256) * levels // 255, levels - 1) + 1
-    return bins.astype(np.min_scalar_type(levels))
+    return cv2.LUT(np.ascontiguousarray(grey), bins.astype(np.min_scalar_type(levels)))
 
 
 def _matrices(levels: np.ndarray, settings: Texture) -> list[np.ndarray]:

@@ -7,17 +7,9 @@ import numpy as np
 
 from featurebank.data.sample import Frame
 from featurebank.errors import UsageError, look_up
-from featurebank.extract.filters.definitions import FILTERS, Filter, luminance, to_levels
+from featurebank.extract.filters.definitions import FILTERS, luminance, to_levels
 
-__all__ = [
-    "FILTERS",
-    "Filter",
-    "apply_filters",
-    "luminance",
-    "parse_filters",
-    "short_name",
-    "to_levels",
-]
+__all__ = ["FILTERS", "apply_filters", "luminance", "parse_filters", "short_name", "to_levels"]
 
 
 def parse_filters(items: Sequence[str]) -> tuple[str, ...]:

@@ -12,10 +12,11 @@ class Number:
     default: float
     low: float
     high: float
+    noun = "a number"
 
     @property
     def allowed(self) -> str:
-        return f"a number from {self.low:g} to {self.high:g}"
+        return f"{self.noun} from {self.low:g} to {self.high:g}"
 
     def read(self, text: str) -> float:
         value = float(text)
@@ -28,9 +29,7 @@ class Number:
 
 
 class Whole(Number):
-    @property
-    def allowed(self) -> str:
-        return f"a whole number from {self.low} to {self.high}"
+    noun = "a whole number"
 
     def read(self, text: str) -> int:
         value = super().read(text)
@@ -40,9 +39,7 @@ class Whole(Number):
 
 
 class Odd(Whole):
-    @property
-    def allowed(self) -> str:
-        return f"an odd number from {self.low} to {self.high}"
+    noun = "an odd number"
 
     def read(self, text: str) -> int:
         value = super().read(text)

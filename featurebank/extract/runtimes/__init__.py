@@ -24,7 +24,7 @@ class Runtime(Protocol):
     widths: list[int]  # of the read-out's blocks, known after the first start
 
     def start(self, images: np.ndarray) -> Pending:
-        """Begin on uint8 images (n, size, size, 3). Calling the result gives their features."""
+        """Begin on a batch: for a network, uint8 (n, size, size, 3). Call the result for rows."""
 
 
 def open_runtime(network: Network, size: int, weights: Path, options: RuntimeOptions) -> Runtime:

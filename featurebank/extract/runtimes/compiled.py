@@ -30,9 +30,7 @@ class ConversionError(Exception):
 
 def converted(network: Network, size: int, weights: Path) -> ov.Model:
     """The network in OpenVINO's form. Once cached, it runs without importing torch."""
-    reader_code = (Path(__file__).parents[1] / "encoders" / "network.py").read_text(
-        encoding="utf-8"
-    )
+    reader_code = (Path(__file__).parents[1] / "encoders" / "network.py").read_text("utf-8")
     versions = [version(name) for name in ("openvino", "timm", "torch", "torchvision")]
     together = BACKBONES[network.backbone].together if network.backbone in BACKBONES else 1
     shape = (together, size, size, 3)

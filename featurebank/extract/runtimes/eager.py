@@ -37,7 +37,8 @@ class _Lane:
     def __init__(self, reader: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
         self.device, self.dtype = device, dtype
         self.cuda = device.type == "cuda"
-        self.reader = copy.deepcopy(reader).to(device)
+        # Copying puts torchvision's feature extractor back in training mode.
+        self.reader = copy.deepcopy(reader).to(device).eval()
         self.batch_size = 256 if self.cuda else 32
         self.widths: list[int] = []
         if self.cuda:

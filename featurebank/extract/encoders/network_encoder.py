@@ -1,0 +1,44 @@
+"""A frozen network as an encoder. It imports neither torch nor OpenVINO until it has to run."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from featurebank.data.sample import Frame
+from featurebank.extract.encoders.base import Encoder
+from featurebank.extract.encoders.weights import matching_weights
+from featurebank.extract.inputs import network_image, resized, variants
+from featurebank.extract.runtimes import Runtime, open_runtime
+from featurebank.spec import FeatureSpec, Network
+
+
+@dataclass
+class NetworkEncoder(Encoder):
+    network: Network
+
+    def prepare(self, frame: Frame, seed: int) -> np.ndarray:
+        frames = variants(resized(frame, self.spec.size, crop=True), self.spec, seed)
+        return np.stack([network_image(each) for each in frames])
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        return open_runtime(self.network, self.spec.size, self._weights, self.options)
+
+    def names(self) -> list[str]:
+        widths = self.runtime.widths
+        blocks = ["logit" if self.network.readout == "logits" else "final"]
+        blocks += [f"stage{n + 1}_{s}" for n in range(len(widths) // 2) for s in ("mean", "std")]
+        return [f"{b}_{i}" for b, width in zip(blocks, widths, strict=True) for i in range(width)]
+
+    @property
+    def input_key(self) -> FeatureSpec:
+        return replace(self.spec, network=None)  # networks of one size see the same images
+
+    def check_files(self) -> None:
+        assert self._weights
+
+    @cached_property
+    def _weights(self) -> Path:
+        return matching_weights(self.network, self.options.weights)

@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+from tests.helpers import class_folders
+
+DECODING = """
+import pathlib, sys
+from featurebank.data.sample import Sample, Source
+from featurebank.extract.decode import Exam, decode
+from featurebank.spec import FeatureSpec, Network, Texture
+
+specs = {n: FeatureSpec(32, Network(n, "depths", "", "", (), ()), augment=2) for n in "ab"}
+specs["glcm"] = FeatureSpec(32, texture=Texture(), augment=2)
+sample = Sample("one", {"": Source((pathlib.Path(sys.argv[1]),))})
+[decoded] = decode([Exam((sample,), (0,), specs)])
+assert decoded.inputs["a"] is decoded.inputs["b"]
+assert decoded.inputs["a"][0].shape == (1, 3, 32, 32, 3)
+assert decoded.inputs["glcm"][0].shape == (1, 3, 16)
+assert not {"torch", "openvino", "timm"} & sys.modules.keys()
+"""
+
+
+def test_decoding_loads_no_network_and_prepares_equal_inputs_once(tmp_path):
+    picture = min(class_folders(tmp_path / "data").rglob("*.png"))
+    subprocess.run([sys.executable, "-c", DECODING, picture], check=True)
