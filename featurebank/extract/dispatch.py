@@ -9,7 +9,7 @@ from typing import TypeVar
 from featurebank.compute.cluster import connected, tasks_in_flight
 from featurebank.compute.processes import allow_children, drop_pool, kept_pool, new_pool
 from featurebank.data.pixels import kind_of
-from featurebank.extract.decode import Exam, Row, Skipped, failures
+from featurebank.extract.decode import Exam, Skipped, failures
 
 T = TypeVar("T")
 Work = Callable[[Sequence[Exam]], list[T | Skipped]]
@@ -48,7 +48,7 @@ def in_processes(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T 
         pool.shutdown(kill_workers=True)
 
 
-def on_cluster(work: Work[Row], exams: Iterable[Exam], address: str) -> Iterator[Row | Skipped]:
+def on_cluster(work: Work[T], exams: Iterable[Exam], address: str) -> Iterator[T | Skipped]:
     """Outcomes as they finish. Dask itself repeats the tasks of a worker that dies."""
     with connected(address) as client:
         from distributed import KilledWorker, as_completed
@@ -80,7 +80,7 @@ def on_cluster(work: Work[Row], exams: Iterable[Exam], address: str) -> Iterator
                 yield from failures(exam, CRASHED)
 
 
-def beside_worker(work: Work[Row], exams: Sequence[Exam]) -> list[Row | Skipped]:
+def beside_worker(work: Work[T], exams: Sequence[Exam]) -> list[T | Skipped]:
     """Do a cluster's task in a child of the worker, since a thread that hangs cannot be ended.
 
     The clock runs only while the child has the exams. One call at a time.

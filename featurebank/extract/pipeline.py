@@ -14,10 +14,10 @@ from joblib import cpu_count
 from featurebank.bank.layout import FeatureSet
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, some
-from featurebank.extract.decode import Exam, Row, Skipped, decode
+from featurebank.extract.decode import Exam, Skipped, decode
 from featurebank.extract.dispatch import beside_worker, in_processes, on_cluster
-from featurebank.extract.encoders.base import Encoder
-from featurebank.extract.inference import infer
+from featurebank.extract.encoders import Encoder, encoder_for
+from featurebank.extract.inference import Encoded, infer
 from featurebank.options import RuntimeOptions
 from featurebank.support.progress import progress_bar
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def compute_rows(
     jobs: Sequence[Job], encoders: Mapping[str, Encoder], options: RuntimeOptions
-) -> Iterator[Row | Skipped]:
+) -> Iterator[Encoded | Skipped]:
     if not jobs:
         return
     exams = _exams(jobs, encoders)
@@ -89,7 +89,7 @@ _worker_encoders: dict[str, Encoder] = {}
 
 def _on_worker(
     sets: Mapping[str, FeatureSet], options: RuntimeOptions, exams: Sequence[Exam]
-) -> list[Row | Skipped]:
+) -> list[Encoded | Skipped]:
     """Decode and infer on a cluster's worker, which loads each network once."""
     from distributed import get_worker
 
@@ -101,6 +101,6 @@ def _on_worker(
             del _worker_encoders[stale]
         for name, held in sets.items():
             assert held.spec
-            _worker_encoders.setdefault(keys[name], Encoder(held.spec, options, held))
+            _worker_encoders.setdefault(keys[name], encoder_for(held.spec, options, held))
         decoded = beside_worker(decode, exams)
         return list(infer(decoded, {n: _worker_encoders[key] for n, key in keys.items()}))

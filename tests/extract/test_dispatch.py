@@ -8,7 +8,7 @@ from featurebank import extract_features
 from featurebank.data.sample import Sample, Source
 from featurebank.extract import dispatch
 from featurebank.extract.decode import Exam
-from featurebank.extract.encoders.base import Encoder
+from featurebank.extract.encoders import encoder_for
 from featurebank.extract.pipeline import compute_rows
 from featurebank.options import RuntimeOptions
 from tests.helpers import class_folders
@@ -50,9 +50,9 @@ def test_a_cluster_skips_a_file_that_hangs_and_keeps_its_worker(tmp_path):
 
         os.environ["PYTHONPATH"] = str(tmp_path)
         dispatch.PATIENCE_SECONDS = 3
-        probe_input = extractor.probe_input
+        probe_frame = extractor.probe_frame
         # As a network that takes longer to load than a file may take to decode.
-        extractor.probe_input = lambda spec: time.sleep(4) or probe_input(spec)
+        extractor.probe_frame = lambda: time.sleep(4) or probe_frame()
 
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 2}
     with (
@@ -62,7 +62,7 @@ def test_a_cluster_skips_a_file_that_hangs_and_keeps_its_worker(tmp_path):
         client.run(impatient)
         workers = client.run(os.getpid)
         options = RuntimeOptions(cluster=cluster.scheduler_address)
-        encoders = {"glcm": Encoder(local.sets["glcm"].spec, options, None)}
+        encoders = {"glcm": encoder_for(local.sets["glcm"].spec, options, None)}
         outcomes = {each.id: each for each in compute_rows(jobs, encoders, options)}
         assert outcomes.pop(local.ids[3]).reason == "it hung the decoder"
         rows = [outcomes[id].features["glcm"][0] for id in np.delete(local.ids, 3)]
