@@ -72,7 +72,7 @@ def import_features(
         labels = index.samples["label"][found[first]]
         names = choose_names(table, rows, labels, chosen.columns, chosen.drop)
         made = {name: FeatureSet(None, tuple(names), np.empty(0), (IMPORTED,))}
-        values = {f"features/{name}/values": encode(table, names, row_of_sample[found])}
+        values = {name: {"values": encode(table, names, row_of_sample[found])}}
         del table  # writing can use its memory
         if old is None:
             write_bank(path, index, made, values)
@@ -81,7 +81,6 @@ def import_features(
             old.sets.pop(name, None)
             assemble(path, index, old.sets | made, [old, Bank(draft)], workspace.folder)
             draft.unlink()
-            workspace.discard([])
     return Bank(path)
 
 
