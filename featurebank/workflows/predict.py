@@ -34,7 +34,7 @@ def predict(call: PredictCall) -> pd.DataFrame:
     if not model.extracted and is_table(data):  # with nothing to compute, rows can be the samples
         own = read_features(data, ColumnOptions(id_column=call.table_id))
         ids = dict.fromkeys(row.id for row in own.described.rows)
-        inventory = Inventory([Sample(id, {}) for id in ids], [], {}, "")
+        inventory = Inventory([Sample(id, {}) for id in ids])
     else:
         # A table may have a row per patient.
         choices = Choices(include=call.include, exclude=call.exclude, ungrouped=not call.table)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from featurebank.bank.layout import Index
-from featurebank.bank.reader import Bank
-from featurebank.errors import UsageError, look_up
+from featurebank.bank.reader import check_features
+from featurebank.errors import UsageError
 from featurebank.extract.plan import set_names
 from featurebank.extract.update import update_bank
 from featurebank.options import (
@@ -55,7 +55,7 @@ def run_recipe(call: RunCall) -> "Results":
         checked_heads(second)
     folder = choose_folder(call.output, "results", second.overwrite)
     check_free(folder, second.overwrite)
-    _check_features(second.features, [*set_names(first)], folder / "bank.h5")
+    check_features(second.features, folder / "bank.h5", set_names(first))
 
     def check(index: Index) -> None:
         from featurebank.cohort.cohort import make_cohort
@@ -77,15 +77,6 @@ def run_recipe(call: RunCall) -> "Results":
 
     origin = provenance(words, call.given, first, second)
     return compare_into(folder, bank, extracted, origin, data, jobs, beside_logistic=bool(recipe))
-
-
-def _check_features(wanted: tuple[str, ...], names: list[str], bank: Path) -> None:
-    """A typo should not wait for the extraction."""
-    names += Bank(bank).sets if bank.exists() else []
-    choices = dict.fromkeys([*names, *(f"{name}:final" for name in names)])
-    for features in wanted:
-        for part in features.split("+"):
-            look_up("feature set", part.strip(), choices)
 
 
 def _overridden(recipe: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

@@ -27,9 +27,8 @@ from featurebank.data.labels.table import ROW_NAMES, LabelTable, read_sheet, tab
 from featurebank.data.packed import packed
 from featurebank.data.sheets import WORKBOOKS, cell_text
 from featurebank.errors import FeaturebankError, optional_module, some
-from featurebank.options import ColumnOptions
+from featurebank.options import ColumnOptions, PathLike
 from featurebank.support.csv_files import EXPORTED
-from featurebank.options import PathLike
 from featurebank.support.spelling import spelling_key
 
 Given: TypeAlias = PathLike | pd.DataFrame | np.ndarray
