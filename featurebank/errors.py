@@ -4,6 +4,7 @@ import difflib
 import importlib
 import logging
 import shlex
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import ModuleType
@@ -28,6 +29,23 @@ class UnreadableError(FeaturebankError):
 
 class Notice(UserWarning):
     """A step had to adapt. Workers collect these, and the user sees each text once."""
+
+
+def notice(text: str) -> None:
+    warnings.warn(text, Notice, stacklevel=2)
+
+
+@contextmanager
+def keeping_notices() -> Iterator[list[str]]:
+    """The list is filled when the block ends. The libraries' own warnings are dropped."""
+    texts: list[str] = []
+    with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
+        yield texts
+    texts += [str(warning.message) for warning in caught or () if warning.category is Notice]
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

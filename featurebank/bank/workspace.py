@@ -1,16 +1,13 @@
 """The folder beside a bank where one writer keeps its finished pieces, each a small bank."""
 
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from featurebank.bank.reader import Bank
-from featurebank.errors import FeaturebankError
+from featurebank.errors import FeaturebankError, log
 from featurebank.support.files import sole_writer
-
-log = logging.getLogger(__name__)
 
 
 class Workspace:

@@ -21,7 +21,8 @@ from featurebank.classify.journal import Journal
 from featurebank.classify.loading import load_features
 from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.splits import Split
-from featurebank.compute.executor import Call, Executor, Failure, executing
+from featurebank.compute.cluster import Cluster
+from featurebank.compute.executor import Call, Executor, Failure
 from featurebank.support.progress import progress_bar
 from featurebank.support.versions import code_version
 
@@ -147,16 +148,17 @@ class Evaluator:
 
 @contextmanager
 def evaluating(
-    bank: Bank, cohort: Cohort, work: Path, jobs: int, cluster: str | None
+    bank: Bank, cohort: Cohort, work: Path, jobs: int, address: str | None
 ) -> Iterator[Evaluator]:
     """An evaluator whose journal lies in `work`."""
-    scratch = work / "shared"
-    scratch.mkdir(parents=True, exist_ok=True)
+    scratch, journal = work / "shared", work / "journal"
+    for folder in (scratch, journal):
+        folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        journal = stack.enter_context(closing(Journal(work / "journal.sqlite")))
-        executor = stack.enter_context(executing(cluster, jobs, scratch))
-        yield stack.enter_context(closing(Evaluator(bank, cohort, executor, journal)))
+        cluster = stack.enter_context(closing(Cluster(address))) if address else None
+        executor = Executor(jobs, scratch, cluster)
+        yield stack.enter_context(closing(Evaluator(bank, cohort, executor, Journal(journal))))
 
 
 def _settings(estimator: Any) -> str:

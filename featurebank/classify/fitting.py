@@ -1,9 +1,8 @@
 """What workers do. Each step learns from a split's training rows and nothing else."""
 
 import time
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -14,7 +13,7 @@ from featurebank.classify.features import Features, Fold, Prepared, Task
 from featurebank.classify.heads import Head
 from featurebank.classify.transform import Transform
 from featurebank.compute.executor import Failure
-from featurebank.errors import Notice
+from featurebank.errors import first_line, keeping_notices
 from featurebank.select import Selector, Smote
 
 
@@ -32,7 +31,7 @@ def select(
 ) -> Prepared:
     start = time.perf_counter()
     transform = Transform.standardising(features.rows, task.train, features.gaps)
-    with _notes() as notes:
+    with keeping_notices() as notes:
         if selector:
             rows = transform.apply(features.rows, task.train)
             transform = replace(transform, **clone(selector).fit(rows, task.y, units).as_arrays())
@@ -42,7 +41,7 @@ def select(
 
 def oversample(features: Features, prepared: Prepared, task: Task, sampler: Smote) -> Prepared:
     fold = Fold(features, prepared, task)
-    with _notes() as notes:
+    with keeping_notices() as notes:
         rows, y = sampler.synthesise(fold.train, fold.y)
     return replace(prepared, synthetic=rows, synthetic_y=y, notes=(*prepared.notes, *notes))
 
@@ -61,12 +60,12 @@ def fit(
         try:
             outcomes[key] = (_try if search_key else _fit)(clone(head), fold)
         except Exception as error:  # one candidate's failure must not cost the others theirs
-            outcomes[key] = Failure.because(error)
+            outcomes[key] = Failure(first_line(error))
     return outcomes
 
 
 def _try(head: Head, fold: Fold) -> Fitted:
-    with _notes():
+    with keeping_notices():
         return Fitted(_completed(head.trial(fold), head, fold))
 
 
@@ -74,7 +73,7 @@ def _fit(head: Head, fold: Fold) -> Fitted:
     _warm_up(type(head))
     train, held_out = fold.train, fold.held_out  # making these is not the head's time
     logits = np.empty((0, fold.task.outputs), np.float32)
-    with _notes() as notes:
+    with keeping_notices() as notes:
         start = time.perf_counter()
         head.fit(train, fold.y)
         fitted = time.perf_counter()
@@ -104,15 +103,5 @@ def _warm_up(kind: type[Head]) -> None:
     """A first fit loads the head's library, and those seconds are not the head's own."""
     head = kind()
     brief = {name: 1 for name in head.get_params() if name.endswith(("epochs", "trees"))}
-    with _notes(), suppress(ValueError):  # some heads may need more rows than these
+    with keeping_notices(), suppress(ValueError):  # some heads may need more rows than these
         head.set_params(**brief).fit(np.eye(8), np.arange(8) % 2)
-
-
-@contextmanager
-def _notes() -> Iterator[list[str]]:
-    """Collect our own notices, and keep the libraries' warnings from the user."""
-    notes: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", Notice)
-        yield notes
-    notes += [str(warning.message) for warning in caught if warning.category is Notice]

@@ -1,19 +1,15 @@
 """From a bank's feature sets to Features, which must be fit to learn from."""
 
-import logging
-
 import numpy as np
 
 from featurebank.bank.reader import Bank
 from featurebank.classify.features import Features
 from featurebank.cohort.cohort import Cohort
-from featurebank.errors import FeaturebankError
+from featurebank.errors import FeaturebankError, log
 from featurebank.spec import MISSING
 from featurebank.support.giveaways import gives_away, identifies
 
 LONG_NUMBER = 1e8  # longer than a date
-
-log = logging.getLogger(__name__)
 
 
 def load_features(bank: Bank, cohort: Cohort, names: str) -> Features:

@@ -4,7 +4,6 @@ A coarse search proposes a few partners for each thumbnail. Each pair is aligned
 if its fine detail agrees: look-alikes share their outline, but only copies share their grain.
 """
 
-import logging
 from collections.abc import Hashable, Iterable
 from math import isqrt
 
@@ -12,9 +11,8 @@ import numpy as np
 
 from featurebank.cohort.alignment import TURNS, WHOLE, agreements, combined
 from featurebank.cohort.partners import Search
+from featurebank.errors import log
 from featurebank.support.graphs import components
-
-logger = logging.getLogger(__name__)
 
 _MIN_AGREEMENT = 0.88
 _RIVAL_MARGIN = 5
@@ -108,7 +106,7 @@ def _unchained(pairs: np.ndarray, turns: np.ndarray, count: int) -> np.ndarray:
     cluster = components(pairs, count)
     chained = np.isin(cluster, cluster[np.bincount(facing)[facing] > _LONGEST_CHAIN])
     if chained.any():
-        logger.warning(
+        log.warning(
             "%d images are so alike that near copies among them cannot be told from look-alikes; "
             "only identical ones are kept together. If they share patients or clips, say which "
             "with --group-column or --group-pattern.",

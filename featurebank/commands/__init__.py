@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from featurebank.commands.interrupts import ending_at_ctrl_c
-from featurebank.errors import FeaturebankError, Notice, UsageError
+from featurebank.errors import FeaturebankError, Notice, UsageError, log
 
 
 class _AboveProgressBar(logging.Handler):
@@ -26,12 +26,11 @@ class _AboveProgressBar(logging.Handler):
 def _show_notices_only(message: Warning | str, category: type, *_: Any, **__: Any) -> None:
     """The libraries' own warnings are addressed to programmers."""
     if issubclass(category, Notice):
-        logging.getLogger("featurebank").warning("%s", message)
+        log.warning("%s", message)
 
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # a last search for garbage would take half a second
-    log = logging.getLogger("featurebank")
     log.handlers = [_AboveProgressBar()]
     log.setLevel(logging.INFO)
     warnings.showwarning = _show_notices_only

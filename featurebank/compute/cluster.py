@@ -1,5 +1,6 @@
 """The workers of the Dask cluster that the user names."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,13 @@ class Cluster:
 
     def submit(self, function: Callable[..., Any], *args: Any, alone: bool = False) -> Any:
         return self.client.submit(function, *args, pure=False)
+
+    def share(self, value: object) -> object:
+        from dask import delayed
+
+        # Unlike scattered data, this stays with the scheduler and outlives any worker.
+        with warnings.catch_warnings(action="ignore"):
+            return self.client.compute(delayed(value, traverse=False))
 
     def stop(self) -> None:
         """The workers are not ours to end, and Dask drops the tasks whose futures have gone."""

@@ -1,18 +1,17 @@
-"""Which GPUs there are, and whether they can be used."""
+"""Which GPUs and how many threads may be used."""
 
 import ctypes
-import logging
 import re
 import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from featurebank.errors import FeaturebankError, UsageError, suggestion
+from threadpoolctl import threadpool_info
+
+from featurebank.errors import FeaturebankError, UsageError, first_line, log, suggestion
 
 ROOM_BYTES = 256 << 20
-
-log = logging.getLogger(__name__)
 
 
 def choose_devices(wanted: str) -> list[str]:
@@ -42,7 +41,7 @@ def _works(device: str) -> bool:
     try:
         return bool(torch.ones(ROOM_BYTES, dtype=torch.uint8, device=device)[0].item())
     except RuntimeError as error:
-        log.warning("Not using %s: %s", device, str(error).splitlines()[0])
+        log.warning("Not using %s: %s", device, first_line(error))
         return False
 
 
@@ -51,3 +50,13 @@ def _may_have_gpu() -> bool:
     with suppress(OSError):
         return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
     return sys.platform == "darwin" or Path("/dev/kfd").exists()  # AMD's ROCm
+
+
+def allowed_threads() -> int:
+    """The tightest OpenMP limit in force.
+
+    Libraries have to be told: CatBoost and joblib do not use OpenMP, and a library that is
+    imported after a limit was set may bring its own, unlimited copy.
+    """
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "openmp"]
+    return min((pool["num_threads"] for pool in pools), default=1)

@@ -1,20 +1,20 @@
 """Running calls in local processes or on a cluster, so that a crash or a hang costs only itself."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
+from uuid import uuid4
 
 import joblib
 from threadpoolctl import threadpool_limits
 
 from featurebank.compute.cluster import Cluster
 from featurebank.compute.processes import Pool, kept_pool
+from featurebank.errors import first_line
 
 T = TypeVar("T")
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -24,10 +24,6 @@ Workers = Pool | Cluster
 @dataclass(frozen=True)
 class Failure:
     reason: str
-
-    @classmethod
-    def because(cls, error: Exception) -> "Failure":
-        return cls((str(error).strip() or type(error).__name__).splitlines()[0][:300])
 
 
 CRASHED = Failure("its process died, perhaps for lack of memory")
@@ -94,15 +90,35 @@ def _run_alone(workers: Workers, call: Call, seconds: float | None) -> Any:
         return HUNG if isinstance(error, TimeoutError) else CRASHED
 
 
-class Executor(Protocol):
+@dataclass
+class Executor:
+    """Runs fits on the cluster, if there is one, and else in this machine's kept workers."""
+
+    jobs: int
+    scratch: Path  # for what is shared with local workers
+    cluster: Cluster | None = None
+
     def share(self, value: object) -> object:
         """A stand-in to pass as an argument, so that a large value reaches each worker once."""
+        if self.cluster:
+            return self.cluster.share(value)
+        joblib.dump(value, path := self.scratch.resolve() / uuid4().hex)
+        return _OnDisk(path)
 
     def view(self, value: T, shared: object) -> T:
         """The value, in the workers' own memory if they are on this machine."""
+        return value if self.cluster else _loaded(shared)
 
     def run(self, calls: Mapping[str, Call], with_torch: bool = False) -> Iterator[tuple[str, Any]]:
         """Each call's key with its result, or with a Failure, as they finish."""
+
+        def call_for(keys: Sequence[str]) -> Call:
+            function, args = calls[keys[0]]
+            return _attempt, (function, bool(self.cluster), *args)
+
+        workers = self.cluster or kept_pool(self.jobs, with_torch)
+        outcomes = run_chunks(workers, ([key] for key in calls), call_for, lambda: len(calls))
+        return ((key, outcome) for [key], outcome in outcomes)
 
 
 @dataclass(frozen=True)
@@ -114,70 +130,11 @@ def _loaded(value: object) -> Any:
     return joblib.load(value.path, mmap_mode="r") if isinstance(value, _OnDisk) else value
 
 
-def _attempt(function: Callable[..., Any], *args: Any) -> Any:
+def _attempt(function: Callable[..., Any], on_cluster: bool, *args: Any) -> Any:
+    if on_cluster:  # not undone, since a worker's other threads are in the middle of their fits
+        threadpool_limits(1)
     values = list(map(_loaded, args))
     try:
         return function(*values)
     except Exception as error:  # one head's failure is a row of the leaderboard, not the end
-        return Failure.because(error)
-
-
-def _run_calls(
-    workers: Workers, attempt: Callable[..., Any], calls: Mapping[str, Call]
-) -> Iterator[tuple[str, Any]]:
-    def call_for(keys: Sequence[str]) -> Call:
-        function, args = calls[keys[0]]
-        return attempt, (function, *args)
-
-    outcomes = run_chunks(workers, ([key] for key in calls), call_for, lambda: len(calls))
-    return ((key, outcome) for [key], outcome in outcomes)
-
-
-class LocalExecutor:
-    def __init__(self, jobs: int, scratch: Path) -> None:
-        self.jobs, self.scratch, self.shared = jobs, scratch.resolve(), 0
-
-    def share(self, value: object) -> object:
-        self.shared += 1
-        path = self.scratch / f"shared-{self.shared}"
-        joblib.dump(value, path)
-        return _OnDisk(path)
-
-    def view(self, value: T, shared: object) -> T:
-        return _loaded(shared)
-
-    def run(self, calls: Mapping[str, Call], with_torch: bool = False) -> Iterator[tuple[str, Any]]:
-        return _run_calls(kept_pool(self.jobs, with_torch), _attempt, calls)
-
-
-def _attempt_on_cluster(function: Callable[..., Any], *args: Any) -> Any:
-    # Not undone afterwards, since a worker's other threads are in the middle of their own fits.
-    threadpool_limits(1)
-    return _attempt(function, *args)
-
-
-class ClusterExecutor:
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
-
-    def share(self, value: object) -> object:
-        from dask import delayed
-
-        # Unlike scattered data, this stays with the scheduler and outlives any worker.
-        with warnings.catch_warnings(action="ignore"):
-            return self.cluster.client.compute(delayed(value, traverse=False))
-
-    def view(self, value: T, shared: object) -> T:
-        return value
-
-    def run(self, calls: Mapping[str, Call], with_torch: bool = False) -> Iterator[tuple[str, Any]]:
-        return _run_calls(self.cluster, _attempt_on_cluster, calls)
-
-
-@contextmanager
-def executing(cluster: str | None, jobs: int, scratch: Path) -> Iterator[Executor]:
-    if cluster:
-        with closing(Cluster(cluster)) as workers:
-            yield ClusterExecutor(workers)
-    else:
-        yield LocalExecutor(jobs, scratch)
+        return Failure(first_line(error))

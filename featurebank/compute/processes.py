@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import importlib
 import os
 import signal
 import sys
@@ -99,16 +98,6 @@ def kept_pool(jobs: int, with_torch: bool = False) -> Pool:
     Work that needs torch has its own, since beside LightGBM or XGBoost it crashes on macOS.
     """
     return _kept.setdefault((jobs, with_torch), Pool(jobs, IDLE_SECONDS))
-
-
-def warm_up(jobs: int, module: str) -> None:
-    """Have the kept workers import a module, while this process goes on."""
-    for _ in range(jobs):
-        kept_pool(jobs).submit(_import, module)
-
-
-def _import(module: str) -> None:
-    importlib.import_module(module)  # a module cannot be sent back
 
 
 def drop_pools() -> None:

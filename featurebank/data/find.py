@@ -1,6 +1,5 @@
 """The search for samples under a folder."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,10 +17,8 @@ from featurebank.data.sample import Inventory, Sample, Source
 from featurebank.data.unread import name_unread
 from featurebank.data.views import join_planes
 from featurebank.data.walk import Listing, glob, walk
-from featurebank.errors import FeaturebankError, UnreadableError, optional_module, some
+from featurebank.errors import FeaturebankError, UnreadableError, log, optional_module, some
 from featurebank.spec import Reading
-
-log = logging.getLogger(__name__)
 
 Companions = dict[str, tuple[Path, ...]]  # the data files of each header, by its id
 

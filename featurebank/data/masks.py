@@ -1,6 +1,5 @@
 """Which files are masks, and of which images. Names decide, or else a look at a few files."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -13,11 +12,9 @@ from featurebank.data.extensions import is_slicer_segmentation
 from featurebank.data.names import is_packaging, stem
 from featurebank.data.pixels import read_frames
 from featurebank.data.sample import Source
-from featurebank.errors import UnreadableError, some
+from featurebank.errors import UnreadableError, log, some
 from featurebank.spec import Reading
 from featurebank.support.spelling import words
-
-log = logging.getLogger(__name__)
 
 _WORD = r"masks?|segs?|segmentations?|gt|ground[_ -]?truth|labels?|annotations?"
 MASK_WORD = re.compile(rf"(?<![a-zA-Z])(?i:{_WORD})(?![a-z])")

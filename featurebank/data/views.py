@@ -1,6 +1,5 @@
 """Exams that were scanned in several planes, each in a file or series of its own."""
 
-import logging
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -9,9 +8,7 @@ from pathlib import Path
 from featurebank.data.names import EXTENSION, PLANES
 from featurebank.data.sample import Sample
 from featurebank.data.walk import Listing
-from featurebank.errors import FeaturebankError
-
-log = logging.getLogger(__name__)
+from featurebank.errors import FeaturebankError, log
 
 _ANY = "|".join(PLANES)
 _PLANE = re.compile(

@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +14,7 @@ from PIL import Image
 from featurebank.data.pixels import read_frames
 from featurebank.data.sample import Frame, Sample, Source
 from featurebank.data.views import plane_of
-from featurebank.errors import Notice, UnreadableError
+from featurebank.errors import UnreadableError, keeping_notices
 from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.signature import signature
 from featurebank.options import RuntimeOptions
@@ -61,10 +60,9 @@ def decode(exams: Sequence[Exam]) -> list[Decoded | Skipped]:
     outcomes: list[Decoded | Skipped] = []
     for exam in exams:
         try:
-            with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
+            with keeping_notices() as notices:
                 first, *others = _decode_exam(exam)
-            notices = frozenset(str(w.message) for w in caught or [] if w.category is Notice)
-            outcomes += [replace(first, notices=notices), *others]
+            outcomes += [replace(first, notices=frozenset(notices)), *others]
         except UnreadableError as error:
             outcomes += failures(exam, str(error))
         except MemoryError:

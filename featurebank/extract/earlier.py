@@ -1,6 +1,5 @@
 """Extending a bank whose rows were read by the rules of format version 1."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 
@@ -11,8 +10,8 @@ from featurebank.bank.reader import Bank
 from featurebank.data import Inventory
 from featurebank.data.dicom_samples import ASIDES
 from featurebank.data.pixels import kind_of
-from featurebank.data.sample import Sample
-from featurebank.errors import warn_of
+from featurebank.data.sample import Sample, exam_of
+from featurebank.errors import log, warn_of
 from featurebank.extract.fingerprints import is_version_1
 from featurebank.extract.plan import reading_of, views_of
 from featurebank.extract.survey import is_plain, look_at
@@ -20,8 +19,6 @@ from featurebank.options import ExtractOptions
 from featurebank.spec import AUTO, FIRST_WINDOW, FeatureSpec, Reading
 
 _REFUSED = "files that are now refused"
-
-log = logging.getLogger(__name__)
 
 
 def tell_kept(
@@ -84,7 +81,7 @@ def misread_rows(old: Bank, new: Index, inventory: Inventory, jobs: int | None) 
 
 
 def _file_id(id: str) -> str:
-    return re.sub(r"(#(series|volume)\d+)?(#\d+)?$", "", id, count=1)
+    return re.sub(r"#(series|volume)\d+$", "", exam_of(id))
 
 
 def _may_be_misread(sample: Sample) -> bool:

@@ -1,7 +1,5 @@
 """What an extraction would take out of a bank, or change in it. Nothing goes silently."""
 
-import logging
-import re
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
@@ -12,13 +10,11 @@ from featurebank.bank.layout import UNITS, Index, texts
 from featurebank.bank.reader import Bank
 from featurebank.data.labels.patients import Evidence, clue
 from featurebank.data.pixels import frame_numbers
-from featurebank.data.sample import Sample
-from featurebank.errors import FeaturebankError, UnreadableError, offer, some
+from featurebank.data.sample import Sample, exam_of
+from featurebank.errors import FeaturebankError, UnreadableError, log, offer, some
 from featurebank.extract.decode import view_source
 from featurebank.options import ExtractOptions
 from featurebank.spec import FeatureSpec
-
-log = logging.getLogger(__name__)
 
 
 def with_contents(old: Index, new: Index) -> Index:
@@ -53,7 +49,7 @@ def check_losses(
 
 def known_groups(index: Index) -> Evidence:
     """The bank's groups, as evidence for the next reading."""
-    exams = (re.sub(r"#\d+$", "", id) for id in index.samples["id"])
+    exams = map(exam_of, index.samples["id"])
     groups = zip(exams, index.samples["group"], strict=True)
     return clue(index.groups_from or "the bank", index.unit, groups, index.unit == "patient")
 

@@ -1,6 +1,5 @@
 """Samples in, finished rows out. `extract`, `predict` and cluster workers all come through here."""
 
-import logging
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from joblib import cpu_count
 
 from featurebank.bank.layout import FeatureSet
 from featurebank.data.sample import Sample
-from featurebank.errors import FeaturebankError, some
+from featurebank.errors import FeaturebankError, log, some
 from featurebank.extract.decode import Exam, Skipped, decode
 from featurebank.extract.dispatch import beside_worker, in_processes, on_cluster
 from featurebank.extract.encoders import Encoder, encoder_for
@@ -23,33 +22,53 @@ from featurebank.support.progress import progress_bar
 
 Job = tuple[Sample, int, tuple[str, ...]]  # a sample, its seed, and the sets that it lacks
 
-log = logging.getLogger(__name__)
-
 
 def compute_rows(
-    jobs: Sequence[Job], encoders: Mapping[str, Encoder], options: RuntimeOptions
+    jobs: Sequence[Job],
+    encoders: Mapping[str, Encoder],
+    options: RuntimeOptions,
+    failed: dict[str, str],
+) -> Iterator[Encoded]:
+    """A sample comes once for each way of reading it. One that fails is entered in `failed`."""
+    passes: dict[object, dict[str, Encoder]] = defaultdict(dict)
+    for name, encoder in encoders.items():
+        if any(name in names for _, _, names in jobs):
+            passes[encoder.spec.reading, encoder.spec.views][name] = encoder
+    noticed = defaultdict(set)
+    for together in passes.values():
+        for outcome in _one_pass(list(_exams(jobs, together)), together, options):
+            if isinstance(outcome, Encoded):
+                for text in outcome.notices:
+                    noticed[text].add(outcome.id)
+                yield outcome
+            else:
+                check_strict(options, {outcome.id: outcome.reason})
+                failed.setdefault(outcome.id, outcome.reason)
+    for text, ids in noticed.items():
+        log.warning("In %d samples: %s", len(ids), text)
+
+
+def _one_pass(
+    exams: Sequence[Exam], encoders: Mapping[str, Encoder], options: RuntimeOptions
 ) -> Iterator[Encoded | Skipped]:
-    if not jobs:
-        return
-    exams = _exams(jobs, encoders)
     if options.cluster:
         sets = {name: encoder.feature_set for name, encoder in encoders.items()}
         remote = replace(options, weights=tuple(str(Path(w).resolve()) for w in options.weights))
         outcomes = on_cluster(partial(_on_worker, sets, remote), exams, options.cluster)
     else:
-        workers = min(options.jobs or cpu_count(), len({sample.exam for sample, _, _ in jobs}))
+        workers = min(options.jobs or cpu_count(), len(exams))
         outcomes = infer(in_processes(decode, exams, workers), encoders)
     first = next(outcomes)  # loading the network should not count towards the rate
-    with progress_bar("Extracting", len(jobs), "samples") as bar:
+    with progress_bar("Extracting", sum(len(exam.samples) for exam in exams), "samples") as bar:
         for outcome in chain([first], outcomes):
-            if options.strict and isinstance(outcome, Skipped):
-                raise strict_error(outcome.id, outcome.reason)
             bar.update()
             yield outcome
 
 
-def strict_error(id: str, reason: str) -> FeaturebankError:
-    return FeaturebankError(f"Cannot use {id}: {reason}. Without --strict it would be skipped.")
+def check_strict(options: RuntimeOptions, skipped: Mapping[str, str]) -> None:
+    if options.strict and skipped:
+        id, reason = next(iter(skipped.items()))
+        raise FeaturebankError(f"Cannot use {id}: {reason}. Without --strict it would be skipped.")
 
 
 def report_skipped(skipped: Mapping[str, str]) -> None:
@@ -62,11 +81,6 @@ def report_skipped(skipped: Mapping[str, str]) -> None:
         log.warning("Skipped (%d):\n%s", len(skipped), "\n".join(lines[:10] + more))
 
 
-def report_notices(notices: Mapping[str, int]) -> None:
-    for text, count in notices.items():
-        log.warning("In %d samples: %s", count, text)
-
-
 def local_options(options: RuntimeOptions) -> RuntimeOptions:
     """With a cluster, this machine only computes the probes, and may have no GPU."""
     return replace(options, device="cpu", precision=None) if options.cluster else options
@@ -75,12 +89,13 @@ def local_options(options: RuntimeOptions) -> RuntimeOptions:
 def _exams(jobs: Sequence[Job], encoders: Mapping[str, Encoder]) -> Iterator[Exam]:
     def exam_of(job: Job) -> tuple[str, tuple[str, ...]]:
         sample, _, names = job
-        return sample.exam, names
+        return sample.exam, tuple(name for name in names if name in encoders)
 
     ordered = sorted(jobs, key=lambda job: (exam_of(job), job[0].frame or 0))
     for (_, names), members in groupby(ordered, exam_of):
         samples, seeds, _ = zip(*members, strict=True)
-        yield Exam(samples, seeds, {name: encoders[name].spec for name in names})
+        if names:
+            yield Exam(samples, seeds, {name: encoders[name].spec for name in names})
 
 
 _worker_lock = threading.Lock()

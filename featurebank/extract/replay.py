@@ -10,8 +10,7 @@ from featurebank.data import Inventory
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError
 from featurebank.extract.encoders import encoder_for
-from featurebank.extract.passes import in_passes
-from featurebank.extract.pipeline import local_options, report_skipped, strict_error
+from featurebank.extract.pipeline import check_strict, compute_rows, local_options, report_skipped
 from featurebank.extract.plan import search_reading
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
@@ -34,12 +33,11 @@ def replay(
         encoders[name].check_files()
 
     skipped = dict(inventory.skipped)
-    if options.strict and skipped:
-        raise strict_error(*inventory.skipped[0])
+    check_strict(options, skipped)
     jobs = [(s, 0, tuple(encoders)) for s in inventory.samples if s.id not in skipped]
     features: dict[tuple[str, str], np.ndarray] = {}
     facts: dict[str, Mapping[str, np.ndarray]] = {}
-    for encoded in in_passes(jobs, encoders, options, skipped):
+    for encoded in compute_rows(jobs, encoders, options, skipped):
         features |= {(name, encoded.id): rows[0] for name, rows in encoded.features.items()}
         facts.setdefault(encoded.id, encoded.facts)
 

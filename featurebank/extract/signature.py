@@ -1,4 +1,4 @@
-"""The thumbnail that the bank keeps of each sample, from which stage two finds copies."""
+"""The thumbnail that the bank keeps of each sample, from which stage two finds duplicates."""
 
 from collections.abc import Sequence
 from functools import lru_cache

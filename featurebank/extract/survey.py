@@ -1,6 +1,5 @@
 """Settling an automatic window and pooling, from a look at some of the files and at no label."""
 
-import logging
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from featurebank.data.pixels.frames import Glance, glance_at
 from featurebank.data.pixels.levels import common_scale
 from featurebank.data.pixels.windows import shared_window
 from featurebank.data.sample import Sample
-from featurebank.errors import UnreadableError
+from featurebank.errors import UnreadableError, log
 from featurebank.extract.decode import Exam, Skipped, view_source
 from featurebank.extract.dispatch import in_processes
 from featurebank.extract.pooling import even_pool
@@ -22,8 +21,6 @@ from featurebank.spec import AUTO, CT, PER_FILE, FeatureSpec
 
 SURVEYED = 100  # exams
 _STILLS = (".png", ".jpg", ".jpeg", ".bmp")
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

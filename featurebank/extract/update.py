@@ -1,6 +1,5 @@
 """Stage one: bring a bank up to date with a folder, computing only what it lacks."""
 
-import logging
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,7 +15,7 @@ from featurebank.bank.workspace import Workspace, writing
 from featurebank.compute.devices import choose_devices
 from featurebank.data import find_samples
 from featurebank.data.labels import Choices, choices_of, to_remember
-from featurebank.errors import FeaturebankError, keeping_warnings
+from featurebank.errors import FeaturebankError, keeping_warnings, log
 from featurebank.extract.earlier import misread_rows, tell_kept
 from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.fingerprints import index_samples, is_version_1
@@ -27,9 +26,14 @@ from featurebank.extract.losses import (
     lost_classes,
     with_contents,
 )
-from featurebank.extract.passes import in_passes
 from featurebank.extract.pieces import PieceWriter
-from featurebank.extract.pipeline import Job, local_options, report_skipped, strict_error
+from featurebank.extract.pipeline import (
+    Job,
+    check_strict,
+    compute_rows,
+    local_options,
+    report_skipped,
+)
 from featurebank.extract.plan import kept_reading, plan_specs, search_reading, set_names
 from featurebank.extract.pooling import is_short
 from featurebank.extract.survey import settled
@@ -37,8 +41,6 @@ from featurebank.options import ExtractOptions
 from featurebank.spec import FeatureSpec
 
 Check = Callable[[Index], object]
-
-log = logging.getLogger(__name__)
 
 
 def update_bank(
@@ -101,8 +103,7 @@ class _Update:
 
     def refuse_losses(self) -> None:
         """Stop if samples, rows or classes would go unasked. Misread rows are forgotten."""
-        if self.options.strict and self.index.skipped:
-            raise strict_error(*next(iter(self.index.skipped.items())))
+        check_strict(self.options, self.index.skipped)
         if old := self.old:
             old.index = with_contents(old.index, self.index)
             misread = misread_rows(old, self.index, self.inventory, self.options.jobs)
@@ -131,7 +132,7 @@ class _Update:
         failed: dict[str, str] = {}
         short = 0
         try:
-            for encoded in in_passes(self._jobs(encoders), encoders, self.options, failed):
+            for encoded in compute_rows(self._jobs(encoders), encoders, self.options, failed):
                 pieces.add(encoded)
                 frames = encoded.facts["shape"][3]
                 short += any(is_short(frames, encoders[name].spec) for name in encoded.features)

@@ -10,9 +10,7 @@ import matplotlib
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
-from featurebank.errors import some
-
-log = logging.getLogger(__name__)
+from featurebank.errors import log, some
 
 DEFAULT = str(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from featurebank.classify.model_file import save_model
-from featurebank.report.kinds import Pictures
+from featurebank.report import Pictures
 from featurebank.report.methods import methods_text
 from featurebank.report.terminal import results_text
 from featurebank.score.results import Results

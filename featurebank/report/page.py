@@ -12,9 +12,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from featurebank.compute.processes import start_in_worker
-from featurebank.report import comparison_figures, fonts, model_figures, style, wording
+from featurebank.report import Pictures, comparison_figures, fonts, model_figures, style, wording
 from featurebank.report.embedding import map_points
-from featurebank.report.kinds import Pictures
 from featurebank.score.results import Results
 
 OF_COMPARISON = {

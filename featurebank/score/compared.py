@@ -11,12 +11,13 @@ from featurebank.classify.evaluator import Evaluator
 from featurebank.classify.privacy import stored_rows_warnings
 from featurebank.cohort.splits import held_out_rows
 from featurebank.options import CompareOptions
+from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
 from featurebank.score.leaderboard import leaderboard
 from featurebank.score.ranking import Ranking
 from featurebank.score.results import Results, rows_to_map
 from featurebank.score.summarise import judged_metrics, summarise
-from featurebank.score.summary import Comparison, FoldFacts, Origin, Selection, Validation
+from featurebank.score.summary import Comparison, FoldFacts, Selection, Validation
 from featurebank.score.threats import disagreement, duplicates_table, shortcut, shortcut_threats
 
 

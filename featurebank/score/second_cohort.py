@@ -10,10 +10,10 @@ from featurebank.cohort.cohort import Cohort, counted, join_units
 from featurebank.cohort.duplicates import find_duplicates
 from featurebank.errors import FeaturebankError, some
 from featurebank.options import ReportOptions
+from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
 from featurebank.score.results import Results, rows_to_map
 from featurebank.score.summarise import judged_metrics, summarise
-from featurebank.score.summary import Origin
 from featurebank.score.threats import drift, duplicates_table
 
 

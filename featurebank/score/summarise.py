@@ -10,6 +10,7 @@ from featurebank.classify.candidates import pipeline_name
 from featurebank.classify.model import Model
 from featurebank.cohort.cohort import Cohort
 from featurebank.options import ReportOptions
+from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
 from featurebank.score.bootstrap import Estimate
 from featurebank.score.summary import (
@@ -20,7 +21,6 @@ from featurebank.score.summary import (
     Data,
     Drift,
     Headline,
-    Origin,
     Summary,
 )
 from featurebank.score.threats import cohort_threats, drift_threats, score_threats

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from featurebank.options.provenance import Origin
 from featurebank.score.bootstrap import Estimate
 from featurebank.targets import Scores
 
@@ -129,12 +130,6 @@ class Comparison:
     selection: Selection | None
     shortcut: Shortcut | None
     extraction_seconds: dict[str, float]
-
-
-@dataclass(frozen=True)
-class Origin:
-    command: str
-    settings: dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What the selectors share."""
 
-import warnings
 from abc import abstractmethod
 from numbers import Integral
 from typing import ClassVar, Self
@@ -13,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from featurebank.errors import Notice, UsageError
+from featurebank.errors import UsageError, notice
 
 
 class Selector(BaseEstimator):
@@ -36,8 +35,7 @@ class Selector(BaseEstimator):
         if not isinstance(self.keep, Integral) or self.keep < 1:
             raise UsageError(f"--keep must be a whole number of at least 1, not {self.keep}.")
         if self.keep > available:
-            message = f"--keep {self.keep} asks for more features than there are; all are kept."
-            warnings.warn(message, Notice, stacklevel=3)
+            notice(f"--keep {self.keep} asks for more features than there are; all are kept.")
         return min(self.keep, available)
 
 

@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from featurebank.cohort.folds import TrainAndHeldOut, stratified_splits
-from featurebank.compute.threads import allowed_threads
-from featurebank.errors import Notice
+from featurebank.compute.devices import allowed_threads
+from featurebank.errors import notice
 from featurebank.select.base import ColumnSelector
 from featurebank.select.elasticnet_path import L1_RATIO, Regressions
 
@@ -101,11 +101,10 @@ def _best_penalties(
         found = _side_by_side(lambda task: _held_out_errors(*task), tasks)
         errors[learnt] += np.reshape(found, (-1, len(PENALTIES)))
     if not validated.all():
-        message = (
+        notice(
             "ElasticNet used a middling penalty for a class with too few patients or images "
             "to cross-validate it."
         )
-        warnings.warn(message, Notice, stacklevel=4)
     return np.where(validated, errors.argmin(axis=1), len(PENALTIES) // 2)
 
 
@@ -124,13 +123,11 @@ def _held_out_errors(path: Iterator[np.ndarray], X: np.ndarray, y: np.ndarray) -
 def _kept_columns(weights: np.ndarray, pulls: np.ndarray, keep: int | None) -> np.ndarray:
     survivors = np.flatnonzero(weights.any(axis=0))
     if not len(survivors):
-        message = "No feature survived ElasticNet; it kept the most correlated with the labels."
-        warnings.warn(message, Notice, stacklevel=4)
+        notice("No feature survived ElasticNet; it kept the most correlated with the labels.")
     elif keep is None:
         return survivors
     elif len(survivors) < keep:
-        message = f"Fewer than {keep} features survived ElasticNet; the runners-up were added."
-        warnings.warn(message, Notice, stacklevel=4)
+        notice(f"Fewer than {keep} features survived ElasticNet; the runners-up were added.")
 
     # Survivors come first; within them and the runners-up, by rank in a class, then by strength.
     ranks = np.lexsort((-pulls, -np.abs(weights))).argsort(axis=1)

@@ -1,14 +1,12 @@
 """SMOTE that copes with tiny classes."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
-from featurebank.errors import Notice
+from featurebank.errors import notice
 
 NEIGHBOURS = 5
-FEW_NEIGHBOURS = f"SMOTE used fewer than {NEIGHBOURS} neighbours for a class with few rows."
 
 
 @dataclass(frozen=True)
@@ -32,12 +30,11 @@ class Smote:
         for label, wanted in zip(classes[missing > 0], missing[missing > 0], strict=True):
             rows = X[y == label]
             if len(rows) == 1:
-                message = "SMOTE copied the row of a class that has only one to train on."
-                warnings.warn(message, Notice, stacklevel=2)
+                notice("SMOTE copied the row of a class that has only one to train on.")
                 made.append(rows.repeat(wanted, axis=0))
                 continue
             if len(rows) <= NEIGHBOURS:
-                warnings.warn(FEW_NEIGHBOURS, Notice, stacklevel=2)
+                notice(f"SMOTE used fewer than {NEIGHBOURS} neighbours for a class with few rows.")
             sampler = SMOTE(
                 sampling_strategy={1: len(rows) + wanted},
                 k_neighbors=min(NEIGHBOURS, len(rows) - 1),

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from featurebank.errors import Notice
+from featurebank.errors import notice
 from featurebank.select.base import ColumnSelector
 
 DEFAULT_KEEP = 300
@@ -28,8 +28,7 @@ class RFESelector(ColumnSelector):
         if keep is None:
             keep = DEFAULT_KEEP
             if len(columns) <= keep:
-                message = f"RFE dropped nothing: it keeps {keep} features unless --keep says fewer."
-                warnings.warn(message, Notice, stacklevel=3)
+                notice(f"RFE dropped nothing: it keeps {keep} features unless --keep says fewer.")
         model = LogisticRegression(C=0.1, class_weight="balanced", tol=1e-3, warm_start=True)
         while len(columns) > keep:
             # Only the order of the weights matters, and each fit carries on from the last.

@@ -1,6 +1,5 @@
 """Nested search. A search sees only the inner folds of one split's training rows."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,7 +15,7 @@ from featurebank.classify.heads.space import Space, decode, encode
 from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.splits import Split, final_split, held_out_rows, inner_splits
 from featurebank.compute.executor import Failure
-from featurebank.errors import UsageError, look_up
+from featurebank.errors import UsageError, log, look_up
 from featurebank.options import TuneOptions
 from featurebank.support.progress import progress_bar
 from featurebank.targets.class_metrics import METRICS, balanced_count
@@ -25,8 +24,6 @@ from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS, Optimizer
 
 # Over the root of the patients: four standard errors of a difference in accuracy, at their largest.
 HOPELESS = 2.8
-
-log = logging.getLogger(__name__)
 
 
 @dataclass

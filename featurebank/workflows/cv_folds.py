@@ -1,19 +1,16 @@
 """`cv_folds`: a sweep's folds, for the user's own scikit-learn code."""
 
-import logging
-
 from featurebank.bank.reader import Bank
 from featurebank.cohort.cohort import load_cohort
 from featurebank.cohort.folds import TrainAndHeldOut
 from featurebank.cohort.splits import outer_splits
+from featurebank.errors import log
 from featurebank.options import LabelOptions
 from featurebank.options.calls import FoldsCall, takes
 from featurebank.score.summarise import cohort_notes
 from featurebank.score.threats import cohort_threats
 from featurebank.workflows.common.comparison import with_known_split
 from featurebank.workflows.common.relabel import relabelled
-
-log = logging.getLogger(__name__)
 
 
 @takes(FoldsCall)

@@ -13,11 +13,11 @@ from featurebank.errors import FeaturebankError, keeping_warnings
 from featurebank.extract.fingerprints import described
 from featurebank.options import EvaluateOptions
 from featurebank.options.calls import EvaluateCall, takes
+from featurebank.options.provenance import provenance
 from featurebank.report.output import write_results
 from featurebank.score.results import Results
 from featurebank.score.second_cohort import check_labels, score_cohort
 from featurebank.workflows.common.new_samples import find_for, rows_for
-from featurebank.workflows.common.provenance import provenance
 from featurebank.workflows.common.result_folder import choose_folder, filling
 from featurebank.workflows.common.thumbnails import thumbnails
 

@@ -1,6 +1,5 @@
 """`import`: features that were made elsewhere join a bank, or a model's new samples, by id."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,7 +21,7 @@ from featurebank.data.labels import Choices, read_labels, to_remember
 from featurebank.data.labels.evidence import table_evidence
 from featurebank.data.labels.matching import row_numbers
 from featurebank.data.sample import Sample
-from featurebank.errors import FeaturebankError, UsageError, some
+from featurebank.errors import FeaturebankError, UsageError, log, some
 from featurebank.extract.fingerprints import described
 from featurebank.options import (
     ColumnOptions,
@@ -35,8 +34,6 @@ from featurebank.workflows.common.relabel import remembered, reread, samples_of
 
 if TYPE_CHECKING:
     from featurebank.classify.model import Model
-
-log = logging.getLogger(__name__)
 
 
 @takes(ImportCall)

@@ -11,13 +11,8 @@ from featurebank.data.labels import choices_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UnreadableError, UsageError
 from featurebank.extract.encoders.backbones import find_backbone
-from featurebank.extract.filters import (
-    apply_filters,
-    luminance,
-    parse_filters,
-    short_name,
-    to_levels,
-)
+from featurebank.extract.filters import apply_filters, parse_filters, short_name
+from featurebank.extract.filters.definitions import luminance, to_levels
 from featurebank.extract.inputs import network_image, resized
 from featurebank.extract.pipeline import report_skipped
 from featurebank.extract.plan import (

@@ -4,8 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import check_features
 from featurebank.errors import UsageError
@@ -22,8 +20,8 @@ from featurebank.options import (
 )
 from featurebank.options.calls import RunCall, takes
 from featurebank.options.checking import options_in, pick
+from featurebank.options.provenance import provenance
 from featurebank.recipes import load_recipe
-from featurebank.workflows.common.jobs import start_workers
 from featurebank.workflows.common.result_folder import check_free, choose_folder
 
 if TYPE_CHECKING:
@@ -58,25 +56,17 @@ def run_recipe(call: RunCall) -> "Results":
     check_features(second.features, folder / "bank.h5", set_names(first))
 
     def check(index: Index) -> None:
-        from featurebank.cohort.cohort import make_cohort
-        from featurebank.cohort.splits import outer_splits
-        from featurebank.workflows.common.comparison import checked_heads, with_known_split
+        from featurebank.workflows.common.comparison import check_samples
 
-        checked_heads(second)
-        everything, no_duplicates = np.ones(len(index), bool), np.full(len(index), -1)
-        cohort = make_cohort(index, everything, no_duplicates, with_known_split(second, index))
-        outer_splits(cohort, second.folds, second.repeats, second.seed)
+        check_samples(index, second)
 
     bank = update_bank(data, folder / "bank.h5", first, check=check)
     words = ["run", data.resolve().name] + (["--recipe", Path(recipe).name] if recipe else [])
     extracted = replace(second, features=second.features or tuple(set_names(first)))
-    jobs = start_workers(bank, extracted)
-
-    from featurebank.workflows.common.comparison import compare_into
-    from featurebank.workflows.common.provenance import provenance
-
     origin = provenance(words, call.given, first, second)
-    return compare_into(folder, bank, extracted, origin, data, jobs, beside_logistic=bool(recipe))
+    from featurebank.workflows.common.comparison import compare_into
+
+    return compare_into(folder, bank, extracted, origin, data, beside_logistic=bool(recipe))
 
 
 def _overridden(recipe: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

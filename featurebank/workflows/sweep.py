@@ -1,17 +1,13 @@
 """`sweep`: compare candidates on a bank."""
 
-from typing import TYPE_CHECKING
-
 from featurebank.options import SweepOptions
 from featurebank.options.calls import SweepCall, takes
-from featurebank.workflows.common.from_bank import compare_bank
-
-if TYPE_CHECKING:
-    from featurebank.score.results import Results
+from featurebank.score.results import Results
+from featurebank.workflows.common.comparison import compare_bank
 
 
 @takes(SweepCall)
-def sweep(call: SweepCall) -> "Results":
+def sweep(call: SweepCall) -> Results:
     """Compare every combination of features, selection, balancing and head on the same folds.
 
     `bank` is a Bank or its path. The results go to the folder `output`, or else to `results`.

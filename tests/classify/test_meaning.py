@@ -14,11 +14,11 @@ import featurebank
 from benchmarks.common import made_bank
 from featurebank import FeaturebankError, open_bank
 from featurebank.options import ReportOptions, SweepOptions
+from featurebank.options.provenance import provenance
 from featurebank.report import page
 from featurebank.score.second_cohort import score_cohort
 from featurebank.targets import Classes
 from featurebank.workflows.common.comparison import compare_into
-from featurebank.workflows.common.provenance import provenance
 from tests import exams
 from tests.helpers import blobs, class_folders
 
@@ -38,8 +38,8 @@ def sweep(tmp_path, monkeypatch):
     def run(path, index=None, **given):
         bank = open_bank(path)
         bank.index = replace(bank.index, **index or {})
-        options = SweepOptions(**{"heads": ("logistic",), "overwrite": True} | given)
-        return compare_into(tmp_path / "out", bank, options, provenance([], {}, options), None, 2)
+        options = SweepOptions(**{"heads": ("logistic",), "overwrite": True, "jobs": 2} | given)
+        return compare_into(tmp_path / "out", bank, options, provenance([], {}, options), None)
 
     return run
 

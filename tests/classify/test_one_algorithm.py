@@ -31,9 +31,9 @@ def fits(monkeypatch):
     note("_approximate", "landmarks")
 
     def run(self, calls, with_torch=False):
-        return ((key, workers._attempt(call, *args)) for key, (call, args) in calls.items())
+        return ((key, workers._attempt(call, False, *args)) for key, (call, args) in calls.items())
 
-    monkeypatch.setattr(workers.LocalExecutor, "run", run)
+    monkeypatch.setattr(workers.Executor, "run", run)
     monkeypatch.setattr(fitting, "_warm_up", lambda name: None)
     return done
 

@@ -200,7 +200,7 @@ def test_a_failing_head_gets_a_row_and_the_others_finish(sweep, tmp_path):
 
 def test_a_fit_that_kills_its_process_fails_alone(tmp_path):
     calls = {"before": (abs, (-1,)), "fatal": (os._exit, (1,)), "after": (abs, (-2,))}
-    outcomes = dict(workers.LocalExecutor(1, tmp_path).run(calls))
+    outcomes = dict(workers.Executor(1, tmp_path).run(calls))
     assert isinstance(outcomes.pop("fatal"), workers.Failure) and outcomes == {
         "before": 1,
         "after": 2,
@@ -269,14 +269,14 @@ def test_results_are_replaced_only_on_request(sweep, tmp_path, monkeypatch):
 
 @pytest.fixture
 def fits_done(monkeypatch):
-    done, run = [], workers.LocalExecutor.run
+    done, run = [], workers.Executor.run
 
     def counting(self, calls, *rest):
         for key, (function, arguments) in calls.items():
             done.extend(arguments[-2] if function is fitting.fit else [key])
         return run(self, calls, *rest)
 
-    monkeypatch.setattr(workers.LocalExecutor, "run", counting)
+    monkeypatch.setattr(workers.Executor, "run", counting)
     return done
 
 

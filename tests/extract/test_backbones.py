@@ -251,12 +251,12 @@ def test_torchvision_weights_are_fetched_once_and_checked(server, monkeypatch):
     monkeypatch.setitem(BACKBONES, "tiny", Backbone(tag, 224, ((0,), (1,)), "torchvision"))
     monkeypatch.setattr(weights_module, "TORCHVISION_URL", server.url)
     server.files[f"/{tag}.pth"] = b"weig"
-    with pytest.raises(FeaturebankError, match=r"damaged.*--weights"):
+    with pytest.raises(FeaturebankError, match=r"invalid hash.*--weights"):
         weights_module.weights_file("tiny", None)
     server.files[f"/{tag}.pth"] = b"weights"
     for _ in range(2):
         assert weights_module.weights_file("tiny", None).read_bytes() == b"weights"
-    assert len(server.requests) == 2
+    assert len(server.requests) == 4  # two for each download
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 from featurebank.classify.heads import HEADS, SVM, Logistic, RandomForest, Ridge, linear, svm, trees
-from featurebank.compute.threads import allowed_threads
+from featurebank.compute.devices import allowed_threads
 from featurebank.errors import Notice, UsageError
 
 WIDTH = 16

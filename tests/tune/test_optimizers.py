@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS
-from featurebank.tune.optimizers.fractional_snow_leopard import fractional_weights
+from featurebank.tune.optimizers.snow_leopard import fractional_weights
 from featurebank.tune.optimizers.wind_driven import velocity
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -97,9 +97,9 @@ def test_the_answer_does_not_depend_on_jobs(tune, tmp_path):
 
 
 def test_nothing_is_prepared_or_fitted_twice(tune, tmp_path, monkeypatch):
-    done, run = [], workers.LocalExecutor.run
+    done, run = [], workers.Executor.run
     monkeypatch.setattr(
-        workers.LocalExecutor,
+        workers.Executor,
         "run",
         lambda self, calls, *rest: done.extend(calls.values()) or run(self, calls, *rest),
     )

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from featurebank import run_recipe, sweep
-from featurebank.report.kinds import FIGURE_NAMES
+from featurebank.report import FIGURE_NAMES
 from featurebank.report.page import OF_COMPARISON, OF_MODEL
 from tests.helpers import grainy, save
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import BoostedHead, per_class
-from featurebank.compute.threads import allowed_threads
+from featurebank.compute.devices import allowed_threads
 
 BINS = 32
 

@@ -12,7 +12,7 @@ from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import ClassicalHead, per_class
 from featurebank.classify.heads.least_squares import blockwise_ridge
 from featurebank.classify.heads.space import Real, Space
-from featurebank.errors import Notice
+from featurebank.errors import notice
 
 MAX_ITERATIONS = 500
 LONG_ROWS = 4096
@@ -37,8 +37,7 @@ class Logistic(LinearHead):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(X, codes, sample_weight=weights)
         if model.n_iter_.max() >= MAX_ITERATIONS:
-            message = f"Logistic regression stopped after {MAX_ITERATIONS} steps, unconverged."
-            warnings.warn(message, Notice, stacklevel=2)
+            notice(f"Logistic regression stopped after {MAX_ITERATIONS} steps, unconverged.")
         return {"weights": model.coef_, "intercept": model.intercept_}
 
 

@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import BoostedHead, ClassicalHead, per_class
 from featurebank.classify.heads.space import Integer, Space
-from featurebank.compute.threads import allowed_threads
+from featurebank.compute.devices import allowed_threads
 
 ROWS_PER_TREE = 10_000  # bounds the time to grow a tree, and the size of a saved forest
 

@@ -1,7 +1,6 @@
 """Which columns of a table are features, and their values. Nothing here is learnt from the rows."""
 
 import fnmatch
-import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -12,12 +11,10 @@ from featurebank.data.imported.numbers import is_empty
 from featurebank.data.imported.reading import Column, FeatureTable
 from featurebank.data.labels.columns import heads_description
 from featurebank.data.labels.table import ROW_NAMES, is_category
-from featurebank.errors import FeaturebankError, some, unknown
+from featurebank.errors import FeaturebankError, log, some, unknown
 from featurebank.spec import MISSING
 from featurebank.support.giveaways import ROWS_PER_VALUE, gives_away, identifies, nearly_gives_away
 from featurebank.support.spelling import one_spelling, spelling_key, words
-
-log = logging.getLogger(__name__)
 
 # In pyradiomics, glcm_Id is the inverse difference.
 _BOOKKEEPING = re.compile(

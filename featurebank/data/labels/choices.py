@@ -1,6 +1,5 @@
 """The user's choices about samples, on top of those that a bank remembers."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -12,10 +11,8 @@ from featurebank.data.labels.columns import named_columns, unit_of
 from featurebank.data.labels.patients import Evidence
 from featurebank.data.labels.table import LabelTable, read_table
 from featurebank.data.sample import Sample
-from featurebank.errors import UsageError, warn_of
+from featurebank.errors import UsageError, log, warn_of
 from featurebank.options import FileOptions, LabelOptions, flag
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What the folders above the samples mean: splits, classes, patients or nothing."""
 
-import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,10 +12,8 @@ from featurebank.data.labels.filenames import Guess, guess_patients
 from featurebank.data.labels.patients import HANDFUL, MANY, Evidence, Names, clue, crowded, spread
 from featurebank.data.labels.words import PATIENT, split_in
 from featurebank.data.names import EXTENSION, PLANES, is_packaging
-from featurebank.errors import some
+from featurebank.errors import log, some
 from featurebank.support.spelling import one_spelling
-
-log = logging.getLogger(__name__)
 
 Paths = Mapping[str, tuple[str, ...]]  # each exam's folders, outermost first
 

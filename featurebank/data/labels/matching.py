@@ -4,7 +4,6 @@ Ids may name files, exams, the folders at one depth, or patients. One reading is
 whole table, so that patient 1 is never taken for file 1.png in a single row.
 """
 
-import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -17,9 +16,7 @@ from featurebank.data.labels.table import LabelRow, LabelTable, agreed
 from featurebank.data.labels.words import split_in
 from featurebank.data.names import EXTENSION, stem
 from featurebank.data.sample import Sample
-from featurebank.errors import FeaturebankError, some, warn_of
-
-log = logging.getLogger(__name__)
+from featurebank.errors import FeaturebankError, log, some, warn_of
 
 _FILES, _PATIENTS = "file names", "patient ids"
 

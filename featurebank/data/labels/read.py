@@ -1,6 +1,5 @@
 """The one reading of labels, patients and splits, which every command uses."""
 
-import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -23,10 +22,8 @@ from featurebank.data.labels.patients import (
 from featurebank.data.labels.table import LabelRow, LabelTable, agreed
 from featurebank.data.names import whole_file
 from featurebank.data.sample import Inventory, Sample
-from featurebank.errors import FeaturebankError, offer, some, warn_of
+from featurebank.errors import FeaturebankError, log, offer, some, warn_of
 from featurebank.support.spelling import case_matters, one_spelling
-
-log = logging.getLogger(__name__)
 
 _STARTS = (r"(?:^|/)([^/\d]*\d+)[-_ ][^/]*$", r"([^/]+)[-_ ][^-_ /]+$")  # of file names
 _IN_FILE_NAMES = (  # where a class may stand: last, first or second

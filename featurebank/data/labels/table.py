@@ -1,7 +1,6 @@
 """The user's spreadsheet, cut down to what a bank may remember."""
 
 import hashlib
-import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,12 +11,10 @@ from featurebank.data.labels.columns import Roles, Sheet, find_roles, named_colu
 from featurebank.data.labels.words import DATE, PLACE, split_in, split_name
 from featurebank.data.packed import packed
 from featurebank.data.sheets import read_sheets
-from featurebank.errors import FeaturebankError, offer, some
+from featurebank.errors import FeaturebankError, log, offer, some
 from featurebank.options import ColumnOptions
 from featurebank.support.giveaways import is_private
 from featurebank.support.spelling import one_spelling, spelling_key
-
-log = logging.getLogger(__name__)
 
 EMPTY_CELLS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#ref!", "#value!"}
 _FEW_VALUES = 30

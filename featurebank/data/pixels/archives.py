@@ -1,7 +1,6 @@
 """MedMNIST's .npz archives."""
 
 import functools
-import logging
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,7 @@ from numpy.lib.npyio import NpzFile
 from featurebank.data.pixels.arrays import open_array
 from featurebank.data.pixels.failures import cut_short, decoding
 from featurebank.data.pixels.stack import Stack
-from featurebank.errors import UnreadableError
-
-logger = logging.getLogger(__name__)
+from featurebank.errors import UnreadableError, log
 
 MAX_ITEMS = 1_000_000  # the largest of MedMNIST's sets has 236,386
 _SPLITS = ("train", "val", "test")
@@ -34,7 +31,7 @@ def archive_items(path: Path) -> list[ArchiveItem]:
         labels = {split: _labels(archive, split, n) for split, n in _counts(archive).items()}
     multi_label = any(table.shape[1] > 1 for table in labels.values())
     if multi_label:
-        logger.warning(
+        log.warning(
             "%s has several labels per image, so its samples are unlabelled. "
             "Give one label per image with --labels.",
             path.name,

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from featurebank.errors import FeaturebankError, Notice, UnreadableError
+from featurebank.errors import FeaturebankError, UnreadableError
 
 # These report departures from their standards that the user can do nothing about.
 for _name in ("pydicom", "tifffile", "imagecodecs"):
@@ -37,10 +37,6 @@ def decoding(path: Path) -> Iterator[None]:
         raise UnreadableError(f"the file cannot be opened ({error.strerror})") from error
     except Exception as error:
         raise UnreadableError(f"damaged or cut short ({_detail(error, path)})") from error
-
-
-def notice(text: str) -> None:
-    warnings.warn(text, Notice, stacklevel=2)
 
 
 def cut_short(stated: int) -> UnreadableError:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from featurebank.data.pixels.arrays import FIRST
-from featurebank.data.pixels.failures import decoding, notice
+from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.formats import kind_of, open_volumes
 from featurebank.data.pixels.levels import Levels, levels_of, sampled_values
 from featurebank.data.pixels.planes import PLANE_CHOICES, in_plane
@@ -16,7 +16,7 @@ from featurebank.data.pixels.regions import read_region
 from featurebank.data.pixels.stack import MAX_FRAMES, Stack, evenly_spaced
 from featurebank.data.pixels.windows import check_window, windower
 from featurebank.data.sample import Frame, Source
-from featurebank.errors import Notice, UnreadableError, UsageError, unknown
+from featurebank.errors import Notice, UnreadableError, UsageError, notice, unknown
 from featurebank.spec import AUTO, Reading
 
 DEFAULT_FRAMES = 256

@@ -10,12 +10,12 @@ import numpy as np
 from featurebank.data.extensions import NIFTI, extension_of, is_slicer_segmentation
 from featurebank.data.pixels.arrays import FIRST, load_array
 from featurebank.data.pixels.detached import data_files
-from featurebank.data.pixels.failures import decoding, notice
+from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.formats import kind_of, open_volumes
 from featurebank.data.pixels.planes import acquired_plane, in_plane, unit
 from featurebank.data.pixels.stack import Stack, check_fits_in_memory
 from featurebank.data.sample import Frame, Source
-from featurebank.errors import UnreadableError
+from featurebank.errors import UnreadableError, notice
 from featurebank.spec import Reading
 
 _MARGIN = 0.2  # of the region's longer side, on each side

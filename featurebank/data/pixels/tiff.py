@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from featurebank.data.pixels.failures import cut_short, notice
+from featurebank.data.pixels.failures import cut_short
 from featurebank.data.pixels.stack import (
     SIDEWAYS,
     Stack,
@@ -21,7 +21,7 @@ from featurebank.data.pixels.stack import (
     upright,
     without_alpha,
 )
-from featurebank.errors import UnreadableError
+from featurebank.errors import UnreadableError, notice
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _MOST_SAMPLES = 5  # CMYK and alpha

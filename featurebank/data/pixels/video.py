@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from featurebank.data.pixels.failures import notice
 from featurebank.data.pixels.stack import SIDEWAYS, Stack, check_size, upright, without_alpha
-from featurebank.errors import UnreadableError, optional_module
+from featurebank.errors import UnreadableError, notice, optional_module
 
 if TYPE_CHECKING:
     from av import VideoFrame

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from featurebank.data.pixels.failures import notice
 from featurebank.data.pixels.levels import (
     BELOW_AIR,
     CT_OFFSET,
@@ -19,7 +18,7 @@ from featurebank.data.pixels.levels import (
     spans_a_depth_by_chance,
 )
 from featurebank.data.pixels.stack import TOMOGRAPHIC, Stack
-from featurebank.errors import UsageError, unknown
+from featurebank.errors import UsageError, notice, unknown
 from featurebank.spec import AUTO, CT, FIRST_WINDOW, PER_FILE, SHARED, is_automatic
 
 # Centre and width in Hounsfield units.

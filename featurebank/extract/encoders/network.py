@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torchvision.models.feature_extraction import create_feature_extractor
 
 from featurebank.errors import FeaturebankError, some
-from featurebank.extract.encoders.backbones import BACKBONES, find_backbone
+from featurebank.extract.encoders.backbones import find_backbone
 from featurebank.spec import Network
 
 # The layers of torchvision's networks that end each stage, and then the one with the embedding.
@@ -92,18 +92,10 @@ def bare_model(name: str, size: int) -> nn.Module:
     return timm.create_model(backbone.tag)
 
 
-def _empty_model(name: str, size: int) -> nn.Module:
-    """Skips drawing random weights, which takes seconds, where a file will supply every value."""
-    if name in BACKBONES:  # others may compute buffers of their own as they are built
-        with torch.device("meta"):
-            return bare_model(name, size).to_empty(device="cpu")
-    with torch.random.fork_rng(devices=[]):
-        return bare_model(name, size)
-
-
 def build_reader(network: Network, size: int, weights: Path) -> Reader:
     state = _read_state(weights)
-    model = _empty_model(network.backbone, size)
+    with torch.random.fork_rng(devices=[]):  # the caller's random numbers stay as they were
+        model = bare_model(network.backbone, size)
     has_stages = network.backbone in TORCHVISION_LAYERS or hasattr(model, "forward_intermediates")
     if network.readout == "depths" and not has_stages:
         raise FeaturebankError(f"timm shows no stages of {network.backbone}. Use --readout final.")

@@ -1,13 +1,12 @@
 """Statistics of the grey-level co-occurrence matrix (Haralick, 1973), as IBSI defines them."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
 from featurebank.data.sample import Frame
-from featurebank.errors import Notice
+from featurebank.errors import notice
 from featurebank.extract.encoders.base import Encoder
 from featurebank.extract.inputs import resized, variants
 from featurebank.extract.runtimes import Pending, Runtime
@@ -90,10 +89,10 @@ def texture_features(frame: Frame, settings: Texture) -> np.ndarray:
     levels = _quantised(frame.grey, settings.levels)
     matrices = _matrices(levels if frame.mask is None else levels * frame.mask, settings)
     if not matrices:
-        warnings.warn(_EMPTY_MASK, Notice, stacklevel=2)
+        notice(_EMPTY_MASK)
         matrices = _matrices(levels, settings)
     if np.count_nonzero(np.sum(matrices, axis=0)) == 1:
-        warnings.warn(_ONE_LEVEL, Notice, stacklevel=2)
+        notice(_ONE_LEVEL)
     return _statistics(matrices).mean(axis=0).astype(np.float32)
 
 

@@ -3,20 +3,17 @@
 import hashlib
 import logging
 import os
-import shutil
 import urllib.request
 from pathlib import Path
 
-from featurebank.errors import FeaturebankError
+from featurebank.errors import FeaturebankError, first_line, log
 from featurebank.extract.encoders.backbones import Backbone, find_backbone
 from featurebank.spec import Network
-from featurebank.support.files import cache_folder, replacing
+from featurebank.support.files import cache_folder
 
 FROM_FILE = "file"
 TORCHVISION_URL = "https://download.pytorch.org/models"
 TIMEOUT_SECONDS = 10
-
-log = logging.getLogger(__name__)
 
 
 def sha256(path: Path) -> str:
@@ -34,10 +31,10 @@ def weights_file(name: str, given: str | None) -> Path:
     try:
         return _from_hub(backbone) if backbone.library == "timm" else _from_torchvision(backbone)
     except Exception as error:  # each layer of the network stack has its own exceptions
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise FeaturebankError(
-            f"Cannot fetch the weights of {name} ({cause}). Download {backbone.library}'s "
-            f"{backbone.tag} on another machine and pass it with --weights FILE."
+            f"Cannot fetch the weights of {name} ({first_line(error)}). Download "
+            f"{backbone.library}'s {backbone.tag} on another machine and pass it with "
+            "--weights FILE."
         ) from error
 
 
@@ -81,15 +78,13 @@ def _from_hub(backbone: Backbone) -> Path:
 def _from_torchvision(backbone: Backbone) -> Path:
     path = cache_folder() / "weights" / f"{backbone.tag}.pth"
     if not path.is_file():
+        from torch.hub import download_url_to_file
+
         url = f"{TORCHVISION_URL}/{path.name}"
-        with (
-            urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as reply,
-            replacing(path) as draft,
-        ):
-            log.info("Fetching %s", url)
-            with draft.open("wb") as file:
-                shutil.copyfileobj(reply, file)
-            # The name ends with the start of the file's hash.
-            if not sha256(draft).startswith(backbone.tag.rpartition("-")[2]):
-                raise OSError("the download is damaged")
+        # torch would wait for minutes where there is no network; this asks once.
+        urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS).close()
+        log.info("Fetching %s", url)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # The name ends with the start of the file's hash.
+        download_url_to_file(url, str(path), backbone.tag.rpartition("-")[2], progress=False)
     return path

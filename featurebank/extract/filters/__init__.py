@@ -7,9 +7,7 @@ import numpy as np
 
 from featurebank.data.sample import Frame
 from featurebank.errors import UsageError, look_up
-from featurebank.extract.filters.definitions import FILTERS, luminance, to_levels
-
-__all__ = ["FILTERS", "apply_filters", "luminance", "parse_filters", "short_name", "to_levels"]
+from featurebank.extract.filters.definitions import FILTERS, to_levels
 
 
 def parse_filters(items: Sequence[str]) -> tuple[str, ...]:

@@ -8,15 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from featurebank.extract.filters.parameters import (
-    Number,
-    Odd,
-    Parameter,
-    Rectangle,
-    Rectangles,
-    Whole,
-    Word,
-)
+from featurebank.extract.filters.parameters import RECTANGLES, Parameter, Rectangle, number, word
 
 Operation = Callable[..., np.ndarray]
 
@@ -31,8 +23,7 @@ class Filter:
     @property
     def defaults(self) -> dict[str, str]:
         """Each parameter's default, as a user would type it."""
-        kinds: Mapping[str, Any] = self.parameters
-        return {name: kind.write(kind.default) for name, kind in kinds.items()}
+        return {name: kind.write(kind.default) for name, kind in self.parameters.items()}
 
 
 FILTERS: dict[str, Filter] = {}
@@ -68,7 +59,7 @@ def luminance(image: np.ndarray) -> np.ndarray:
     return image if image.ndim == 2 else image @ np.array([0.299, 0.587, 0.114], np.float32)
 
 
-@_filter("gaussian", "Gaussian blur", sigma=Number(1, 0.1, 50))
+@_filter("gaussian", "Gaussian blur", sigma=number(1, 0.1, 50))
 def gaussian(image: np.ndarray, sigma: float) -> np.ndarray:
     import cv2
 
@@ -76,7 +67,7 @@ def gaussian(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(image, (side, side), sigma, borderType=cv2.BORDER_REFLECT)
 
 
-@_filter("median", "Median of each square, against specks", size=Odd(3, 3, 31))
+@_filter("median", "Median of each square, against specks", size=number(3, 3, 31, step=2))
 @_per_channel
 def median(image: np.ndarray, size: int) -> np.ndarray:
     if size > 5:  # OpenCV is far quicker, but takes floats only up to this size
@@ -92,9 +83,9 @@ def median(image: np.ndarray, size: int) -> np.ndarray:
 @_filter(
     "bilateral",
     "Blur that spares edges",
-    sigma=Number(2, 0.1, 50),
-    contrast=Number(0.1, 0.001, 1),
-    size=Odd(9, 3, 51),
+    sigma=number(2, 0.1, 50),
+    contrast=number(0.1, 0.001, 1),
+    size=number(9, 3, 51, step=2),
 )
 @_per_channel
 def bilateral(image: np.ndarray, sigma: float, contrast: float, size: int) -> np.ndarray:
@@ -106,9 +97,9 @@ def bilateral(image: np.ndarray, sigma: float, contrast: float, size: int) -> np
 @_filter(
     "perona-malik",
     "Diffusion that stops at edges, against speckle",
-    iterations=Whole(10, 1, 1000),
-    contrast=Number(0.1, 0.001, 1),
-    step=Number(0.2, 0.001, 0.25),  # unstable beyond
+    iterations=number(10, 1, 1000, step=1),
+    contrast=number(0.1, 0.001, 1),
+    step=number(0.2, 0.001, 0.25),  # unstable beyond
 )
 def perona_malik(image: np.ndarray, iterations: int, contrast: float, step: float) -> np.ndarray:
     image = image.copy()
@@ -124,7 +115,9 @@ def perona_malik(image: np.ndarray, iterations: int, contrast: float, step: floa
     return image
 
 
-@_filter("wang-mendel", "Fuzzy denoising by rules learned from the image", sets=Whole(16, 2, 64))
+@_filter(
+    "wang-mendel", "Fuzzy denoising by rules learned from the image", sets=number(16, 2, 64, step=1)
+)
 @_per_channel
 def wang_mendel(image: np.ndarray, sets: int) -> np.ndarray:
     import cv2
@@ -160,7 +153,7 @@ def wang_mendel(image: np.ndarray, sets: int) -> np.ndarray:
 @_filter(
     "stretch",
     "Stretch contrast, saturating a percentage at each end",
-    percent=Number(1, 0, 49),
+    percent=number(1, 0, 49),
 )
 def stretch(image: np.ndarray, percent: float) -> np.ndarray:
     low, high = np.percentile(image, [percent, 100 - percent]).tolist()
@@ -173,7 +166,9 @@ def bbhe(image: np.ndarray) -> np.ndarray:
     return rmshe(image, depth=1)
 
 
-@_filter("rmshe", "As bbhe, but splitting each side again at its own mean", depth=Whole(2, 1, 7))
+@_filter(
+    "rmshe", "As bbhe, but splitting each side again at its own mean", depth=number(2, 1, 7, step=1)
+)
 @_per_channel
 def rmshe(image: np.ndarray, depth: int) -> np.ndarray:
     levels = to_levels(image)
@@ -195,8 +190,8 @@ def rmshe(image: np.ndarray, depth: int) -> np.ndarray:
 @_filter(
     "log",
     "Sharpen with the Laplacian of Gaussian, or show its response",
-    sigma=Number(2, 0.8, 50),  # a narrower kernel is too coarsely sampled to sum to zero
-    output=Word("sharpened", ("sharpened", "response")),
+    sigma=number(2, 0.8, 50),  # a narrower kernel is too coarsely sampled to sum to zero
+    output=word("sharpened", "response"),
 )
 def laplacian_of_gaussian(image: np.ndarray, sigma: float, output: str) -> np.ndarray:
     from scipy import ndimage
@@ -211,8 +206,8 @@ def laplacian_of_gaussian(image: np.ndarray, sigma: float, output: str) -> np.nd
 @_filter(
     "remove-labels",
     "Blank text and marks outside the largest bright region",
-    threshold=Number(0.05, 0, 1),
-    blank=Rectangles(),
+    threshold=number(0.05, 0, 1),
+    blank=RECTANGLES,
 )
 def remove_labels(image: np.ndarray, threshold: float, blank: tuple[Rectangle, ...]) -> np.ndarray:
     from scipy import ndimage

@@ -1,6 +1,8 @@
 """The kinds of value that filters take. `read` raises ValueError for anything but `allowed`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,91 +10,49 @@ Rectangle = tuple[tuple[float, float], tuple[float, float]]  # (left, right), (t
 
 
 @dataclass(frozen=True)
-class Number:
-    default: float
-    low: float
-    high: float
-    noun = "a number"
+class Parameter:
+    default: Any
+    allowed: str
+    read: Callable[[str], Any]
+    write: Callable[[Any], str] = str
 
-    @property
-    def allowed(self) -> str:
-        return f"{self.noun} from {self.low:g} to {self.high:g}"
 
-    def read(self, text: str) -> float:
-        value = float(text)
-        if not self.low <= value <= self.high:
+def number(default: float, low: float, high: float, step: int = 0) -> Parameter:
+    """With a `step` of 1 it must be whole, and with one of 2, odd."""
+
+    def read(text: str) -> float:
+        if not low <= (value := float(text)) <= high or (step and (value - 1) % step):
             raise ValueError(text)
-        return value
+        return int(value) if step else value
 
-    def write(self, value: float) -> str:
-        return np.format_float_positional(float(value), trim="-")
-
-
-class Whole(Number):
-    noun = "a whole number"
-
-    def read(self, text: str) -> int:
-        value = super().read(text)
-        if value % 1:
-            raise ValueError(text)
-        return int(value)
+    kind = ("a number", "a whole number", "an odd number")[step]
+    return Parameter(default, f"{kind} from {low:g} to {high:g}", read, _write_number)
 
 
-class Odd(Whole):
-    noun = "an odd number"
-
-    def read(self, text: str) -> int:
-        value = super().read(text)
-        if value % 2 == 0:
-            raise ValueError(text)
-        return value
+def word(*choices: str) -> Parameter:
+    return Parameter(choices[0], " or ".join(choices), lambda text: choices[choices.index(text)])
 
 
-@dataclass(frozen=True)
-class Word:
-    default: str
-    choices: tuple[str, ...]
-
-    @property
-    def allowed(self) -> str:
-        return " or ".join(self.choices)
-
-    def read(self, text: str) -> str:
-        if text not in self.choices:
-            raise ValueError(text)
-        return text
-
-    def write(self, value: str) -> str:
-        return value
+def _write_number(value: float) -> str:
+    return np.format_float_positional(float(value), trim="-")
 
 
-class Rectangles:
-    default: tuple[Rectangle, ...] = ()
-    allowed = (
-        "none, or LEFT-RIGHTxTOP-BOTTOM in shares of the width and height, "
-        "such as 0-0.3x0-0.1 for a top left corner, with / between rectangles"
-    )
-    _share = Number(0, 0, 1)
-
-    def read(self, text: str) -> tuple[Rectangle, ...]:
-        return () if text == "none" else tuple(map(self._rectangle, text.split("/")))
-
-    def write(self, value: tuple[Rectangle, ...]) -> str:
-        return (
-            "/".join(
-                "x".join("-".join(map(self._share.write, span)) for span in rectangle)
-                for rectangle in value
-            )
-            or "none"
-        )
-
-    def _rectangle(self, text: str) -> Rectangle:
-        (left, right), (top, bottom) = (
-            map(self._share.read, span.split("-")) for span in text.split("x")
-        )
-        if left >= right or top >= bottom:
-            raise ValueError(text)
-        return (left, right), (top, bottom)
+def _read_rectangle(text: str) -> Rectangle:
+    share = number(0, 0, 1).read
+    (left, right), (top, bottom) = (map(share, span.split("-")) for span in text.split("x"))
+    if left >= right or top >= bottom:
+        raise ValueError(text)
+    return (left, right), (top, bottom)
 
 
-Parameter = Number | Word | Rectangles
+def _write_rectangle(rectangle: Rectangle) -> str:
+    return "x".join("-".join(map(_write_number, span)) for span in rectangle)
+
+
+RECTANGLES = Parameter(
+    default=(),
+    allowed="none, or LEFT-RIGHTxTOP-BOTTOM in shares of the width and height, "
+    "such as 0-0.3x0-0.1 for a top left corner, with / between rectangles",
+    read=lambda text: () if text == "none" else tuple(map(_read_rectangle, text.split("/"))),
+    write=lambda rectangles: "/".join(map(_write_rectangle, rectangles)) or "none",
+)

@@ -1,6 +1,5 @@
 """Running a network: OpenVINO on the CPU, torch on CUDA and MPS."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -9,13 +8,11 @@ import numpy as np
 from joblib import cpu_count
 
 from featurebank.compute.devices import choose_devices
-from featurebank.errors import UsageError
+from featurebank.errors import UsageError, log
 from featurebank.options import RuntimeOptions
 from featurebank.spec import Network
 
 Pending = Callable[[], np.ndarray]
-
-log = logging.getLogger(__name__)
 
 
 class Runtime(Protocol):

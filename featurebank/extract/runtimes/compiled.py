@@ -1,7 +1,6 @@
 """The CPU path: a network converted for OpenVINO, with a stream of images per core."""
 
 import hashlib
-import logging
 import sys
 import tempfile
 import warnings
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from featurebank.errors import log
 from featurebank.extract.encoders.backbones import BACKBONES
 from featurebank.extract.runtimes import Pending
 from featurebank.spec import Network
@@ -20,8 +20,6 @@ from featurebank.support.files import cache_folder
 # Importing OpenVINO sends an analytics event, unless this module cannot be imported.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino as ov  # noqa: E402
-
-log = logging.getLogger(__name__)
 
 
 class ConversionError(Exception):

@@ -4,12 +4,11 @@ from featurebank.tune.optimizers.base import Optimizer
 from featurebank.tune.optimizers.bat import Bat
 from featurebank.tune.optimizers.falcon import Falcon
 from featurebank.tune.optimizers.firefly import Firefly
-from featurebank.tune.optimizers.fractional_snow_leopard import FractionalSnowLeopard
 from featurebank.tune.optimizers.grasshopper import Grasshopper
 from featurebank.tune.optimizers.grey_wolf import GreyWolf
 from featurebank.tune.optimizers.random_search import RandomSearch
 from featurebank.tune.optimizers.salp_swarm import SalpSwarm
-from featurebank.tune.optimizers.snow_leopard import SnowLeopard
+from featurebank.tune.optimizers.snow_leopard import FractionalSnowLeopard, SnowLeopard
 from featurebank.tune.optimizers.tpe import TreeParzen
 from featurebank.tune.optimizers.transit_search import TransitSearch
 from featurebank.tune.optimizers.water_wave import WaterWave

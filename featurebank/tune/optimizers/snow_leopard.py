@@ -1,10 +1,11 @@
-"""Snow leopard optimisation, as Wang and Yan (Scientific Reports 14:9843, 2024) state it."""
+"""Snow leopard optimisation and its fractional form (Wang and Yan, Sci. Reports 14:9843, 2024)."""
 
 import numpy as np
 
 from featurebank.tune.optimizers.base import Optimizer, Steps, best_first
 
 CRAWL = 0.375  # the share of a hunt spent creeping rather than running
+ORDER = 0.9  # of the fractional form; the paper gives none
 
 
 class SnowLeopard(Optimizer):
@@ -43,6 +44,20 @@ class SnowLeopard(Optimizer):
             past = np.concatenate([past, np.tile(cubs, (len(before), 1, 1))], axis=1)
             alive = best_first(f)[:n]
             x, f, past = x[alive], f[alive], past[:, alive]
+
+
+def fractional_weights(s: float) -> tuple[float, ...]:
+    """The first four terms of a derivative of order s. Their sum, under 1, pulls to the centre.
+
+    They follow the paper's final expansion; its general formula loses a minus sign.
+    """
+    return s, s * (1 - s) / 2, s * (1 - s) * (2 - s) / 6, s * (1 - s) * (2 - s) * (3 - s) / 24
+
+
+class FractionalSnowLeopard(SnowLeopard):
+    summary = "Snow leopards that remember their last three positions"
+    populations = (4, 7)
+    memory = fractional_weights(ORDER)
 
 
 def _sign(f: np.ndarray, other: np.ndarray) -> np.ndarray:

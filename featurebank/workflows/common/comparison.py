@@ -3,7 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+import joblib
+import numpy as np
 import pandas as pd
+import psutil
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
@@ -11,21 +14,25 @@ from featurebank.classify.candidates import Candidate, combinations, named_heads
 from featurebank.classify.evaluator import evaluating
 from featurebank.classify.heads import Head
 from featurebank.classify.privacy import without_rows
-from featurebank.cohort.cohort import load_cohort
+from featurebank.cohort.cohort import load_cohort, make_cohort
 from featurebank.cohort.splits import outer_splits
 from featurebank.data.labels.words import split_name
 from featurebank.errors import FeaturebankError, UsageError, look_up, some
-from featurebank.options import CompareOptions, SweepOptions, TuneOptions
+from featurebank.options import CompareOptions, DataOptions, LabelOptions, SweepOptions, TuneOptions
+from featurebank.options.calls import SweepCall, TuneCall
+from featurebank.options.provenance import Origin, provenance
 from featurebank.report.output import write_results
 from featurebank.score.compared import comparison_results
 from featurebank.score.ranking import rank
 from featurebank.score.results import Results
-from featurebank.score.summary import Origin
 from featurebank.targets.class_metrics import METRICS
 from featurebank.tune.objectives import find_objective
 from featurebank.tune.search import check_search, search
-from featurebank.workflows.common.result_folder import check_free, filling
+from featurebank.workflows.common.relabel import relabelled
+from featurebank.workflows.common.result_folder import check_free, choose_folder, filling
 from featurebank.workflows.common.thumbnails import bank_thumbnails
+
+WORKER_BYTES = 400 * 10**6  # its libraries, and a head's working memory
 
 
 def checked_heads(options: SweepOptions | TuneOptions) -> list[Head]:
@@ -55,13 +62,36 @@ def with_known_split(options: CompareOptions, index: Index) -> CompareOptions:
     return options
 
 
+def check_samples(index: Index, options: SweepOptions | TuneOptions) -> None:
+    """Refuse before the extraction what would be refused after it."""
+    checked_heads(options)
+    everything, no_duplicates = np.ones(len(index), bool), np.full(len(index), -1)
+    cohort = make_cohort(index, everything, no_duplicates, with_known_split(options, index))
+    outer_splits(cohort, options.folds, options.repeats, options.seed)
+
+
+def compare_bank(
+    verb: str, call: SweepCall | TuneCall, options: SweepOptions | TuneOptions
+) -> Results:
+    data = Path(call.data) if call.data else None
+    if options.thumbnails and not (data and data.exists()):
+        raise UsageError(
+            "A bank holds no pictures. For --thumbnails, name their folder with --data."
+        )
+    checked_heads(options)
+    bank, labels = Bank(call.bank), call.only(LabelOptions)
+    bank.index = relabelled(bank.index, labels)
+    folder = choose_folder(call.output, "results", options.overwrite)
+    origin = provenance([verb, bank.path.name], call.given, options, labels, call.only(DataOptions))
+    return compare_into(folder, bank, options, origin, data)
+
+
 def compare_into(
     folder: Path,
     bank: Bank,
     options: SweepOptions | TuneOptions,
     origin: Origin,
     data: Path | None,
-    jobs: int,
     beside_logistic: bool = False,
 ) -> Results:
     features = options.features or tuple(bank.sets)
@@ -74,6 +104,7 @@ def compare_into(
     if unfit := [head.name for head in heads if cohort.target.name not in head.targets]:
         raise UsageError(f"{some(unfit)} cannot predict {cohort.target.name}. Choose other heads.")
     asked = combinations(features, heads, options)
+    jobs = options.jobs or _default_jobs(bank, features, options)
     references = _references(asked, options) if beside_logistic else []
 
     with filling(folder, options.overwrite) as (work, draft):
@@ -90,6 +121,18 @@ def compare_into(
             results = comparison_results(evaluator, ranking, options, origin, trials, minimised)
         pictures = bank_thumbnails(bank, data) if options.thumbnails and data else None
         return write_results(results, folder, draft, pictures)
+
+
+def _default_jobs(bank: Bank, features: tuple[str, ...], options: CompareOptions) -> int:
+    """Every worker holds a fold, so a large bank does not get all the cores of a large machine."""
+    widths = [
+        sum(len(columns) * (1 + bank.sets[name].augmentations) for name, columns in parts)
+        for parts in map(bank.locate, features)
+    ]
+    matrix, room = 4 * len(bank.index) * max(widths), psutil.virtual_memory().available // 2
+    if isinstance(options, SweepOptions) and not options.heads and options.select == ("none",):
+        room = min(room, 3 * matrix + 10**9)  # the default heads are quick, and gain little
+    return min(joblib.cpu_count(), max(2, room // (matrix + WORKER_BYTES)))
 
 
 def _references(asked: list[Candidate], options: CompareOptions) -> list[Candidate]:

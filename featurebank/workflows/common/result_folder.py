@@ -8,7 +8,7 @@ from pathlib import Path
 
 from featurebank.errors import FeaturebankError, some
 from featurebank.options import PathLike
-from featurebank.report.kinds import FIGURE_NAMES
+from featurebank.report import FIGURE_NAMES
 from featurebank.support.files import sole_writer
 
 # results.json is moved into place last, and marks a finished folder.

@@ -1,7 +1,6 @@
 """Small pictures of samples, for a report that was asked to show them."""
 
 import io
-import logging
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,15 +12,13 @@ from featurebank.bank.reader import Bank
 from featurebank.data import Choices, find_samples
 from featurebank.data.pixels import frame_numbers, read_frames
 from featurebank.data.sample import Frame, Sample
-from featurebank.errors import UnreadableError
+from featurebank.errors import UnreadableError, log
 from featurebank.extract.decode import view_source
 from featurebank.extract.replay import search_for
-from featurebank.report.kinds import Pictures
+from featurebank.report import Pictures
 from featurebank.spec import FeatureSpec
 
 SIDE = 192
-
-log = logging.getLogger(__name__)
 
 
 def middle_frame(sample: Sample, spec: FeatureSpec) -> tuple[Frame, int]:

@@ -15,9 +15,8 @@ from pydicom.values import convert_SQ
 from featurebank.data.pixels.dicom import geometry
 from featurebank.data.pixels.dicom.decoders import decode_frames
 from featurebank.data.pixels.dicom.headers import StoredFrame, frame_count, numbers, terms
-from featurebank.data.pixels.failures import notice
 from featurebank.data.pixels.stack import check_count
-from featurebank.errors import UnreadableError
+from featurebank.errors import UnreadableError, notice
 
 _SMALLEST_TILE = 4
 _ADVICE = "export it with its private tags, or as single slices"

@@ -18,9 +18,9 @@ from featurebank.data.pixels.dicom.headers import (
     read_header,
     why_not_a_scan,
 )
-from featurebank.data.pixels.failures import decoding, notice
+from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.stack import TILE_FIRST, TOMOGRAPHIC, Stack, check_size
-from featurebank.errors import UnreadableError
+from featurebank.errors import UnreadableError, notice
 
 
 def open_dicom(files: Sequence[Path], part: str = "") -> Stack:

@@ -1,6 +1,5 @@
 """The samples among a folder's DICOM files: pictures, series of slices, and parts of files."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,9 +17,7 @@ from featurebank.data.pixels.dicom.localisers import LONGEST_LOCALISER, Role, ro
 from featurebank.data.pixels.dicom.mosaics import is_mosaic
 from featurebank.data.pixels.dicom.repeats import Slice, by_kind, by_position, by_repeat, grouped
 from featurebank.data.pixels.failures import decoding
-from featurebank.errors import UnreadableError, some
-
-logger = logging.getLogger(__name__)
+from featurebank.errors import UnreadableError, log, some
 
 _LAYOUT = ("Modality", "Rows", "Columns", "PhotometricInterpretation", "SeriesNumber")
 
@@ -91,7 +88,7 @@ def find_series(files: Sequence[Path]) -> tuple[list[Series], _LeftOut]:
         is_key = len(stack) == 1 and stack[0].series in stacked and "DERIVED" in stack[0].kind
         found.append(replace(stack[0].alone, role="aside") if is_key else _joined(stack))
     if damaged and any(len(series.files) > 1 for series in found):
-        logger.warning(
+        log.warning(
             "A series in the folder %s may lack slices, because these files are damaged: %s.",
             damaged[0].parent.name,
             some(path.name for path in damaged),

@@ -2,15 +2,20 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from featurebank.options import UNDOABLE, flag
-from featurebank.score.summary import Origin
 
 PATHS = ("labels", "weights", "data", "table")
 OF_THIS_MACHINE = ("cluster", "jobs", "overwrite")
+
+
+@dataclass(frozen=True)
+class Origin:
+    command: str
+    settings: dict[str, Any]
 
 
 def provenance(words: list[str], given: Mapping[str, Any], *options: Any) -> Origin:
