@@ -2,7 +2,4 @@
 
 from featurebank.data.find import find_samples
 from featurebank.data.labels import Choices
-from featurebank.data.labels.table import read_table
 from featurebank.data.sample import Inventory
-
-__all__ = ["Choices", "Inventory", "find_samples", "read_table"]

@@ -1,10 +1,9 @@
 """Every option, defined once for the command line, the Python functions and the recipes."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -38,7 +37,7 @@ UNDOABLE = ("per_frame", "masks")  # switches that a recipe may turn on, and --n
 
 def option(default: Any, text: str, metavar: str | None = None) -> Any:
     """`{heads}` and the like in the text stand for the names that `featurebank list` gives."""
-    return dataclasses.field(default=default, metadata={"help": text, "metavar": metavar})
+    return field(default=default, metadata={"help": text, "metavar": metavar})
 
 
 @dataclass(kw_only=True)
@@ -106,11 +105,6 @@ class RuntimeOptions(JobOptions):
 
 
 @dataclass(kw_only=True)
-class PreviewOptions(ViewOptions, FileOptions, LabelOptions):
-    per_class: Count | None = option(None, "Samples to draw from each class.", "N")
-
-
-@dataclass(kw_only=True)
 class ExtractOptions(RuntimeOptions, FileOptions, LabelOptions, ViewOptions):
     readout: Readout = option("depths", "What to read out of the network.")
     pool: str = option("auto", "How frames become one row: even:N, max or mean.", "POOL")
@@ -120,11 +114,6 @@ class ExtractOptions(RuntimeOptions, FileOptions, LabelOptions, ViewOptions):
     name: str | None = option(None, "The feature set's name.", "NAME")
     prune: bool = option(False, "Drop the samples whose files are gone.")
     forget: bool = option(False, "Ignore the table and patterns that the bank remembers.")
-
-
-@dataclass(kw_only=True)
-class ShardOptions:
-    shard: str | None = option(None, "Extract only part I of N; I counts from 0.", "I/N")
 
 
 @dataclass(kw_only=True)
@@ -148,11 +137,6 @@ class ReportOptions:
     thumbnails: bool = option(False, "Put patients' pictures in the report.")
     no_report: bool = option(False, "Write the tables and the model only.")
     overwrite: bool = option(False, "Replace the results that the folder holds.")
-
-
-@dataclass(kw_only=True)
-class EvaluateOptions(ReportOptions, PredictOptions, LabelOptions):
-    pass
 
 
 @dataclass(kw_only=True)
@@ -192,11 +176,6 @@ class TuneOptions(CompareOptions):
         None, "Points tried per round. [default: suited to the budget]", "N"
     )
     objective: str | None = option(None, "A metric, or {objectives}. [default: --metric]", "NAME")
-
-
-@dataclass(kw_only=True)
-class DataOptions:
-    data: Folder | None = option(None, "The bank's data folder, for --thumbnails.", "DIR")
 
 
 def flag(name: str) -> str:

@@ -8,12 +8,12 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from featurebank import options
-from featurebank.options import PathLike
+from featurebank.options import PathLike, option
 from featurebank.options.checking import Group, checked, options_in, pick
 
 if TYPE_CHECKING:
@@ -36,8 +36,14 @@ class Request:
 
 
 @dataclass
-class OnBank(Request):
+class OnBank(options.LabelOptions, Request):
     bank: PathLike
+
+
+@dataclass
+class Comparing(OnBank):
+    _: KW_ONLY
+    data: options.Folder | None = option(None, "The bank's data folder, for --thumbnails.", "DIR")
 
 
 @dataclass
@@ -53,30 +59,34 @@ class DemoCall(options.ExtractOptions, options.SweepOptions, Request):
 
 
 @dataclass
-class ExtractCall(options.ExtractOptions, options.ShardOptions, Request):
+class ExtractCall(options.ExtractOptions, Request):
     data: PathLike = "data"
     output: PathLike = "bank.h5"
+    _: KW_ONLY
+    shard: str | None = option(None, "Extract only part I of N; I counts from 0.", "I/N")
 
 
 @dataclass
-class PreviewCall(options.PreviewOptions, Request):
+class PreviewCall(options.ViewOptions, options.FileOptions, options.LabelOptions, Request):
     data: PathLike
     output: PathLike = "preview.png"
+    _: KW_ONLY
+    per_class: options.Count | None = option(None, "Samples to draw from each class.", "N")
 
 
 @dataclass
-class SweepCall(options.SweepOptions, options.LabelOptions, options.DataOptions, OnBank):
+class SweepCall(options.SweepOptions, Comparing):
     output: PathLike | None = None
 
 
 @dataclass
-class TuneCall(options.TuneOptions, options.LabelOptions, options.DataOptions, OnBank):
+class TuneCall(options.TuneOptions, Comparing):
     head: str | None = None  # an option, which this function also takes by position
     output: PathLike | None = None
 
 
 @dataclass
-class FoldsCall(options.CompareOptions, options.LabelOptions, OnBank):
+class FoldsCall(options.CompareOptions, OnBank):
     pass
 
 
@@ -88,7 +98,7 @@ class PredictCall(options.PredictOptions, Request):
 
 
 @dataclass
-class EvaluateCall(options.EvaluateOptions, PredictCall):
+class EvaluateCall(options.ReportOptions, PredictCall, options.LabelOptions):
     pass
 
 

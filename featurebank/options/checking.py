@@ -16,8 +16,8 @@ Group = TypeVar("Group")
 
 
 def options_in(*kinds: type) -> dict[str, Field]:
-    """A call's options are those of the groups that it is made of."""
-    groups = [group for kind in kinds for group in kind.__mro__ if group is not object]
+    """Of groups or calls. Those of a call's first group come first."""
+    groups = [group for kind in kinds for group in (*kind.__bases__, kind) if group is not object]
     declared = (field for group in groups for field in fields(group))
     return {field.name: field for field in declared if "help" in field.metadata}
 

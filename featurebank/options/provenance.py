@@ -2,11 +2,12 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from featurebank.options import UNDOABLE, flag
+from featurebank.options.checking import options_in
 
 PATHS = ("labels", "weights", "data", "table")
 OF_THIS_MACHINE = ("cluster", "jobs", "overwrite")
@@ -18,15 +19,13 @@ class Origin:
     settings: dict[str, Any]
 
 
-def provenance(words: list[str], given: Mapping[str, Any], *options: Any) -> Origin:
-    """`options` are the checked ones, of which the user typed those in `given`."""
-    settings = {name: value for each in options for name, value in asdict(each).items()}
+def provenance(words: list[str], given: Mapping[str, Any], *groups: Any) -> Origin:
+    """`groups` hold the checked options, of which the user typed those in `given`."""
+    settings = {name: getattr(each, name) for each in groups for name in options_in(type(each))}
     settings = {name: value for name, value in settings.items() if name not in OF_THIS_MACHINE}
     for name in settings.keys() & PATHS:
-        paths = (
-            settings[name] if isinstance(settings[name], tuple) else filter(None, [settings[name]])
-        )
-        settings[name] = tuple(Path(path).absolute().name for path in paths)
+        paths = settings[name] if isinstance(settings[name], tuple) else [settings[name]]
+        settings[name] = tuple(Path(path).absolute().name for path in paths if path)
     command = ["featurebank", *words]
     for name, value in settings.items():
         if name not in given:

@@ -7,8 +7,6 @@ from featurebank.targets.base import Scores, Target
 from featurebank.targets.classes import Classes
 from featurebank.targets.metric import Answers, Metric
 
-__all__ = ["Answers", "Classes", "Metric", "Scores", "Target", "target_for"]
-
 
 def target_for(labels: np.ndarray, options: CompareOptions) -> Target:
     """The question that these labels ask. Labels that ask none are refused."""

@@ -11,7 +11,7 @@ from featurebank.data.labels import choices_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, keeping_warnings
 from featurebank.extract.fingerprints import described
-from featurebank.options import EvaluateOptions
+from featurebank.options import PredictOptions
 from featurebank.options.calls import EvaluateCall, takes
 from featurebank.options.provenance import provenance
 from featurebank.report.output import write_results
@@ -28,28 +28,28 @@ def evaluate(call: EvaluateCall) -> Results:
 
     `model` is a Model or its path. The results go to the folder `output`, or else to `evaluation`.
     """
-    options, data = call.only(EvaluateOptions), Path(call.data)
+    data = Path(call.data)
     model = call.model if isinstance(call.model, Model) else load_model(call.model)
     if not model.extracted:
         raise FeaturebankError(
             "This model has only imported features, so it cannot tell whether it was trained on "
             "these samples. Put both cohorts in one bank, and use `sweep --hold-out`."
         )
-    folder = choose_folder(call.output, "evaluation", options.overwrite)
+    folder = choose_folder(call.output, "evaluation", call.overwrite)
     saved = None if isinstance(call.model, Model) else Path(call.model).resolve()
     if saved and folder.resolve() in (saved, saved.parent):
         raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
     with keeping_warnings() as warnings:
-        inventory = find_for(model, data, choices_of(options, options), needs_labels=True)
+        inventory = find_for(model, data, choices_of(call, call), needs_labels=True)
     if not any(sample.label for sample in inventory.samples):
         warnings = []  # they would say that nothing is a class
         inventory = replace(inventory, samples=[_by_folder(s, model) for s in inventory.samples])
     check_labels(model, texts([sample.label for sample in inventory.samples]))
-    for column in options.by:
+    for column in call.by:
         column_values(described(inventory.samples), column)
 
-    with filling(folder, options.overwrite) as (_, draft):
-        replayed, rows = rows_for(model, inventory, options)
+    with filling(folder, call.overwrite) as (_, draft):
+        replayed, rows = rows_for(model, inventory, call.only(PredictOptions))
         index = replace(
             described(replayed.samples),
             skipped=replayed.skipped,
@@ -57,10 +57,10 @@ def evaluate(call: EvaluateCall) -> Results:
             unit=inventory.unit,
             warnings=tuple(warnings),
         )
-        origin = provenance(["evaluate", "model.fbm", data.resolve().name], call.given, options)
-        results = score_cohort(model, index, rows, replayed.facts, options, origin)
+        origin = provenance(["evaluate", "model.fbm", data.resolve().name], call.given, call)
+        results = score_cohort(model, index, rows, replayed.facts, call, origin)
         spec = next(iter(model.extracted.values())).spec
-        pictures = thumbnails(replayed.samples, spec) if options.thumbnails and spec else None
+        pictures = thumbnails(replayed.samples, spec) if call.thumbnails and spec else None
         return write_results(results, folder, draft, pictures)
 
 

@@ -23,12 +23,7 @@ from featurebank.data.labels.matching import row_numbers
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError, log, some
 from featurebank.extract.fingerprints import described
-from featurebank.options import (
-    ColumnOptions,
-    ImportOptions,
-    PredictOptions,
-    check_set_name,
-)
+from featurebank.options import ColumnOptions, ImportOptions, PredictOptions, check_set_name
 from featurebank.options.calls import ImportCall, takes
 from featurebank.workflows.common.relabel import remembered, reread, samples_of
 

@@ -9,15 +9,7 @@ from featurebank.bank.reader import check_features
 from featurebank.errors import UsageError
 from featurebank.extract.plan import set_names
 from featurebank.extract.update import update_bank
-from featurebank.options import (
-    CompareOptions,
-    ExtractOptions,
-    JobOptions,
-    ReportOptions,
-    SweepOptions,
-    TuneOptions,
-    flag,
-)
+from featurebank.options import CompareOptions, ExtractOptions, SweepOptions, TuneOptions, flag
 from featurebank.options.calls import RunCall, takes
 from featurebank.options.checking import options_in, pick
 from featurebank.options.provenance import provenance
@@ -28,7 +20,6 @@ if TYPE_CHECKING:
     from featurebank.score.results import Results
 
 TUNING = options_in(TuneOptions).keys() - options_in(CompareOptions)
-COMPARING = options_in(SweepOptions, TuneOptions).keys() - options_in(JobOptions, ReportOptions)
 
 
 @takes(RunCall)
@@ -47,7 +38,9 @@ def run_recipe(call: RunCall) -> "Results":
         )
     first = pick(ExtractOptions, given)
     second = pick(TuneOptions, given) if TUNING & given.keys() else pick(SweepOptions, given)
-    if COMPARING & given.keys():  # a mistake should not wait for the files
+    if (
+        given.keys() - options_in(ExtractOptions) - {"no_report", "overwrite"}
+    ):  # a mistake should not wait for the files
         from featurebank.workflows.common.comparison import checked_heads
 
         checked_heads(second)

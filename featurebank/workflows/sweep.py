@@ -1,6 +1,5 @@
 """`sweep`: compare candidates on a bank."""
 
-from featurebank.options import SweepOptions
 from featurebank.options.calls import SweepCall, takes
 from featurebank.score.results import Results
 from featurebank.workflows.common.comparison import compare_bank
@@ -12,4 +11,4 @@ def sweep(call: SweepCall) -> Results:
 
     `bank` is a Bank or its path. The results go to the folder `output`, or else to `results`.
     """
-    return compare_bank("sweep", call, call.only(SweepOptions))
+    return compare_bank("sweep", call)

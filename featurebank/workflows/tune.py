@@ -1,6 +1,5 @@
 """`tune`: search one head's settings on a bank."""
 
-from featurebank.options import TuneOptions
 from featurebank.options.calls import TuneCall, takes
 from featurebank.score.results import Results
 from featurebank.workflows.common.comparison import compare_bank
@@ -12,4 +11,4 @@ def tune_head(call: TuneCall) -> Results:
 
     `bank` is a Bank or its path. The results go to the folder `output`, or else to `results`.
     """
-    return compare_bank("tune", call, call.only(TuneOptions))
+    return compare_bank("tune", call)

@@ -2,5 +2,3 @@
 
 from featurebank.data.imported.encoding import choose_names, encode
 from featurebank.data.imported.reading import FeatureTable, Given, is_table, read_features
-
-__all__ = ["FeatureTable", "Given", "choose_names", "encode", "is_table", "read_features"]

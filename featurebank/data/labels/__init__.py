@@ -2,5 +2,3 @@
 
 from featurebank.data.labels.choices import Choices, choices_of, to_remember
 from featurebank.data.labels.read import read_labels
-
-__all__ = ["Choices", "choices_of", "read_labels", "to_remember"]

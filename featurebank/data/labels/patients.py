@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from featurebank.support.graphs import first_linked
+from featurebank.support.graphs import components
 from featurebank.support.spelling import spelling_key
 
 HANDFUL = 5
@@ -110,5 +110,6 @@ def _united(groups: Names, keys: Sequence[tuple[str, str]]) -> Names:
     place = {exam: old_at[name] for exam, name in groups.items()}
     own = [place.setdefault(exam, new_at[key]) for exam, key in keys]
     names = old + new
-    first = first_linked([own, [new_at[key] for _, key in keys]], len(names)).tolist()
-    return {exam: names[first[at]] for exam, at in place.items()}
+    linked = components([own, [new_at[key] for _, key in keys]], len(names)).tolist()
+    first = dict(zip(reversed(linked), reversed(names), strict=True))
+    return {exam: first[linked[at]] for exam, at in place.items()}

@@ -6,16 +6,3 @@ from featurebank.data.pixels.detached import data_files, pair_header
 from featurebank.data.pixels.formats import kind_of, may_be_deep
 from featurebank.data.pixels.frames import check_reading, frame_numbers, read_frames
 from featurebank.data.pixels.regions import crop_to_mask
-
-__all__ = [
-    "archive_items",
-    "check_reading",
-    "crop_to_mask",
-    "data_files",
-    "frame_numbers",
-    "kind_of",
-    "may_be_deep",
-    "pair_header",
-    "read_frames",
-    "slice_orders",
-]

@@ -18,7 +18,7 @@ from featurebank.cohort.cohort import load_cohort, make_cohort
 from featurebank.cohort.splits import outer_splits
 from featurebank.data.labels.words import split_name
 from featurebank.errors import FeaturebankError, UsageError, look_up, some
-from featurebank.options import CompareOptions, DataOptions, LabelOptions, SweepOptions, TuneOptions
+from featurebank.options import CompareOptions, LabelOptions, SweepOptions, TuneOptions
 from featurebank.options.calls import SweepCall, TuneCall
 from featurebank.options.provenance import Origin, provenance
 from featurebank.report.output import write_results
@@ -70,20 +70,18 @@ def check_samples(index: Index, options: SweepOptions | TuneOptions) -> None:
     outer_splits(cohort, options.folds, options.repeats, options.seed)
 
 
-def compare_bank(
-    verb: str, call: SweepCall | TuneCall, options: SweepOptions | TuneOptions
-) -> Results:
+def compare_bank(verb: str, call: SweepCall | TuneCall) -> Results:
     data = Path(call.data) if call.data else None
-    if options.thumbnails and not (data and data.exists()):
+    if call.thumbnails and not (data and data.exists()):
         raise UsageError(
             "A bank holds no pictures. For --thumbnails, name their folder with --data."
         )
-    checked_heads(options)
-    bank, labels = Bank(call.bank), call.only(LabelOptions)
-    bank.index = relabelled(bank.index, labels)
-    folder = choose_folder(call.output, "results", options.overwrite)
-    origin = provenance([verb, bank.path.name], call.given, options, labels, call.only(DataOptions))
-    return compare_into(folder, bank, options, origin, data)
+    checked_heads(call)
+    bank = Bank(call.bank)
+    bank.index = relabelled(bank.index, call.only(LabelOptions))
+    folder = choose_folder(call.output, "results", call.overwrite)
+    origin = provenance([verb, bank.path.name], call.given, call)
+    return compare_into(folder, bank, call, origin, data)
 
 
 def compare_into(
