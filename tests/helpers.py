@@ -59,8 +59,8 @@ def assert_same_bank(first, second):
         assert held.spec == second.sets[name].spec
         np.testing.assert_array_equal(first.features(name), second.features(name))
         if held.augmentations:
-            copies = [bank.features(name, augmented=True) for bank in (first, second)]
-            np.testing.assert_array_equal(*copies)
+            rows = [bank.features(name, augmented=True) for bank in (first, second)]
+            np.testing.assert_array_equal(*rows)
         for fact in ("signature", "pixel_hash", "shape"):
             np.testing.assert_array_equal(first.facts(name, fact), second.facts(name, fact))
 

@@ -64,6 +64,16 @@ def test_metrics_agree_with_scikit_learn(classes, seed):
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("name", METRICS)
+@given(st.integers(2, 4), st.integers(0, 999))
+def test_a_weight_counts_as_so_many_rows(name, classes, seed):
+    rng = np.random.default_rng(seed)
+    y, weights = np.arange(30) % classes, rng.integers(0, 4, 30)
+    answers, rows = noisy(y, classes, 0.5, rng), np.repeat(np.arange(30), weights)
+    repeated = METRICS[name].score(y[rows], Answers(*(part[rows] for part in answers)))
+    assert METRICS[name].score(y, answers, weights) == pytest.approx(repeated)
+
+
 def test_calibration_recovers_true_probabilities_and_keeps_the_decision():
     rng = np.random.default_rng(0)
     truth = softmax(2 * rng.normal(size=(6000, 3)) + [1.5, 0, -1], axis=1)

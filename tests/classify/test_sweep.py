@@ -1,6 +1,5 @@
 import json
 import os
-import sqlite3
 import subprocess
 import time
 from unittest.mock import Mock
@@ -281,11 +280,7 @@ def fits_done(monkeypatch):
 
 
 def journalled(folder):
-    try:
-        uri = f"{(folder / '.work' / 'journal.sqlite').as_uri()}?immutable=1"
-        return sqlite3.connect(uri, uri=True).execute("SELECT count(*) FROM done").fetchone()[0]
-    except sqlite3.Error:
-        return 0
+    return len(list(folder.glob(".work/journal/*")))
 
 
 @pytest.mark.parametrize("verb", ["sweep", "tune"])
@@ -327,6 +322,20 @@ def test_saved_work_is_not_served_for_other_data_or_settings(
     bank = blobs(tmp_path / "b.h5", gap=1, **data)
     changed, fresh = (sweep(bank, name, select="pca", **options) for name in ("out", "fresh"))
     pd.testing.assert_frame_equal(changed.predictions, fresh.predictions)
+
+
+def test_saved_work_that_was_cut_short_is_done_again(sweep, fits_done, tmp_path, monkeypatch):
+    bank = blobs(tmp_path / "b.h5", gap=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(comparison, "write_results", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            sweep(bank)
+    for kept, file in zip([0, 1, 100, -1], tmp_path.glob("out/.work/journal/*"), strict=False):
+        file.write_bytes(file.read_bytes()[:kept])
+    fits_done.clear()
+    resumed = sweep(bank)
+    assert len(fits_done) == 4
+    pd.testing.assert_frame_equal(resumed.predictions, sweep(bank, "fresh").predictions)
 
 
 def test_a_few_known_patients_do_not_vouch_for_the_rest(sweep, tmp_path):

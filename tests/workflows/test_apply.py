@@ -128,7 +128,7 @@ def test_a_version_1_bank_opens_whole_and_can_be_extended(tmp_path):
         :, :3
     ].T.values.tolist()
     np.testing.assert_allclose(bank.features("glcm"), expected.iloc[:, 4:], rtol=1e-6)
-    copies = bank.features("glcm", augmented=True)
+    augmentations = bank.features("glcm", augmented=True)
     data = shutil.copytree(FIXTURES / "version-1" / "data", tmp_path / "data")
     save(grainy("fine", 99), data / "fine" / "pnew_0.png")
     grown = extract_features(data, bank, texture="glcm", augment=1)

@@ -14,7 +14,6 @@ import psutil
 import pytest
 
 from featurebank import FeaturebankError, load_model, open_bank
-from featurebank.classify.journal import Journal
 from tests.helpers import CLI, blobs, class_folders, cli
 
 OLD = Path(__file__).parents[1] / "fixtures" / "version-1"
@@ -78,16 +77,15 @@ def test_a_sweep_with_no_room_for_its_journal_says_so_and_runs_later(tmp_path):
     # Python would cut its own compiled files short too.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     said = cli(*sweep, cwd=tmp_path, preexec_fn=no_room, env=environment, status=1).stderr
-    assert said.startswith("Error: Cannot keep finished fits in") and said.count("\n") == 1
+    assert said.startswith("Error: The disk is full") and said.count("\n") == 1
     cli(*sweep, cwd=tmp_path)
 
 
-def test_a_journal_that_cannot_be_opened_is_explained(tmp_path):
-    (tmp_path / "folder").mkdir()
-    (tmp_path / "file").touch()
-    for path in (tmp_path / "folder", tmp_path / "file" / "journal"):
-        with pytest.raises(FeaturebankError, match="choose another -o"):
-            Journal(path)
+def test_a_journal_that_cannot_be_made_is_explained(tmp_path):
+    (tmp_path / "out" / ".work").mkdir(parents=True)
+    (tmp_path / "out" / ".work" / "journal").touch()
+    said = cli("sweep", blobs(tmp_path / "b.h5"), "-o", tmp_path / "out", status=1).stderr
+    assert said.startswith("Error: Cannot use") and said.count("\n") == 1
 
 
 def test_info_shows_what_a_model_holds(tmp_path):

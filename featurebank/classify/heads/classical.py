@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from featurebank.classify.heads.base import Head, State
-from featurebank.classify.heads.space import Integer, Real, Space
+from featurebank.classify.heads.space import Integer, Real
 
 ROWS_CHECKED = 50  # of each class
 UNSEPARATED_ERROR = 0.1  # at this training error, row weights need no help
@@ -59,7 +59,7 @@ class ClassicalHead(Head):
 
 @dataclass(eq=False, repr=False)
 class BoostedHead(ClassicalHead):
-    space: ClassVar[Space] = {
+    space = {
         "trees": Integer(50, 500),
         "rate": Real(0.01, 0.3, log=True),
         "depth": Integer(2, 8),

@@ -1,7 +1,6 @@
 """Heads that are one weight per column and class."""
 
 import warnings
-from typing import ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -11,7 +10,7 @@ from sklearn.preprocessing import label_binarize
 from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import ClassicalHead, per_class
 from featurebank.classify.heads.least_squares import blockwise_ridge
-from featurebank.classify.heads.space import Real, Space
+from featurebank.classify.heads.space import Real
 from featurebank.errors import notice
 
 MAX_ITERATIONS = 500
@@ -28,7 +27,7 @@ class Logistic(LinearHead):
     name = "logistic"
     summary = "Multinomial logistic regression"
     lift = 0.5
-    space: ClassVar[Space] = {"C": Real(0.001, 1000, log=True)}
+    space = {"C": Real(0.001, 1000, log=True)}
 
     C: float = 0.1
 
@@ -46,7 +45,7 @@ class Ridge(LinearHead):
     name = "ridge"
     summary = "Least squares with a weight penalty, solved in one step"
     lift = 0.15
-    space: ClassVar[Space] = {"penalty": Real(0.001, 100, log=True)}
+    space = {"penalty": Real(0.001, 100, log=True)}
 
     penalty: float = 0.3
 

@@ -2,7 +2,7 @@
 
 from itertools import combinations
 from threading import Lock
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -16,7 +16,7 @@ from featurebank.classify.features import Fold
 from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import ClassicalHead
 from featurebank.classify.heads.least_squares import blockwise_ridge
-from featurebank.classify.heads.space import Choice, Real, Space
+from featurebank.classify.heads.space import Choice, Real
 from featurebank.errors import unknown
 
 KERNELS = ("rbf", "linear")
@@ -36,8 +36,8 @@ class SVM(ClassicalHead):
     name = "svm"
     summary = "Support vector machine with an RBF or linear kernel"
     lift = 0.2
-    rowless: ClassVar[dict[str, Any]] = {"kernel": "linear"}
-    space: ClassVar[Space] = {
+    rowless = {"kernel": "linear"}
+    space = {
         "kernel": Choice(KERNELS),
         "C": Real(0.01, 1000, log=True),
         "gamma": Real(0.01, 100, log=True),

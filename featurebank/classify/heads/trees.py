@@ -1,7 +1,7 @@
 """scikit-learn's tree ensembles, kept as plain arrays and evaluated from them."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
@@ -9,7 +9,7 @@ from sklearn.utils import gen_batches
 
 from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import BoostedHead, ClassicalHead, per_class
-from featurebank.classify.heads.space import Integer, Space
+from featurebank.classify.heads.space import Integer
 from featurebank.compute.devices import allowed_threads
 
 ROWS_PER_TREE = 10_000  # bounds the time to grow a tree, and the size of a saved forest
@@ -54,7 +54,7 @@ class RandomForest(ClassicalHead):
     name = "random-forest"
     summary = "Deep trees on resampled rows, averaged"
     lift = 0.5
-    space: ClassVar[Space] = {
+    space = {
         "trees": Integer(100, 500),
         "depth": Integer(3, 30),
         "min_leaf": Integer(1, 10),

@@ -1,13 +1,13 @@
 """The convolutional denoising autoencoder of doi:10.1038/s41598-024-72900-3 (leukaemia, 2024)."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from featurebank.classify.heads.base import registered
 from featurebank.classify.heads.neural.base import NeuralHead
-from featurebank.classify.heads.space import Integer, Real, Space
+from featurebank.classify.heads.space import Integer, Real
 
 if TYPE_CHECKING:
     from featurebank.classify.heads.neural.training import Layer, Trainer
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class CDAE(NeuralHead):
     name = "cdae"
     summary = "Convolutional denoising autoencoder along the feature vector, then fine-tuning"
-    space: ClassVar[Space] = {
+    space = {
         "channels": Integer(4, 8, log=True),
         "noise": Real(0.05, 0.5),
         "rate": Real(3e-4, 1e-2, log=True),

@@ -1,11 +1,11 @@
 """The deep belief network of Chandrasekaran and others (2024, doi:10.18280/ts.410204)."""
 
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from featurebank.classify.heads.base import registered
 from featurebank.classify.heads.neural.base import SigmoidHead
-from featurebank.classify.heads.space import Integer, Real, Space
+from featurebank.classify.heads.space import Integer, Real
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,7 +19,7 @@ PRETRAIN_BATCH = 32
 class DBN(SigmoidHead):
     name = "dbn"
     summary = "Deep belief network: two restricted Boltzmann machines, then fine-tuning"
-    space: ClassVar[Space] = {
+    space = {
         "width_1": Integer(8, 256, log=True),
         "width_2": Integer(8, 256, log=True),
         "pretrain_rate": Real(1e-3, 0.3, log=True),

@@ -1,10 +1,10 @@
 """The deep stacked sparse autoencoder of Fakieh and others (Healthcare 10:1040, 2022)."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from featurebank.classify.heads.base import registered
 from featurebank.classify.heads.neural.base import SigmoidHead
-from featurebank.classify.heads.space import Integer, Real, Space
+from featurebank.classify.heads.space import Integer, Real
 
 if TYPE_CHECKING:
     from featurebank.classify.heads.neural.training import Layer, Trainer
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class DSSAE(SigmoidHead):
     name = "dssae"
     summary = "Four stacked sparse autoencoders, trained by scaled conjugate gradient"
-    space: ClassVar[Space] = {
+    space = {
         "width_1": Integer(64, 256, log=True),
         "width_2": Integer(32, 128, log=True),
         "width_3": Integer(16, 64, log=True),

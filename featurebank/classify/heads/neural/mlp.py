@@ -1,13 +1,13 @@
 """The dense layers that Wang and Yan (Scientific Reports 14:9843, 2024) put on InceptionV4."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from featurebank.classify.heads.base import registered
 from featurebank.classify.heads.neural.base import NeuralHead
-from featurebank.classify.heads.space import Choice, Integer, Real, Space, decode
+from featurebank.classify.heads.space import Choice, Integer, Real, decode
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class MLP(NeuralHead):
     name = "mlp"
     summary = "Multilayer perceptron: ReLU layers with dropout, trained by Adam"
-    space: ClassVar[Space] = {
+    space = {
         "layers": Choice((1, 2)),
         "width": Integer(16, 512, log=True),
         "rate": Real(2e-4, 1e-2, log=True),

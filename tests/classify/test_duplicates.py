@@ -6,7 +6,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
 
-from benchmarks.copies import (
+from benchmarks.duplicates import (
     ALTERATIONS,
     cluster,
     cropped,

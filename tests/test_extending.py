@@ -1,0 +1,106 @@
+"""A head and a metric are each added in one place, as docs/architecture.md says."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import brier_score_loss
+
+import featurebank
+from featurebank.classify.heads import Ridge
+from featurebank.targets import Metric
+from featurebank.targets.class_metrics import METRICS
+from tests.helpers import blobs
+
+QUICK = {"no_report": True, "jobs": 2, "overwrite": True}
+
+
+def test_the_manuals_head_works_from_a_file_of_its_own(tmp_path):
+    package = Path(featurebank.__file__).parent
+    manual = (package.parent / "docs" / "architecture.md").read_text("utf-8")
+    shutil.copytree(package, tmp_path / "featurebank")
+    (tmp_path / "featurebank/classify/heads/centroid.py").write_text(
+        manual.split("```py\n")[1].split("```")[0]
+    )
+    bank = featurebank.open_bank(blobs(tmp_path / "b.h5"))
+    featurebank.export_bank(bank, tmp_path / "rows.csv")
+
+    def run(command):
+        words = [sys.executable, "-m", "featurebank", *command.split()]
+        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert "sharpness=1.0  (searched: 0.01 to 100, log)" in run("list heads centroid")
+    assert "Model: made > centroid" in run("tune b.h5 --head centroid --budget 2 --no-report")
+    run("predict results/model.fbm rows.csv")
+    assert np.mean(pd.read_csv(tmp_path / "predictions.csv")["predicted"] == bank.labels) > 0.9
+
+
+@pytest.fixture
+def errors(monkeypatch):
+    """Two metrics of which less is better. The first mirrors accuracy, and the second is open."""
+
+    def brier(rows):
+        return rows.mean(np.square(rows.probabilities[:, 1] - rows.y))
+
+    def wrong(rows):
+        return rows.mean(rows.y != rows.predicted)
+
+    monkeypatch.setitem(METRICS, "wrong", Metric("wrong", "", wrong, worst=1, best=0))
+    monkeypatch.setitem(METRICS, "brier", Metric("brier", "", brier, worst=np.inf, best=0))
+
+
+@pytest.mark.parametrize("patients", [8, 80])
+def test_an_error_is_ranked_corrected_and_bounded_like_the_score_it_mirrors(
+    patients, errors, tmp_path
+):
+    bank = blobs(tmp_path / "b.h5", gap=1, groups=np.arange(80) * patients // 80)
+    options = QUICK | {"select": "none,pca", "params": "class_weight=none"}
+    score, error = (
+        featurebank.sweep(bank, tmp_path, metric=name, **options) for name in ("accuracy", "wrong")
+    )
+    assert error.leaderboard["wrong"].tolist() == pytest.approx(1 - score.leaderboard["accuracy"])
+    assert error.leaderboard["wrong"].nunique() > 1
+    assert error.summary["tied_with_best"] == score.summary["tied_with_best"]
+    assert error.estimate.value > error.leaderboard["wrong"][0]
+    mirrored = [1 - score.estimate.value, 1 - score.estimate.high, 1 - score.estimate.low]
+    assert [error.estimate.value, error.estimate.low, error.estimate.high] == pytest.approx(
+        mirrored
+    )
+    assert len(error.summary["warnings"]) == len(score.summary["warnings"])
+
+
+def test_a_search_minimises_an_error_and_the_report_shows_it(errors, tmp_path):
+    bank = blobs(tmp_path / "b.h5", gap=2)
+    results = featurebank.tune_head(bank, "logistic", tmp_path, metric="brier", budget=4, jobs=2)
+    rows, estimate = results.predictions, results.estimate
+    best = results.leaderboard["brier"][0]
+    assert best == pytest.approx(brier_score_loss(rows["label"] == "b", rows["p_b"]))
+    assert results.leaderboard["brier"].is_monotonic_increasing
+    assert 0 < estimate.low < best <= estimate.value < estimate.high < 0.25
+    assert 0 < results.trials["objective"].min() < 0.2
+    assert "The searches minimised brier." in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_head_that_cannot_answer_the_question_says_so_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(Ridge, "targets", ("number",))
+    with pytest.raises(featurebank.UsageError, match="ridge cannot predict classes"):
+        featurebank.sweep(blobs(tmp_path / "b.h5"), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_model_weighs_its_members(tmp_path):
+    bank = featurebank.open_bank(blobs(tmp_path / "b.h5", gap=1))
+    ridge, svm = (
+        featurebank.sweep(bank, tmp_path, heads=h, **QUICK).model for h in ("ridge", "svm")
+    )
+    both = replace(ridge, members=(ridge.lead, replace(svm.lead, weight=3)))
+    rows = bank.features("made")
+    np.testing.assert_allclose(both.logits(rows), (ridge.logits(rows) + 3 * svm.logits(rows)) / 4)
+    assert both.lead.head.name == "svm"
