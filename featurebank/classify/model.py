@@ -1,6 +1,7 @@
 """A fitted model: a target, weighted members and a rule. It holds no code and no ids."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from featurebank.classify.heads import Head
 from featurebank.classify.transform import Transform
 from featurebank.compute.processes import start_in_worker
 from featurebank.errors import FeaturebankError
+from featurebank.options import PathLike
 from featurebank.targets import Answers, Target
 from featurebank.targets.rule import Rule
 
@@ -88,6 +90,11 @@ class Model:
                 f"array of shape {rows.shape}."
             )
         return self.rule.answer(self.logits(rows))
+
+    def save(self, path: PathLike) -> None:
+        from featurebank.classify.model_file import save_model  # which imports this module
+
+        save_model(self, Path(path))
 
     def predict_features(self, features: ArrayLike) -> np.ndarray:
         """A label for each row."""

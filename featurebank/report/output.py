@@ -5,7 +5,6 @@ from pathlib import Path
 
 import msgspec
 
-from featurebank.classify.model_file import save_model
 from featurebank.report import Pictures
 from featurebank.report.methods import methods_text
 from featurebank.report.terminal import results_text
@@ -26,7 +25,7 @@ def write_results(
         write_csv(results.trials, draft / "trials.csv")
     if results.findings.comparison:
         write_csv(results.leaderboard, draft / "leaderboard.csv")
-        save_model(results.model, draft / "model.fbm")
+        results.model.save(draft / "model.fbm")
     # msgspec writes a score that does not exist as null, where json would write NaN.
     encoded = msgspec.json.encode(results.summary, enc_hook=lambda number: number.item())
     (draft / "results.json").write_bytes(msgspec.json.format(encoded))

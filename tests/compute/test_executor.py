@@ -2,6 +2,7 @@ import os
 import sys
 import time
 from concurrent.futures import BrokenExecutor
+from contextlib import closing
 from itertools import count, islice
 
 import dask
@@ -9,7 +10,8 @@ import psutil
 import pytest
 from distributed import LocalCluster
 
-from featurebank.compute.executor import CRASHED, HUNG, Failure, executing, run_chunks
+from featurebank.compute.cluster import Cluster
+from featurebank.compute.executor import CRASHED, HUNG, Executor, Failure, run_chunks
 from featurebank.compute.processes import Pool, drop_pools, kept_pool, start_in_worker
 from featurebank.errors import FeaturebankError
 
@@ -37,8 +39,8 @@ def assert_only_the_culprits_failed(outcomes):
 
 
 def test_a_crash_costs_only_its_own_call(pool, tmp_path):
-    with executing(None, 2, tmp_path) as executor:
-        assert_only_the_culprits_failed(list(executor.run(CALLS)))
+    executor = Executor(2, tmp_path)
+    assert_only_the_culprits_failed(list(executor.run(CALLS)))
 
 
 def test_a_crash_on_a_cluster_costs_only_its_own_call(tmp_path):
@@ -46,24 +48,25 @@ def test_a_crash_on_a_cluster_costs_only_its_own_call(tmp_path):
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         LocalCluster(n_workers=1, local_directory=tmp_path, **settings) as cluster,
-        executing(cluster.scheduler_address, 1, tmp_path) as executor,
+        closing(Cluster(cluster.scheduler_address)) as workers,
     ):
+        executor = Executor(1, tmp_path, workers)
         assert_only_the_culprits_failed(list(executor.run(CALLS)))
         assert dict(executor.run({"sum": (sum, (executor.share([1, 2]),))})) == {"sum": 3}
 
 
 def test_results_come_as_they_finish_and_leaving_ends_the_rest(pool, tmp_path):
-    with executing(None, 2, tmp_path) as executor:
-        outcomes = executor.run({"slow": (time.sleep, (600,)), "quick": (os.getpid, ())})
-        key, worker = next(outcomes)
-        outcomes.close()
+    executor = Executor(2, tmp_path)
+    outcomes = executor.run({"slow": (time.sleep, (600,)), "quick": (os.getpid, ())})
+    key, worker = next(outcomes)
+    outcomes.close()
     assert key == "quick" and not psutil.pid_exists(worker)
 
 
 def test_a_worker_that_died_while_idle_costs_no_call(pool, tmp_path):
     psutil.Process(kept_pool(1).submit(os.getpid).result()).kill()
-    with executing(None, 1, tmp_path) as executor:
-        assert dict(executor.run({"only": (abs, (-1,))})) == {"only": 1}
+    executor = Executor(1, tmp_path)
+    assert dict(executor.run({"only": (abs, (-1,))})) == {"only": 1}
 
 
 def test_with_a_time_limit_chunks_come_in_order_and_few_are_taken_ahead(pool):

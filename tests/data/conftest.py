@@ -4,7 +4,8 @@ from PIL import Image
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
-from featurebank.data import Choices, find_samples, read_table
+from featurebank.data import Choices, find_samples
+from featurebank.data.labels.table import read_table
 from featurebank.spec import Reading
 
 

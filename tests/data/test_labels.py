@@ -2,8 +2,9 @@ from collections import Counter
 
 import pytest
 
-from featurebank.data import Choices, find_samples, read_table
+from featurebank.data import Choices, find_samples
 from featurebank.data.labels import read_labels
+from featurebank.data.labels.table import read_table
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.spec import Reading

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from featurebank.data import Choices, find_samples, read_table
+from featurebank.data import Choices, find_samples
+from featurebank.data.labels.table import read_table
 from featurebank.errors import FeaturebankError
 from featurebank.spec import Reading
 

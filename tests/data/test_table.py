@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featurebank.data import Choices, read_table
+from featurebank.data import Choices
+from featurebank.data.labels.table import read_table
 from featurebank.errors import FeaturebankError
 
 PLAIN = "filename,patient_id,diagnosis\n007.png,012,bénin\n008.png,013,malin\n"

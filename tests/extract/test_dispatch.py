@@ -63,11 +63,12 @@ def test_a_cluster_skips_a_file_that_hangs_and_keeps_its_worker(tmp_path):
         workers = client.run(os.getpid)
         options = RuntimeOptions(cluster=cluster.scheduler_address)
         encoders = {"glcm": encoder_for(local.sets["glcm"].spec, options, None)}
-        outcomes = {each.id: each for each in compute_rows(jobs, encoders, options)}
-        assert outcomes.pop(local.ids[3]).reason == "it hung the decoder"
+        failed = {}
+        outcomes = {each.id: each for each in compute_rows(jobs, encoders, options, failed)}
+        assert failed == {local.ids[3]: "it hung the decoder"}
         rows = [outcomes[id].features["glcm"][0] for id in np.delete(local.ids, 3)]
         np.testing.assert_array_equal(np.float32(rows), np.delete(local.features("glcm"), 3, 0))
-        [again] = compute_rows(jobs[:1], encoders, options)
+        [again] = compute_rows(jobs[:1], encoders, options, failed)
         assert again.features and client.run(os.getpid) == workers
         process = cluster.workers[0].process.process
     assert process.exitcode == 0  # it did not have to be killed

@@ -134,7 +134,7 @@ def test_a_version_1_bank_opens_whole_and_can_be_extended(tmp_path):
     grown = extract_features(data, bank, texture="glcm", augment=1)
     assert "pnew" in grown.groups
     np.testing.assert_array_equal(
-        grown.features("glcm", augmented=True)[grown.groups != "pnew"], copies
+        grown.features("glcm", augmented=True)[grown.groups != "pnew"], augmentations
     )
 
 

@@ -20,7 +20,7 @@ def test_each_recipe_runs_and_its_model_predicts(name, tmp_path):
         exams.clips(data, frames=2)
     else:
         class_folders(data, count=16)
-        backbone = "squeezenet1_1" if name == "meniscus" else recipe["backbone"]
+        backbone = "squeezenet1_1" if name == "meniscus" else recipe["backbone"][0]
         torch.manual_seed(0)
         torch.save(
             bare_model(backbone, BACKBONES[backbone].size).state_dict(),
@@ -36,7 +36,7 @@ def test_each_recipe_runs_and_its_model_predicts(name, tmp_path):
         data, tmp_path / "out", name, weights=weights, folds=2, no_report=True, jobs=2, **options
     )
 
-    board, head = results.leaderboard, recipe.get("head", recipe.get("heads"))
+    board, head = results.leaderboard, recipe.get("head") or recipe["heads"][0]
     assert board["balanced_accuracy"].notna().all() and results.model.description.head == head
     assert board.query("head != @head")[["select", "balance", "head"]].values.tolist() == [
         ["none", "none", "logistic"]
