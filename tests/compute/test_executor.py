@@ -13,7 +13,7 @@ from distributed import LocalCluster
 from featurebank.compute.cluster import Cluster
 from featurebank.compute.executor import CRASHED, HUNG, Executor, Failure, run_chunks
 from featurebank.compute.processes import Pool, drop_pools, kept_pool, start_in_worker
-from featurebank.errors import FeaturebankError
+from featurebank.errors import FeaturebankError, first_line
 
 CALLS = {
     **{f"before {n}": (abs, (-n,)) for n in range(5)},
@@ -111,5 +111,5 @@ def test_a_crash_in_the_background_is_explained_and_the_next_call_works(pool):
 
 
 def test_the_reason_of_a_failure_is_one_line():
-    assert Failure.because(ValueError("first\nsecond")).reason == "first"
+    assert first_line(ValueError("first\nsecond")) == "first"
     assert Failure.because(MemoryError()).reason == "MemoryError"
