@@ -86,7 +86,4 @@ class Target(ABC):
 
     def metric_title(self, metric: Metric, y: np.ndarray) -> str:
         """Exactly what the figure is, for these rows."""
-        present, count = len(np.unique(self.strata(y))), len(self.classes)
-        return metric.title(self.classes) + f" over {present} of {count} classes" * (
-            present < count
-        )
+        return metric.title(self.classes, len(self.classes) - len(np.unique(self.strata(y))))

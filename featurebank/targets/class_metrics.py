@@ -38,12 +38,11 @@ class PerClass(Metric):
             return per_stratum[1 - self.positive if self.of_the_rest else self.positive]
         return min(patients, balanced_count(per_stratum))
 
-    def title(self, classes: tuple[str, ...]) -> str:
-        word = super().title(classes)
+    def title(self, classes: tuple[str, ...], absent: int = 0) -> str:
         if self.positive is not None:
-            return f"{word} for {classes[self.positive]}"
+            return f"{super().title(classes)} for {classes[self.positive]}"
         is_mean = self.one_sided or (len(classes) > 2 and not self.named_mean)
-        return f"mean {word}" if is_mean else word
+        return "mean " * is_mean + super().title(classes, absent)
 
 
 def balanced_count(per_class: np.ndarray) -> float:

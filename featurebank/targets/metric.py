@@ -73,5 +73,7 @@ class Metric:
         """How many independent trials a score rests on."""
         return patients
 
-    def title(self, classes: tuple[str, ...]) -> str:
-        return self.word or self.name
+    def title(self, classes: tuple[str, ...], absent: int = 0) -> str:
+        """`absent` counts the classes that have no row."""
+        over = f" over {len(classes) - absent} of {len(classes)} classes"
+        return (self.word or self.name) + over * bool(absent)

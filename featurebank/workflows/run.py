@@ -9,7 +9,7 @@ from featurebank.bank.reader import check_features
 from featurebank.errors import UsageError
 from featurebank.extract.plan import set_names
 from featurebank.extract.update import update_bank
-from featurebank.options import CompareOptions, ExtractOptions, SweepOptions, TuneOptions, flag
+from featurebank.options import ExtractOptions, PathLike, SweepOptions, TuneOptions, flag
 from featurebank.options.calls import RunCall, takes
 from featurebank.options.checking import options_in, pick
 from featurebank.options.provenance import provenance
@@ -19,7 +19,7 @@ from featurebank.workflows.common.result_folder import check_free, choose_folder
 if TYPE_CHECKING:
     from featurebank.score.results import Results
 
-TUNING = options_in(TuneOptions).keys() - options_in(CompareOptions)
+TUNING = options_in(TuneOptions).keys() - options_in(SweepOptions)
 
 
 @takes(RunCall)
@@ -29,22 +29,26 @@ def run_recipe(call: RunCall) -> "Results":
     They go to the folder `output`, or else to `results`. `recipe` is a name or a TOML file, which
     the options override.
     """
-    data, recipe, given = Path(call.data), call.recipe, call.given
-    if recipe is not None:
-        given = _overridden(load_recipe(recipe).options, given)
+    return run(Path(call.data), call.output, call.recipe, call.given)
+
+
+def run(
+    data: Path, output: PathLike | None, recipe: PathLike | None, typed: dict[str, Any]
+) -> "Results":
+    """`typed` are the options that were set, already checked."""
+    given = typed if recipe is None else _overridden(load_recipe(recipe).options, typed)
     if "heads" in given and (tuning := TUNING & given.keys()):
         raise UsageError(
             f"--heads compares heads, and {flag(min(tuning))} tunes one. Choose either."
         )
     first = pick(ExtractOptions, given)
     second = pick(TuneOptions, given) if TUNING & given.keys() else pick(SweepOptions, given)
-    if (
-        given.keys() - options_in(ExtractOptions) - {"no_report", "overwrite"}
-    ):  # a mistake should not wait for the files
+    # A mistake should not wait for the files.
+    if given.keys() - options_in(ExtractOptions) - {"no_report", "overwrite"}:
         from featurebank.workflows.common.comparison import checked_heads
 
         checked_heads(second)
-    folder = choose_folder(call.output, "results", second.overwrite)
+    folder = choose_folder(output, "results", second.overwrite)
     check_free(folder, second.overwrite)
     check_features(second.features, folder / "bank.h5", set_names(first))
 
@@ -56,7 +60,7 @@ def run_recipe(call: RunCall) -> "Results":
     bank = update_bank(data, folder / "bank.h5", first, check=check)
     words = ["run", data.resolve().name] + (["--recipe", Path(recipe).name] if recipe else [])
     extracted = replace(second, features=second.features or tuple(set_names(first)))
-    origin = provenance(words, call.given, first, second)
+    origin = provenance(words, typed, first, second)
     from featurebank.workflows.common.comparison import compare_into
 
     return compare_into(folder, bank, extracted, origin, data, beside_logistic=bool(recipe))

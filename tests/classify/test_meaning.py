@@ -59,6 +59,7 @@ def everywhere(phrase, results):
     [
         ("recall", "ab", None, 0, "mean sensitivity"),
         ("specificity", "ab", "b", 0, "specificity for b"),
+        ("recall", "ab", "a", 1, "sensitivity for a"),
         ("auc", "ab", "b", 0, "AUC"),
         ("auc", "abc", None, 0, "mean AUC"),
         ("mcc", "abc", None, 1, "mean MCC over 2 of 3 classes"),

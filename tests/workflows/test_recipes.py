@@ -1,10 +1,14 @@
+from unittest.mock import Mock
+
 import pytest
 import torch
 
-from featurebank import FeaturebankError, UsageError, predict, run_recipe
+from featurebank import FeaturebankError, UsageError, demo, predict, run_recipe
 from featurebank.extract.encoders.backbones import BACKBONES
 from featurebank.extract.encoders.network import bare_model
+from featurebank.extract.plan import set_names
 from featurebank.recipes import RECIPES, load_recipe
+from featurebank.workflows import run
 from tests import exams
 from tests.helpers import class_folders
 
@@ -77,3 +81,18 @@ def test_a_mistake_in_a_recipe_is_named(text, error, message, tmp_path):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(error, match=message):
         load_recipe(tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize(
+    ("options", "sets"),
+    [
+        ({}, ["dinov2_s", "glcm"]),
+        ({"texture": "none"}, ["dinov2_s"]),
+        ({"texture": "glcm9"}, ["glcm9"]),
+    ],
+)
+def test_the_demos_own_features_give_way_to_any_choice(options, sets, tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "update_bank", update := Mock(side_effect=InterruptedError))
+    with pytest.raises(InterruptedError):
+        demo(tmp_path, **options)
+    assert list(set_names(update.call_args.args[2])) == sets
