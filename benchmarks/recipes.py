@@ -64,7 +64,7 @@ def main():
         for recipe, described, data, options, new in cases(Path(scratch)):
             if recipe not in (sys.argv[1:] or RECIPES):
                 continue
-            backbone = RECIPES[recipe].options.get("backbone")
+            [backbone] = RECIPES[recipe].options.get("backbone", [None])
             weights = (
                 [f"--weights={f}" for f in seeded_weights(backbone, Path(scratch))]
                 if backbone

@@ -47,10 +47,10 @@ class Candidate:
         return dict(zip(STEPS, [self.features, *names], strict=True))
 
     def head_on(self, split: Split) -> Head:
-        return self.head.but(self.tuned[split.name].params) if self.tuned else self.head
+        return replace(self.head, **self.tuned[split.name].params) if self.tuned else self.head
 
     def with_params(self, params: Mapping[str, Any]) -> "Candidate":
-        return replace(self, head=self.head.but(params))
+        return replace(self, head=replace(self.head, **params))
 
     def settled(self, y: np.ndarray, features: Features) -> "Candidate":
         """Every fold uses the algorithm that suits the final fit, which has the most rows."""
@@ -58,13 +58,13 @@ class Candidate:
         return self.with_params(self.head.settled(rows * (1 + features.augmentations.shape[1])))
 
     def __str__(self) -> str:
-        return pipeline_name(self.steps, self.optimizer)
+        return pipeline_name(self.steps | {"optimizer": self.optimizer})
 
 
-def pipeline_name(described: Any, optimizer: str = "") -> str:
-    """From anything that gives the STEPS by name, such as a row of the leaderboard."""
-    name = " > ".join(described[step] for step in STEPS if described[step] != "none")
-    return f"{name} ({optimizer})" if optimizer else name
+def pipeline_name(row: Any) -> str:
+    """From the STEPS and any optimiser, by name, as in a row of the leaderboard."""
+    name = " > ".join(row[step] for step in STEPS if row[step] != "none")
+    return f"{name} ({row['optimizer']})" if row.get("optimizer") else name
 
 
 def named_heads(names: Sequence[str], options: CompareOptions) -> list[Head]:
@@ -80,7 +80,7 @@ def named_heads(names: Sequence[str], options: CompareOptions) -> list[Head]:
     settings = {name: value for head in heads for name, value in head.get_params().items()}
     for name in fixed:
         look_up(f"setting of {', '.join(names)}", name, settings)
-    return [head.but({k: v for k, v in fixed.items() if k in head.get_params()}) for head in heads]
+    return [replace(h, **{k: v for k, v in fixed.items() if k in h.get_params()}) for h in heads]
 
 
 def fixed_params(options: CompareOptions) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from featurebank.compute.executor import Call, Executor, Failure
 from featurebank.support.progress import progress_bar
 from featurebank.support.versions import code_version
 
-T = TypeVar("T")
 Fit = tuple[Candidate, Split]
 
 
@@ -44,7 +43,6 @@ class Evaluator:
         self._executor, self._journal = executor, journal
         self._loaded: dict[str, _Loaded] = {}
         self._prepared: dict[str, tuple[Prepared, object]] = {}
-        self._failed: dict[str, Failure] = {}  # not journalled: the cause may be mended
 
     def features(self, names: str) -> Features:
         return self._load(names).features
@@ -68,7 +66,7 @@ class Evaluator:
             head, preparation = candidate.head_on(split), self._preparation_key(candidate, split)
             fold = _digest(preparation, split.held_out, repr(searching))
             keys.append(key := _digest(fold, _settings(head)))
-            if known := self._recall(key, Fitted) or self._failed.get(preparation):
+            if known := self._journal.get(key, Fitted) or self._journal.failed.get(preparation):
                 done[key] = known
                 continue
             call = fold if searching and head.tried_together else key
@@ -84,7 +82,7 @@ class Evaluator:
                 for call, outcomes in self._executor.run({c: alike[c] for c in order}, with_torch):
                     for key in heads[call]:
                         outcome = outcomes if isinstance(outcomes, Failure) else outcomes[key]
-                        done[key] = self._remember(key, outcome)
+                        done[key] = self._journal.put(key, outcome)
                     bar.update()
         return [done[key] for key in keys]
 
@@ -101,19 +99,19 @@ class Evaluator:
                 continue
             features, task = self._load(candidate.features).shared, self._task(split)
             plain = self._preparation_key(replace(candidate, sampler=None), split)
-            if plain in self._failed:
-                self._failed[key] = self._failed[plain]
+            if plain in self._journal.failed:
+                self._journal.failed[key] = self._journal.failed[plain]
             elif candidate.sampler:
                 selected = self._prepared[plain][1]
                 calls[key] = fitting.oversample, (features, selected, task, candidate.sampler)
             else:
                 units = self.cohort.units[split.train]
                 calls[key] = fitting.select, (features, task, units, candidate.selector)
-        done = {key: known for key in calls if (known := self._recall(key, Prepared))}
+        done = {key: known for key in calls if (known := self._journal.get(key, Prepared))}
         missing = {key: call for key, call in calls.items() if key not in done}
         with progress_bar("Preparing folds", len(missing), "folds") as bar:
             for key, prepared in self._executor.run(missing):
-                done[key] = self._remember(key, prepared)
+                done[key] = self._journal.put(key, prepared)
                 bar.update()
         for key, prepared in done.items():
             if isinstance(prepared, Prepared):
@@ -122,16 +120,6 @@ class Evaluator:
     def _task(self, split: Split) -> Task:
         y, outputs = self.cohort.y[split.train], self.cohort.target.width
         return Task(split.train, y, split.held_out, outputs)
-
-    def _recall(self, key: str, kind: type[T]) -> T | Failure | None:
-        return self._failed.get(key) or self._journal.get(key, kind)
-
-    def _remember(self, key: str, outcome: T) -> T:
-        if isinstance(outcome, Failure):
-            self._failed[key] = outcome
-        else:
-            self._journal.put(key, outcome)
-        return outcome
 
     def _preparation_key(self, candidate: Candidate, split: Split) -> str:
         steps = map(_settings, (candidate.selector, candidate.sampler))

@@ -47,11 +47,7 @@ def oversample(features: Features, prepared: Prepared, task: Task, sampler: Smot
 
 
 def fit(
-    features: Features,
-    prepared: Prepared,
-    task: Task,
-    heads: Mapping[str, Head],
-    search_key: str,
+    features: Features, prepared: Prepared, task: Task, heads: Mapping[str, Head], search_key: str
 ) -> dict[str, Fitted | Failure]:
     """Each of the heads, by key. A search gives its fold a key, and gets nothing but logits."""
     fold = Fold(features, prepared, task, search_key)

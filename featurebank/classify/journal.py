@@ -2,12 +2,14 @@
 
 import io
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from msgspec import DecodeError, msgpack
+
+from featurebank.compute.executor import Failure
 
 T = TypeVar("T")
 
@@ -17,15 +19,20 @@ class Journal:
     """A file per key. Work that could not be written whole is simply done again."""
 
     folder: Path
+    failed: dict[str, Failure] = field(default_factory=dict)  # not on disk: the cause may be mended
 
-    def get(self, key: str, kind: type[T]) -> T | None:
+    def get(self, key: str, kind: type[T]) -> T | Failure | None:
         with suppress(OSError, DecodeError):
             return msgpack.decode((self.folder / key).read_bytes(), type=kind, dec_hook=_array_from)
-        return None
+        return self.failed.get(key)
 
-    def put(self, key: str, value: object) -> None:
-        with suppress(OSError):
-            (self.folder / key).write_bytes(msgpack.encode(value, enc_hook=_bytes_of))
+    def put(self, key: str, outcome: T) -> T:
+        if isinstance(outcome, Failure):
+            self.failed[key] = outcome
+        else:
+            with suppress(OSError):
+                (self.folder / key).write_bytes(msgpack.encode(outcome, enc_hook=_bytes_of))
+        return outcome
 
 
 def _bytes_of(array: np.ndarray) -> bytes:

@@ -33,9 +33,8 @@ def assign_folds(
         # A fold that lacks one of the group's classes comes first, so that classes spread out.
         lacking = np.where(held == 0, rarity, 0) @ np.sign(counts[group])
         fullness = (held + counts[group] / 2) / wanted @ (counts[group] / totals)
-        fold = np.lexsort((rng.random(len(shares)), held.sum(axis=1) / shares, fullness, -lacking))[
-            0
-        ]
+        crowding = held.sum(axis=1) / shares
+        fold = np.lexsort((rng.random(len(shares)), crowding, fullness, -lacking))[0]
         fold_of_unit[group] = fold
         held[fold] += counts[group]
 

@@ -69,13 +69,8 @@ class Search:
         """For every window of the rows, find the most similar image, its turn and the cosine."""
         _, windows, width = self._outlines.shape
         queries = (self._outlines[rows[b]].reshape(-1, width) for b in batches(len(rows)))
-        asked = np.hstack(
-            [
-                (some[b] @ self._pivots).argmax(axis=1)
-                for some in queries
-                for b in batches(len(some))
-            ]
-        )
+        blocks = (some[b] for some in queries for b in batches(len(some)))
+        asked = np.hstack([(block @ self._pivots).argmax(axis=1) for block in blocks])
         partner, turn = np.zeros(len(asked), np.int32), np.zeros(len(asked), np.int8)
         likeness = np.full(len(asked), -1, np.float32)
         crowds = _grouped(asked // TURNS, len(self._cells))

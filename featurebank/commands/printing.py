@@ -23,19 +23,13 @@ def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:
 
     info = bank.info()
     groups = f"{info['groups']}, from {info['groups_from'] or 'the bank'}"
-
-    def counts(named: dict[str, int]) -> str:
-        return some((f"{name} ({count})" for name, count in named.items()), 20) or "none"
-
+    unlabelled = f", {info['unlabelled']} unlabelled" * bool(info["unlabelled"])
     lines = [
         ("Bank", f"{bank.path}" + (f" (shard {bank.index.shard})" if bank.index.shard else "")),
-        (
-            "Samples",
-            f"{info['samples']}" + f", {info['unlabelled']} unlabelled" * bool(info["unlabelled"]),
-        ),
-        ("Classes", counts(info["classes"])),
+        ("Samples", f"{info['samples']}{unlabelled}"),
+        ("Classes", _counts(info["classes"]) or "none"),
         (UNITS[info["unit"]].capitalize(), groups if info["groups"] else "unknown"),
-        ("Splits", counts(info["splits"])),
+        ("Splits", _counts(info["splits"]) or "none"),
     ]
     for name, width in info["feature_sets"].items():
         details = info["details"][name]
@@ -47,6 +41,10 @@ def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:
         lines += [("", f"{s['id']}: {s['reason']}") for s in info["skipped"][:skipped_lines]]
     for heading, text in lines:
         click.echo(f"{heading:<9} {text}")
+
+
+def _counts(named: Any) -> str:
+    return some((f"{name} ({count})" for name, count in named.items()), 20)
 
 
 def show_model(path: Path, info: dict[str, Any]) -> None:
@@ -92,8 +90,7 @@ def show_predictions(table: "DataFrame", model: "Model") -> None:
     from featurebank.report.wording import cutoffs_text, wrapped  # too slow an import for --help
 
     answered = table[table["predicted"] != ""]
-    counts = (f"{name} ({count})" for name, count in answered["predicted"].value_counts().items())
-    click.echo(f"Labelled {len(answered)} samples: {some(counts, 20)}")
+    click.echo(f"Labelled {len(answered)} samples: {_counts(answered['predicted'].value_counts())}")
     click.echo(wrapped([cutoffs_text(model.cutoffs, model.target.positive)]))
     if unlikely := (answered["predicted"] != answered["likeliest"]).sum():
         click.echo(f"For {unlikely} samples that is not the likeliest class; the table has both.")

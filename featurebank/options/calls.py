@@ -36,12 +36,12 @@ class Request:
 
 
 @dataclass
-class OnBank(options.LabelOptions, Request):
+class FoldsCall(options.CompareOptions, options.LabelOptions, Request):
     bank: PathLike
 
 
 @dataclass
-class Comparing(OnBank):
+class Comparing(FoldsCall):
     _: KW_ONLY
     data: options.Folder | None = option(None, "The bank's data folder, for --thumbnails.", "DIR")
 
@@ -83,11 +83,6 @@ class SweepCall(options.SweepOptions, Comparing):
 class TuneCall(options.TuneOptions, Comparing):
     head: str | None = None  # an option, which this function also takes by position
     output: PathLike | None = None
-
-
-@dataclass
-class FoldsCall(options.CompareOptions, OnBank):
-    pass
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 Pictures = Callable[[str], bytes | None]  # a sample's id to a small JPEG
 
-FIGURE_NAMES = (  # those of page.py
-    *("leaderboard", "grid", "time", "confusion", "roc", "precision-recall", "calibration"),
-    *("map", "selection", "convergence", "loss"),
-)
+# Each is drawn by the function of that name, in comparison_figures.py or model_figures.py.
+OF_COMPARISON = ("leaderboard", "grid", "time", "selection", "convergence", "loss")
+OF_MODEL = ("confusion", "roc", "precision-recall", "calibration")
+FIGURE_NAMES = (*OF_COMPARISON, *OF_MODEL, "map")

@@ -5,12 +5,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from featurebank.classify.candidates import pipeline_name
 from featurebank.report import style
-from featurebank.report.wording import candidate_name, ranking_name, sentence_case
+from featurebank.report.wording import ranking_name, sentence_case
 from featurebank.score.results import Results
 from featurebank.score.summary import Comparison
 
 MOST_ROWS = 25
+ON_DOT = {"color": "white", "size": 8, "weight": "bold", "ha": "center", "va": "center_baseline"}
 
 
 def _scored(results: Results, comparison: Comparison) -> tuple[pd.DataFrame, str, str]:
@@ -36,7 +38,7 @@ def leaderboard(results: Results, comparison: Comparison) -> Figure | None:
     axes.hlines(places, table["low"], table["high"], list(_colours(table)), linewidth=2)
     axes.scatter(table[metric], places, 40, _colours(table), zorder=3, clip_on=False)
     names = [
-        f"{n + 1}. {style.shortened(candidate_name(row), 64)}"
+        f"{n + 1}. {style.shortened(pipeline_name(row), 64)}"
         for n, (_, row) in enumerate(table.iterrows())
     ]
     axes.set_yticks(places, names)
@@ -73,27 +75,13 @@ def time(results: Results, comparison: Comparison) -> Figure | None:
     names = "Seconds per fold to select, fit and predict", name
     figure, axes = style.canvas(style.HALF, 3.3, *names)
     axes.set_xscale("log")
+    colours = _colours(table)
     for number in reversed(range(len(table))):  # so that the better lie on top
-        place = seconds.iloc[number], table[metric].iloc[number]
-        order = len(table) - number
-        axes.scatter(
-            *place,
-            190 if number < MOST_ROWS else 30,
-            _colours(table)[number],
-            edgecolors="white",
-            zorder=order,
-        )
+        place, order = (seconds.iloc[number], table[metric].iloc[number]), len(table) - number
+        area = 190 if number < MOST_ROWS else 30
+        axes.scatter(*place, area, colours[number], edgecolors="white", zorder=order)
         if number < MOST_ROWS:
-            axes.text(
-                *place,
-                str(number + 1),
-                color="white",
-                size=8,
-                weight="bold",
-                ha="center",
-                va="center_baseline",
-                zorder=order,
-            )
+            axes.text(*place, str(number + 1), ON_DOT, zorder=order)
     axes.set_xlim(seconds.min() / 1.8, seconds.max() * 1.8)
     axes.margins(y=0.15)
     narrow = seconds.max() / seconds.min() < 30

@@ -4,14 +4,7 @@ from featurebank.classify.candidates import STEPS
 from featurebank.classify.model import Input
 from featurebank.classify.transform import MOST_DEVIATIONS
 from featurebank.cohort.splits import INNER_FOLDS
-from featurebank.report.wording import (
-    cutoffs_text,
-    folds_text,
-    groups_text,
-    listed,
-    ranking_name,
-    units,
-)
+from featurebank.report import wording
 from featurebank.score.bootstrap import DRAWS
 from featurebank.score.results import Results
 from featurebank.score.summary import Comparison, Summary
@@ -31,7 +24,7 @@ def methods_text(results: Results) -> str:
     classes = sum(bool(counts.train or counts.test) for counts in data.classes.values())
     sentences = [
         f"We analysed {data.samples} samples in {classes} class{'es' * (classes > 1)}"
-        + f" and {groups_text(summary)}" * bool(data.patients)
+        + f" and {wording.groups_text(summary)}" * bool(data.patients)
         + f" with featurebank {summary.versions.get('featurebank', '')} and the seed "
         f"{summary.origin.settings['seed']}.",
         *(f"We left out {count} samples that {why}." for why, count in data.left_out.items()),
@@ -41,7 +34,7 @@ def methods_text(results: Results) -> str:
         sentences += [*_comparison(results, summary.comparison), *_pipeline(results)]
     else:
         sentences.append(f"A saved model ({summary.chosen.name}) was applied without refitting.")
-    sentences.append(cutoffs_text(model.cutoffs, summary.chosen.positive))
+    sentences.append(wording.cutoffs_text(model.cutoffs, summary.chosen.positive))
     sentences += _estimate(summary)
     return " ".join(filter(None, sentences))
 
@@ -68,8 +61,9 @@ def _features(used: Input) -> str:
             f"described by grey-level co-occurrence statistics at {texture.levels} levels and a "
             f"distance of {texture.distance}"
         )
+    done = wording.listed([step for step in steps if step])
     return (
-        f"Images were {listed([step for step in steps if step])} ({len(used.columns)} features). "
+        f"Images were {done} ({len(used.columns)} features). "
         + _frames(spec)
         + f" Each training sample had {spec.augment} augmentations." * bool(spec.augment)
     )
@@ -94,7 +88,7 @@ def _frames(spec: FeatureSpec) -> str:
     if spec.pool.startswith(EVEN):
         pool += f" over {spec.pool.removeprefix(EVEN)} of them, evenly spaced, and any outliers"
     use = "each a sample" if reading.per_frame else f"pooled by each feature's {pool}"
-    where = f"{listed(planes)} plane" + "s, side by side" * (len(planes) > 1)
+    where = f"{wording.listed(planes)} plane" + "s, side by side" * (len(planes) > 1)
     first = " Of a 4-D file, only the first volume was read." * (reading.volumes == "first")
     return f"Any volume or clip gave {frames} in the {where}, {use}.{first}"
 
@@ -107,16 +101,16 @@ def _comparison(results: Results, comparison: Comparison) -> list[str]:
         f"each {unit}'s samples": summary.data.patients or unit == "exam",
         "all copies of an image": comparison.shortcut,  # neither is sought without pictures
     }
-    kept = listed([name for name, applies in together.items() if applies])
+    kept = wording.listed([name for name, applies in together.items() if applies])
     varied = [
         f"{step}: {', '.join(sorted(set(board[step])))}"
         for step in (*STEPS, "optimizer")
         if step in board and board[step].nunique() > 1
     ]
-    pipelines = f"ranked {count} pipelines ({'; '.join(varied)})"
+    did = f"ranked {count} pipelines ({'; '.join(varied)})" if count > 1 else "scored one pipeline"
     sentences = [
-        f"We {pipelines if count > 1 else 'scored one pipeline'} by {ranking_name(comparison)} in "
-        f"stratified {folds_text(comparison)} on {summary.data.train} samples"
+        f"We {did} by {wording.ranking_name(comparison)} in "
+        f"stratified {wording.folds_text(comparison)} on {summary.data.train} samples"
         + f", keeping {kept} in one fold" * bool(kept)
         + "."
     ]
@@ -143,7 +137,7 @@ def _pipeline(results: Results) -> list[str]:
     steps.append(f"the {chosen.head} classifier ({head})")
     offsets = results.model.lead.head.state_.get("offsets")
     sentences = [
-        f"The final pipeline was {listed(steps)}, each fitted on training rows only.",
+        f"The final pipeline was {wording.listed(steps)}, each fitted on training rows only.",
         "Class weights were inversely proportional to class size."
         if weighted
         else "No class weights were used.",
@@ -177,10 +171,11 @@ def _estimate(summary: Summary) -> list[str]:
                 ", corrected for the choice of the best pipeline by bootstrap bias correction "
                 "(Tsamardinos, Greasidou and Borboudakis, 2018)"
             )
+    resampled = "cases" if data.without_patient else wording.units(summary)
     sentences = [
         f"We report the {estimate.name} {how}.",
-        f"The 95% intervals come from {DRAWS:,} bootstrap resamples of "
-        f"{'cases' if data.without_patient else units(summary)}, widened where a class had few.",
+        f"The 95% intervals come from {DRAWS:,} bootstrap resamples of {resampled}, widened where "
+        "a class had few.",
     ]
     unknown = data.without_patient if data.unit == "patient" else data.samples
     if unknown:

@@ -88,13 +88,11 @@ def calibration(results: Results) -> Figure:
 def feature_map(results: Results, points: np.ndarray, width: float) -> Figure | None:
     if not len(points):
         return None
-    y = results.mapped[1]
-    classes = results.model.classes
+    y, classes = results.mapped[1], results.model.classes
     figure, axes = style.canvas(width, 3.7)
+    across, up = points.T
     dots = [
-        axes.scatter(
-            points[y == code, 0], points[y == code, 1], 14, color=colour, alpha=0.8, linewidths=0
-        )
+        axes.scatter(across[y == code], up[y == code], 14, color=colour, alpha=0.8, linewidths=0)
         for code, colour in enumerate(style.colours(len(classes)))
     ]
     axes.set(xticks=[], yticks=[])

@@ -11,30 +11,18 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from featurebank import report
+from featurebank.classify.candidates import pipeline_name
 from featurebank.compute.processes import start_in_worker
-from featurebank.report import Pictures, comparison_figures, fonts, model_figures, style, wording
+from featurebank.report import comparison_figures, fonts, model_figures, style, wording
 from featurebank.report.embedding import map_points
 from featurebank.score.results import Results
 
-OF_COMPARISON = {
-    "leaderboard": comparison_figures.leaderboard,
-    "grid": comparison_figures.grid,
-    "time": comparison_figures.time,
-    "selection": comparison_figures.selection,
-    "convergence": comparison_figures.convergence,
-    "loss": comparison_figures.loss,
-}
-OF_MODEL = {
-    "confusion": model_figures.confusion,
-    "roc": model_figures.roc,
-    "precision-recall": model_figures.precision_recall,
-    "calibration": model_figures.calibration,
-}
 MISTAKES = 12
 CLUSTERS = 12
 
 
-def write_report(results: Results, folder: Path, pictures: Pictures | None) -> None:
+def write_report(results: Results, folder: Path, pictures: report.Pictures | None) -> None:
     def picture(id: str) -> str | None:
         jpeg = pictures(id) if pictures else None
         return _data_url("image/jpeg", jpeg) if jpeg else None
@@ -46,14 +34,12 @@ def write_report(results: Results, folder: Path, pictures: Pictures | None) -> N
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "score": wording.number,
-        "sentence": wording.sentence_case,
-    }
+    environment.filters.update(score=wording.number, sentence=wording.sentence_case)
     page = environment.get_template("report.html").render(
         summary=results.findings,
         methods=results.methods,
         wording=wording,
+        pipeline_name=pipeline_name,
         leaderboard=results.leaderboard.to_dict("records"),
         figures=_draw(results, folder / "figures"),
         mistakes=_mistakes(results),
@@ -83,9 +69,10 @@ def _draw(results: Results, folder: Path) -> dict[str, str]:
 def _figures(results: Results) -> Iterator[tuple[str, Figure | None]]:
     points = start_in_worker(map_points, results.mapped[0])  # as long as the other figures take
     comparison = results.findings.comparison
-    if comparison:
-        yield from ((name, draw(results, comparison)) for name, draw in OF_COMPARISON.items())
-    yield from ((name, draw(results)) for name, draw in OF_MODEL.items())
+    for name in report.OF_COMPARISON if comparison else ():
+        yield name, getattr(comparison_figures, name)(results, comparison)
+    for name in report.OF_MODEL:
+        yield name, getattr(model_figures, name.replace("-", "_"))(results)
     shares_a_row = comparison and comparison.selection and comparison.selection.folds_keeping
     width = style.HALF if shares_a_row else style.FULL
     yield "map", model_figures.feature_map(results, points(), width)
@@ -98,12 +85,8 @@ def _data_url(kind: str, content: bytes) -> str:
 def _mistakes(results: Results) -> list[dict[Any, Any]]:
     table = model_figures.headline_rows(results)
     wrong = table[table["label"] != table["predicted"]]
-    confidence = pd.Series(0.0, wrong.index)
-    for name in results.model.classes:
-        confidence = confidence.mask(wrong["predicted"] == name, wrong[f"p_{name}"])
-    ranked = wrong.assign(confidence=confidence).sort_values(
-        "confidence", ascending=False, kind="stable"
-    )
+    wrong = wrong.assign(confidence=[r[f"p_{r['predicted']}"] for r in wrong.to_dict("records")])
+    ranked = wrong.sort_values("confidence", ascending=False, kind="stable")
     return ranked.drop_duplicates("id").head(MISTAKES).to_dict("records")
 
 

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -65,23 +65,19 @@ def draw_sheet(sections: Mapping[str, Sequence[Tile]], steps: Sequence[str], pat
     for heading, tiles in sections.items():
         large.write(draw, left, top + GAP, heading, "black")
         top += HEADING
-        remaining = iter(tiles)
-        while row := list(islice(remaining, COLUMNS)):
-            for number, step in enumerate(steps):
-                y = top + number * (side + GAP)
-                if len(steps) > 1:
-                    draw.text((left - GAP, y + side // 2), step, "black", small.usual, anchor="rm")
-                for column, tile in enumerate(row):
-                    sheet.paste(
-                        Image.fromarray(tile.steps[number]), (left + column * (side + GAP), y)
-                    )
+        for start in range(0, len(tiles), COLUMNS):
+            tops = [top + number * (side + GAP) for number in range(len(steps))]
             top += row_height
-            for column, tile in enumerate(row):
-                name = tile.name[-60:]
+            if len(steps) > 1:
+                for y, step in zip(tops, steps, strict=True):
+                    draw.text((left - GAP, y + side // 2), step, "black", small.usual, anchor="rm")
+            for column, tile in enumerate(tiles[start : start + COLUMNS]):
+                x, name = left + column * (side + GAP), tile.name[-60:]
+                for y, image in zip(tops, tile.steps, strict=True):
+                    sheet.paste(Image.fromarray(image), (x, y))
                 while small.length(name) > side:
                     name = "…" + name[2:]
-                x, y = left + column * (side + GAP), top - CAPTION - GAP // 2
-                small.write(draw, x, y, name, "#444")
-                small.write(draw, x, y + LINE, tile.detail, "#444")
+                small.write(draw, x, top - CAPTION - GAP // 2, name, "#444")
+                small.write(draw, x, top - CAPTION - GAP // 2 + LINE, tile.detail, "#444")
     with replacing(path) as draft:
         sheet.save(draft, "PNG")

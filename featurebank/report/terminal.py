@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
+from featurebank.classify.candidates import STEPS, pipeline_name
 from featurebank.report import wording
 from featurebank.report.wording import number, wrapped
 from featurebank.score.results import Results
@@ -45,8 +46,7 @@ def _table(rows: list[list[Any]], headers: list[str], texts: int) -> str:
 
 def _leaderboard(table: pd.DataFrame, comparison: Comparison) -> str:
     metric, validation = comparison.ranked_by, comparison.cross_validation
-    steps = [s for s in ("features", "select", "balance", "head", "optimizer") if s in table]
-    steps = [step for step in steps if (table[step] != "none").any()]
+    steps = [s for s in (*STEPS, "optimizer") if s in table and (table[s] != "none").any()]
     scores = list(dict.fromkeys([metric, validation.estimate.metric, "accuracy", "auc"]))
     times = ["select_seconds", "fit_seconds", "predict_seconds"]
     shown = table[(table.index < MOST_ROWS) | table[metric].isna()]
@@ -58,19 +58,14 @@ def _leaderboard(table: pd.DataFrame, comparison: Comparison) -> str:
         + [number(row[name], 2) for name in times]
         for _, row in shown.iterrows()
     ]
-    headers = [
-        "",
-        *steps,
-        "width",
-        *(validation.names[s].replace("balanced accuracy", "bal. acc.") for s in scores),
-    ]
-    headers += ["select s", "fit s", "predict s"]
+    titles = [validation.names[s].replace("balanced accuracy", "bal. acc.") for s in scores]
+    headers = ["", *steps, "width", *titles, "select s", "fit s", "predict s"]
     folds = wording.folds_text(comparison)
     lines = [f"* saved; = cannot be told from the best. Scores from {folds}; seconds per fold."]
     if len(shown) < len(table):
         lines.append(f"leaderboard.csv has {len(table) - len(shown)} more rows.")
     for note, rows_with_note in table[table["note"] != ""].groupby("note", sort=False):
-        first, more = wording.candidate_name(rows_with_note.iloc[0]), len(rows_with_note) - 1
+        first, more = pipeline_name(rows_with_note.iloc[0]), len(rows_with_note) - 1
         lines.append(f"{first}{f' and {more} more' * bool(more)}: {note}")
     return _table(rows, headers, 1 + len(steps)) + "\n" + wrapped(lines)
 

@@ -2,12 +2,10 @@
 
 import textwrap
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
 from featurebank.bank.layout import UNITS
-from featurebank.classify.candidates import pipeline_name
 from featurebank.errors import some
 from featurebank.score.summary import Comparison, Level, Summary
 
@@ -29,11 +27,6 @@ def number(value: float, digits: int = 3) -> str:
 
 def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
-
-
-def candidate_name(row: Any) -> str:
-    """From a row of the leaderboard."""
-    return pipeline_name(row, row.get("optimizer", ""))
 
 
 def estimate_text(summary: Summary) -> str:

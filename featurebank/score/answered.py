@@ -19,6 +19,7 @@ class Answered:
     cohort: Cohort
     rows: np.ndarray
     answers: Answers
+    seed: int  # of the bootstrap
 
     @property
     def y(self) -> np.ndarray:
@@ -29,33 +30,31 @@ class Answered:
         return self.cohort.strata[self.rows]
 
     def where(self, kept: np.ndarray) -> "Answered":
-        return Answered(self.cohort, self.rows[kept], Answers(*(a[kept] for a in self.answers)))
+        return replace(
+            self, rows=self.rows[kept], answers=Answers(*(a[kept] for a in self.answers))
+        )
 
     def score(self, metric: str) -> float:
         return self.cohort.target.metric(metric).score(self.y, self.answers)
 
-    def bootstrap(self, metric: str, seed: int) -> Bootstrap:
+    def bootstrap(self, metric: str) -> Bootstrap:
         target, units = self.cohort.target, self.cohort.units[self.rows]
         possible = metric if len(np.unique(self.strata)) > 1 else target.simplest
-        return Bootstrap(target, possible, self.y, units, seed)
+        return Bootstrap(target, possible, self.y, units, self.seed)
 
-    def estimate(self, metric: str, seed: int) -> Estimate:
-        return self.bootstrap(metric, seed).interval(self.answers)
+    def estimate(self, metric: str) -> Estimate:
+        return self.bootstrap(metric).interval(self.answers)
 
     def table(self, folds: str | np.ndarray) -> pd.DataFrame:
-        target = self.cohort.target
-        described = {
-            "id": self.cohort.ids[self.rows],
-            "fold": folds,
-            "label": target.decode(self.y),
-        }
+        target, ids = self.cohort.target, self.cohort.ids[self.rows]
+        described = {"id": ids, "fold": folds, "label": target.decode(self.y)}
         return pd.DataFrame(described | target.columns(self.answers))
 
-    def scores(self, metric: str, by: Sequence[str], seed: int) -> SampleScores:
+    def scores(self, metric: str, by: Sequence[str]) -> SampleScores:
         return SampleScores(
             **vars(self.cohort.target.scores(self.y, self.answers)),
             per_patient=self._per_patient(),
-            by={column: self._by(column, metric, seed) for column in by},
+            by={column: self._by(column, metric) for column in by},
         )
 
     def _per_patient(self) -> PatientScores | None:
@@ -83,13 +82,13 @@ class Answered:
             samples_without_patient=len(np.unique(self.rows[patients == ""])),
         )
 
-    def _by(self, column: str, metric: str, seed: int) -> dict[str, Level]:
+    def _by(self, column: str, metric: str) -> dict[str, Level]:
         values = column_values(self.cohort.index, column)[self.rows]
         levels = {}
         for value in sorted(set(values)):
             part = self.where(values == value)
             levels[value or "(empty)"] = Level(
-                **vars(part.estimate(metric, seed)),
+                **vars(part.estimate(metric)),
                 n=len(np.unique(part.rows)),
                 accuracy=part.score(self.cohort.target.simplest),
             )

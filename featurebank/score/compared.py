@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from featurebank.bank.layout import UNITS
-from featurebank.classify.evaluator import Evaluator
 from featurebank.classify.privacy import stored_rows_warnings
 from featurebank.cohort.splits import held_out_rows
 from featurebank.options import CompareOptions
@@ -22,36 +21,35 @@ from featurebank.score.threats import disagreement, duplicates_table, shortcut, 
 
 
 def comparison_results(
-    evaluator: Evaluator,
     ranking: Ranking,
     options: CompareOptions,
     origin: Origin,
     trials: pd.DataFrame,
     objective: str | None,
 ) -> Results:
-    cohort, model, chosen, splits = evaluator.cohort, ranking.model, ranking.chosen, ranking.splits
-    rows = evaluator.features(model.description.features).rows
-    judged, seed = judged_metrics(model), options.seed
-    folds = Answered(cohort, held_out_rows(splits), chosen.answers)
+    model, chosen, splits = ranking.model, ranking.chosen, ranking.splits
+    rows = ranking.evaluator.features(model.description.features).rows
+    cohort, judged, seed = ranking.evaluator.cohort, judged_metrics(model), options.seed
+    folds = Answered(cohort, held_out_rows(splits), chosen.answers, seed)
     rivals = [scored.answers for scored in ranking.ranked if not scored.candidate.reference]
-    validated = [folds.bootstrap(m, seed).corrected(rivals, best=0, by=judged[-1]) for m in judged]
+    validated = [folds.bootstrap(m).corrected(rivals, best=0, by=judged[-1]) for m in judged]
     validation = Validation(
-        **vars(folds.scores(options.metric, options.by, seed)),
+        **vars(folds.scores(options.metric, options.by)),
         estimate=validated[0],
         uncorrected=chosen.scores[options.metric],
         candidates=len(rivals),
     )
-    board = leaderboard(evaluator, ranking, folds.bootstrap(judged[-1], seed))
-    comparison = _comparison(evaluator, ranking, board, validation, objective, seed)
+    board = leaderboard(ranking, folds.bootstrap(judged[-1]))
+    comparison = _comparison(ranking, board, validation, objective, seed)
     warnings = shortcut_threats(comparison.shortcut)
 
     headline, estimates = folds, validated
     tables = [folds.table(np.concatenate([[split.name] * len(split.held_out) for split in splits]))]
     if len(cohort.test):
-        headline = Answered(cohort, cohort.test, model.answer(rows[cohort.test]))
-        estimates = [headline.estimate(metric, seed) for metric in judged]
+        headline = Answered(cohort, cohort.test, model.answer(rows[cohort.test]), seed)
+        estimates = [headline.estimate(metric) for metric in judged]
         tables.append(headline.table("test"))
-        warnings += disagreement(folds, validated, headline, seed)
+        warnings += disagreement(folds, validated, headline)
     taught = cohort.units_per_class(cohort.train)
     warnings += cohort.target.threats(headline.y, headline.answers, taught)
 
@@ -62,7 +60,7 @@ def comparison_results(
         options,
         origin,
         warnings=warnings + stored_rows_warnings(model),
-        notes=_notes(evaluator, ranking, options),
+        notes=_notes(ranking, options),
         optimizer=chosen.candidate.optimizer,
         comparison=comparison,
     )
@@ -72,16 +70,13 @@ def comparison_results(
 
 
 def _comparison(
-    evaluator: Evaluator,
-    ranking: Ranking,
-    board: pd.DataFrame,
-    validation: Validation,
-    objective: str | None,
-    seed: int,
+    ranking: Ranking, board: pd.DataFrame, validation: Validation, objective: str | None, seed: int
 ) -> Comparison:
-    bank, cohort, model, splits = evaluator.bank, evaluator.cohort, ranking.model, ranking.splits
+    bank, model, splits = ranking.evaluator.bank, ranking.model, ranking.splits
     seconds = board[board["tied_with_best"]].filter(like="_seconds").sum(axis=1)
-    pictured = [*model.extracted, *(name for name, held in bank.sets.items() if held.spec)]
+    clue = None
+    if pictured := [*model.extracted, *(name for name, held in bank.sets.items() if held.spec)]:
+        clue = shortcut(ranking.evaluator.cohort, bank.facts(pictured[0], "shape"), splits, seed)
     return Comparison(
         ranked_by=judged_metrics(model)[-1],
         objective=objective,
@@ -92,16 +87,14 @@ def _comparison(
             FoldFacts(n, s.repeat, len(s.train), len(s.held_out), rule.cutoffs(model.classes))
             for n, (s, rule) in enumerate(zip(splits, ranking.chosen.rules, strict=True))
         ],
-        selection=_selection(evaluator, ranking),
-        shortcut=shortcut(cohort, bank.facts(pictured[0], "shape"), splits, seed)
-        if pictured
-        else None,
+        selection=_selection(ranking),
+        shortcut=clue,
         extraction_seconds={each.name: each.made.seconds for each in model.inputs},
     )
 
 
-def _notes(evaluator: Evaluator, ranking: Ranking, options: CompareOptions) -> list[str]:
-    cohort, notes = evaluator.cohort, []
+def _notes(ranking: Ranking, options: CompareOptions) -> list[str]:
+    cohort, notes = ranking.evaluator.cohort, []
     if ranking.ranked[0] is not ranking.chosen:
         notes.append(
             "Plain logistic regression ranks above the recipe's "
@@ -113,18 +106,18 @@ def _notes(evaluator: Evaluator, ranking: Ranking, options: CompareOptions) -> l
             f"There are {used} folds, not {options.folds}: a class has only that many "
             f"{UNITS[cohort.unit]} or images."
         )
-    if options.test_size and "test" in evaluator.bank.splits[cohort.test]:
+    if options.test_size and "test" in cohort.index.samples["split"][cohort.test]:
         notes.append("The data has its own test split, so --test-size was not used.")
     return notes
 
 
-def _selection(evaluator: Evaluator, ranking: Ranking) -> Selection | None:
+def _selection(ranking: Ranking) -> Selection | None:
     candidates = (scored.candidate for scored in (ranking.chosen, *ranking.ranked))
     best = next((candidate for candidate in candidates if candidate.selector), None)
     if best is None:
         return None
-    transforms = [evaluator.prepared(best, split).transform for split in ranking.splits]
-    names = evaluator.bank.names(best.features)
+    transforms = [ranking.evaluator.prepared(best, split).transform for split in ranking.splits]
+    names = ranking.evaluator.bank.names(best.features)
     kept = [set(transform.columns.tolist()) for transform in transforms]
     times = Counter(column for columns in kept for column in sorted(columns))
     overlaps = [len(a & b) / len(a | b) for a, b in combinations(kept, 2) if a | b]

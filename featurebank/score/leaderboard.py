@@ -4,14 +4,13 @@ import numpy as np
 import pandas as pd
 
 from featurebank.classify.candidates import STEPS, Candidate
-from featurebank.classify.evaluator import Evaluator
 from featurebank.score.bootstrap import Bootstrap
 from featurebank.score.ranking import Ranking
 
 
-def leaderboard(evaluator: Evaluator, ranking: Ranking, bootstrap: Bootstrap) -> pd.DataFrame:
+def leaderboard(ranking: Ranking, bootstrap: Bootstrap) -> pd.DataFrame:
     """Times and widths are means per fold. `low` and `high` bound the ranking metric."""
-    target, rows = evaluator.cohort.target, []
+    evaluator, target, rows = ranking.evaluator, bootstrap.target, []
     tied = bootstrap.could_be_best([scored.answers for scored in ranking.ranked])
     for scored, is_tied in zip(ranking.ranked, tied, strict=True):
         prepared = [evaluator.prepared(scored.candidate, split) for split in ranking.splits]

@@ -32,6 +32,7 @@ class Scored:
 
 @dataclass(frozen=True)
 class Ranking:
+    evaluator: Evaluator
     splits: Sequence[Split]
     ranked: list[Scored]  # best first
     failed: list[tuple[Candidate, str]]
@@ -62,7 +63,8 @@ def rank(
     if chosen is None:
         reasons = [f"  {candidate}: {reason}" for candidate, reason in failed[:10]]
         raise FeaturebankError("\n".join(["No candidate could be fitted:", *reasons]))
-    return Ranking(splits, ranked, failed, chosen, _final_model(evaluator, chosen, splits, metric))
+    model = _final_model(evaluator, chosen, splits, metric)
+    return Ranking(evaluator, splits, ranked, failed, chosen, model)
 
 
 def _score(

@@ -26,8 +26,8 @@ def score_cohort(
     origin: Origin,
 ) -> Results:
     cohort = _cohort(model, index, facts)
-    answered = Answered(cohort, cohort.test, model.answer(rows[cohort.test]))
-    estimates = [answered.estimate(metric, options.seed) for metric in judged_metrics(model)]
+    answered = Answered(cohort, cohort.test, model.answer(rows[cohort.test]), options.seed)
+    estimates = [answered.estimate(metric) for metric in judged_metrics(model)]
     findings = summarise(
         model, answered, estimates, options, origin, drift=drift(cohort, model, rows)
     )

@@ -6,23 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from featurebank.bank.layout import UNITS
-from featurebank.classify.candidates import pipeline_name
+from featurebank.classify.candidates import STEPS, pipeline_name
 from featurebank.classify.model import Model
 from featurebank.cohort.cohort import Cohort
 from featurebank.options import ReportOptions
 from featurebank.options.provenance import Origin
+from featurebank.score import summary
 from featurebank.score.answered import Answered
 from featurebank.score.bootstrap import Estimate
-from featurebank.score.summary import (
-    Baseline,
-    Chosen,
-    Comparison,
-    Counts,
-    Data,
-    Drift,
-    Headline,
-    Summary,
-)
 from featurebank.score.threats import cohort_threats, drift_threats, score_threats
 from featurebank.support.versions import library_versions
 
@@ -43,9 +34,9 @@ def summarise(
     warnings: Sequence[str] = (),
     notes: Sequence[str] = (),
     optimizer: str = "",
-    comparison: Comparison | None = None,
-    drift: Drift | None = None,
-) -> Summary:
+    comparison: summary.Comparison | None = None,
+    drift: summary.Drift | None = None,
+) -> summary.Summary:
     """`estimates` are of the `judged_metrics`. `warnings` and `notes` follow the usual ones."""
     cohort, target, described = headline.cohort, model.target, model.description
     learnt_from = cohort.train if len(cohort.train) else cohort.test
@@ -53,9 +44,10 @@ def summarise(
     baseline = {m: constant.score(m) for m in (*(e.metric for e in estimates), target.simplest)}
     ranked, tested = estimates[-1], len(cohort.test) > 0
     source = cohort.test_name if tested else "cross-validation"
-    return Summary(
-        estimate=Headline(**vars(estimates[0]), source=source, scope=_scope(cohort)),
-        baseline=Baseline(target.decode(constant.answers.predicted)[0], baseline),
+    steps = {step: getattr(described, step) for step in STEPS} | {"optimizer": optimizer}
+    return summary.Summary(
+        estimate=summary.Headline(**vars(estimates[0]), source=source, scope=_scope(cohort)),
+        baseline=summary.Baseline(target.decode(constant.answers.predicted)[0], baseline),
         warnings=[
             *drift_threats(drift),
             *cohort_threats(cohort, headline.rows),
@@ -63,21 +55,17 @@ def summarise(
             *warnings,
         ],
         notes=[*cohort_notes(cohort), *notes],
-        chosen=Chosen(
-            pipeline_name(vars(described), optimizer),
-            described.features,
-            described.select,
-            described.balance,
-            described.head,
+        chosen=summary.Chosen(
+            pipeline_name(steps),
+            **steps,
             params=model.lead.head.get_params(),
             n_features=model.lead.transform.width,
             positive=target.positive,
             cutoffs=model.cutoffs,
-            optimizer=optimizer,
         ),
         data=_data(cohort),
         versions=library_versions(),
-        test=headline.scores(described.metric, options.by, options.seed) if tested else None,
+        test=headline.scores(described.metric, options.by) if tested else None,
         comparison=comparison,
         drift=drift,
         origin=origin,
@@ -105,12 +93,13 @@ def cohort_notes(cohort: Cohort) -> list[str]:
     return notes
 
 
-def _data(cohort: Cohort) -> Data:
-    def counts(among: np.ndarray) -> Counts:
+def _data(cohort: Cohort) -> summary.Data:
+    def counts(among: np.ndarray) -> summary.Counts:
         patients = set(cohort.patients[cohort.used][among[cohort.used]]) - {""}
-        return Counts(int(among[cohort.train].sum()), int(among[cohort.test].sum()), len(patients))
+        train, test = int(among[cohort.train].sum()), int(among[cohort.test].sum())
+        return summary.Counts(train, test, len(patients))
 
-    return Data(
+    return summary.Data(
         **vars(counts(np.ones(len(cohort.y), bool))),
         samples=len(cohort.used),
         unit=cohort.unit,

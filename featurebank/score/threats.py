@@ -86,15 +86,13 @@ def drift_threats(drift: Drift | None) -> list[str]:
     ]
 
 
-def disagreement(
-    folds: Answered, validated: Sequence[Estimate], test: Answered, seed: int
-) -> list[str]:
+def disagreement(folds: Answered, validated: Sequence[Estimate], test: Answered) -> list[str]:
     """`validated` are the folds' estimates, and the last is of the metric that ranks."""
     if not (shared := np.isin(folds.strata, test.strata)).all():  # only that can be compared
         folds = folds.where(shared)
-        validated = [folds.estimate(estimate.metric, seed) for estimate in validated]
+        validated = [folds.estimate(estimate.metric) for estimate in validated]
     for expected in reversed(validated):
-        found = test.estimate(expected.metric, seed)
+        found = test.estimate(expected.metric)
         if found.differs_from(expected):
             return [
                 f"Cross-validation and the test differ beyond chance: {found.name} is "

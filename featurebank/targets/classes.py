@@ -88,9 +88,7 @@ class Classes(Target):
         values = {metric.name: metric.score(y, answers) for metric in metrics}
         if len(np.unique(y)) == 1:  # all that one class can show is how much of it is found
             by_class[by_class.columns.drop("recall")] = np.nan
-            values = dict.fromkeys(values, np.nan) | dict.fromkeys(
-                ("accuracy", "recall"), values["accuracy"]
-            )
+            values |= {name: np.nan for name in values if name not in ("accuracy", "recall")}
         if self.positive:
             values |= {
                 m.name: by_class[m.name][self.positive].item() for m in listed if m.one_sided

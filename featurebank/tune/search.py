@@ -1,6 +1,6 @@
 """Nested search. A search sees only the inner folds of one split's training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from featurebank.errors import UsageError, log, look_up
 from featurebank.options import TuneOptions
 from featurebank.support.progress import progress_bar
 from featurebank.targets.class_metrics import METRICS, balanced_count
-from featurebank.tune.objectives import OBJECTIVES, Attempt, Objective
+from featurebank.tune.objectives import OBJECTIVES, Attempt, Objective, find_objective
 from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS, Optimizer
 
 # Over the root of the patients: four standard errors of a difference in accuracy, at their largest.
@@ -41,8 +41,7 @@ class _Trial:
 
 @dataclass
 class _Search:
-    candidate: Candidate
-    optimizer_name: str
+    candidate: Candidate  # which names the optimiser
     outer: Split
     inner: list[Split]
     space: Space
@@ -67,6 +66,9 @@ class _Search:
             trial.fits.clear()
         self.trials += batch
         self.optimizer.tell([trial.cost for trial in batch])
+
+
+Batches = Sequence[tuple[_Search, list[_Trial]]]
 
 
 def check_search(head: Head, options: TuneOptions) -> None:
@@ -94,20 +96,14 @@ def search(
     evaluator: Evaluator,
     untuned: Sequence[Candidate],
     splits: Sequence[Split],
-    objective: Objective,
     options: TuneOptions,
 ) -> tuple[list[Candidate], pd.DataFrame]:
     """The untuned and tuned candidates for the outer folds to score, and every evaluation."""
-    outers = [*splits, final_split(evaluator.cohort)]
-    inner = [inner_splits(evaluator.cohort, outer, options.seed) for outer in outers]
-    groups = [
-        [
-            _new_search(evaluator.cohort, candidate, name, outer, inner[n], n, options)
-            for n, outer in enumerate(outers)
-        ]
-        for candidate in untuned
-        for name in _optimizer_names(options)
-    ]
+    cohort, names = evaluator.cohort, _optimizer_names(options)
+    objective = find_objective(options, cohort.target)
+    nested = {s: inner_splits(cohort, s, options.seed) for s in (*splits, final_split(cohort))}
+    wanted = [replace(candidate, optimizer=name) for candidate in untuned for name in names]
+    groups = [list(_searches(cohort, candidate, nested, options)) for candidate in wanted]
     searches = [one for group in groups for one in group]
     with progress_bar("Searching", options.budget * len(searches), "trials") as bar:
         # All searches step together, so that even one that asks for single points fills the cores.
@@ -124,40 +120,30 @@ def search(
                 bar.update(len(batch))
 
     candidates = [replace(candidate, optimizer="defaults") for candidate in untuned]
-    for group in groups:
+    for each, group in zip(wanted, groups, strict=True):
         tuned = {one.outer.name: one.best for one in group if one.best}
-        name = group[0].optimizer_name
         if len(tuned) == len(group):
-            candidates.append(replace(group[0].candidate, optimizer=name, tuned=tuned))
+            candidates.append(replace(each, tuned=tuned))
         else:
-            log.warning("Every trial of a search by %s failed, so it has no row.", name)
+            log.warning("Every trial of a search by %s failed, so it has no row.", each.optimizer)
     return candidates, _trials_table(searches)
 
 
-def _new_search(
-    cohort: Cohort,
-    candidate: Candidate,
-    name: str,
-    outer: Split,
-    inner: list[Split],
-    number: int,
-    options: TuneOptions,
-) -> _Search:
-    space = _free_space(candidate.head, options)
-    seed = int(np.random.SeedSequence([options.seed, number]).generate_state(1)[0])
+def _searches(
+    cohort: Cohort, candidate: Candidate, nested: dict[Split, list[Split]], options: TuneOptions
+) -> Iterator[_Search]:
+    """One for each outer split, on its inner ones."""
+    kind, space = OPTIMIZERS[candidate.optimizer], _free_space(candidate.head, options)
     start = encode(space, candidate.head.get_params())
-    optimizer = OPTIMIZERS[name](len(space), options.budget, seed, options.population, start)
-    patients = np.array(list(cohort.units_per_class(inner[0].held_out).values())).clip(1)
-    margin = HOPELESS / np.sqrt(balanced_count(patients))
-    return _Search(candidate, name, outer, inner, space, optimizer, margin)
+    for number, (outer, inner) in enumerate(nested.items()):
+        seed = int(np.random.SeedSequence([options.seed, number]).generate_state(1)[0])
+        optimizer = kind(len(space), options.budget, seed, options.population, start)
+        patients = np.array(list(cohort.units_per_class(inner[0].held_out).values())).clip(1)
+        margin = HOPELESS / np.sqrt(balanced_count(patients))
+        yield _Search(candidate, outer, inner, space, optimizer, margin)
 
 
-def _try(
-    batches: Sequence[tuple[_Search, list[_Trial]]],
-    folds: slice,
-    evaluator: Evaluator,
-    objective: Objective,
-) -> None:
+def _try(batches: Batches, folds: slice, evaluator: Evaluator, objective: Objective) -> None:
     """Fit the trials on some of their inner folds, and note the objective on each."""
     work = [
         (trial, one.candidate.with_params(trial.params), split)
@@ -181,7 +167,7 @@ def _try(
 
 def _trials_table(searches: Sequence[_Search]) -> pd.DataFrame:
     return pd.DataFrame(
-        {"optimizer": one.optimizer_name, "fold": one.outer.name, "objective": trial.cost}
+        {"optimizer": one.candidate.optimizer, "fold": one.outer.name, "objective": trial.cost}
         | trial.params
         | {"evaluation": number + 1, "abandoned": len(trial.costs) < len(one.inner)}
         | {step: one.candidate.steps[step] for step in ("features", "select", "balance")}

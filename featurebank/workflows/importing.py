@@ -1,12 +1,10 @@
-"""`import`: features that were made elsewhere join a bank, or a model's new samples, by id."""
+"""`import`: features that were made elsewhere join a bank by id."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,12 +21,9 @@ from featurebank.data.labels.matching import row_numbers
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError, log, some
 from featurebank.extract.fingerprints import described
-from featurebank.options import ColumnOptions, ImportOptions, PredictOptions, check_set_name
+from featurebank.options import ColumnOptions, ImportOptions, check_set_name
 from featurebank.options.calls import ImportCall, takes
 from featurebank.workflows.common.relabel import remembered, reread, samples_of
-
-if TYPE_CHECKING:
-    from featurebank.classify.model import Model
 
 
 @takes(ImportCall)
@@ -45,9 +40,7 @@ def import_features(call: ImportCall) -> Bank:
             _check_replaceable(old, name, chosen.overwrite)
         table = read_features(features, call.only(ColumnOptions), ids)
         if old:
-            samples = samples_of(old.index)
-            row_of_sample = _rows_for(table, samples)
-            index = _with_patients(old.index, samples, table, row_of_sample, chosen)
+            index, row_of_sample = _joined_index(old.index, table, chosen)
             _check_patients(table, index, row_of_sample)
         else:
             index, row_of_sample = _new_index(table, chosen)
@@ -69,41 +62,7 @@ def import_features(call: ImportCall) -> Bank:
     return Bank(path)
 
 
-def imported_rows(
-    model: "Model",
-    samples: Sequence[Sample],
-    options: PredictOptions,
-    own: FeatureTable | None = None,
-) -> tuple[dict[str, pd.DataFrame], dict[str, str]]:
-    """By set, the new samples' values of a model's imported features; and why some have none.
-
-    `own` is a table that has been read already, and serves if the options name none.
-    """
-    sets = {part.name: part.made for part in model.inputs if part.name not in model.extracted}
-    if not sets and options.table:
-        raise UsageError("This model has no imported features. Leave out --table.")
-    tables = [
-        read_features(file, ColumnOptions(id_column=options.table_id)) for file in options.table
-    ]
-    tables = tables or ([own] if own else [])
-    if sets and len(tables) not in (1, len(sets)):
-        raise FeaturebankError(
-            f"This model needs features that were imported: {', '.join(sets)}. Give the new "
-            "samples' values with --table FILE, once for each set or once for all."
-        )
-    ids = [sample.id for sample in samples]
-    values, lacking = {}, {}
-    for (name, made), table in zip(sets.items(), cycle(tables)):
-        rows = _rows_for(table, samples)
-        values[name] = pd.DataFrame(encode(table, made.names, rows), ids, list(made.names))
-        gaps = values[name].isna()
-        for id, column in gaps.idxmax(axis=1)[gaps.any(axis=1)].items():
-            lacking[id] = f"its {column.partition('=')[0]} is empty or of a kind new to the model"
-        lacking |= {ids[n]: f"it has no row in {table.file}" for n in np.flatnonzero(rows < 0)}
-    return values, lacking
-
-
-def _rows_for(table: FeatureTable, samples: Sequence[Sample]) -> np.ndarray:
+def table_rows(table: FeatureTable, samples: Sequence[Sample]) -> np.ndarray:
     """Each sample's row of the table, or -1."""
     patients = [{s.origin: getattr(s, name) for s in samples} for name in ("group", "header_id")]
     rows = row_numbers(table.described, samples, patients)
@@ -133,21 +92,19 @@ def _check_replaceable(bank: Bank, name: str, overwrite: bool) -> None:
         raise FeaturebankError(f"The bank already has a set '{name}'. Choose a --name{way_out}.")
 
 
-def _with_patients(
-    index: Index,
-    samples: list[Sample],
-    table: FeatureTable,
-    rows: np.ndarray,
-    chosen: ImportOptions,
-) -> Index:
+def _joined_index(
+    index: Index, table: FeatureTable, chosen: ImportOptions
+) -> tuple[Index, np.ndarray]:
     """The patients that the table names join the bank's, and outlast the next `extract`."""
+    samples = samples_of(index)
+    rows = table_rows(table, samples)
     if chosen.group_pattern:
         raise UsageError("This bank has its samples already. Give --group-pattern to `extract`.")
     own = [[table.described.rows[row]] * (row >= 0) for row in rows.tolist()]
     said = table_evidence(table.described, samples, own, bool(chosen.group_column))
     said = [each for each in said if each.keys and each.unit != "group"]
     if chosen.ungrouped or not said:
-        return index
+        return index, rows
     old = remembered(index)
     new = reread(index, samples, replace(old, known=(*old.known, *said)))
     if (new.samples["group"] != index.samples["group"]).any():
@@ -156,9 +113,8 @@ def _with_patients(
     kept = replace(kept, known=(*(each for each in kept.known if each not in said), *said))
     grouped = index.samples | {"group": new.samples["group"]}
     choices = index.choices and to_remember(kept, samples)
-    return replace(
-        index, samples=grouped, groups_from=new.groups_from, unit=new.unit, choices=choices
-    )
+    index = replace(index, samples=grouped, groups_from=new.groups_from, unit=new.unit)
+    return replace(index, choices=choices), rows
 
 
 def _check_patients(table: FeatureTable, index: Index, rows: np.ndarray) -> None:

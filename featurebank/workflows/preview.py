@@ -10,18 +10,12 @@ from featurebank.data import find_samples
 from featurebank.data.labels import choices_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UnreadableError, UsageError
+from featurebank.extract import plan
 from featurebank.extract.encoders.backbones import find_backbone
 from featurebank.extract.filters import apply_filters, parse_filters, short_name
 from featurebank.extract.filters.definitions import luminance, to_levels
 from featurebank.extract.inputs import network_image, resized
 from featurebank.extract.pipeline import report_skipped
-from featurebank.extract.plan import (
-    TEXTURE_SIZE,
-    backbones_of,
-    reading_of,
-    search_reading,
-    views_of,
-)
 from featurebank.extract.survey import settled
 from featurebank.options.calls import PreviewCall, takes
 from featurebank.report.sheet import Tile, draw_sheet
@@ -38,12 +32,11 @@ def preview(call: PreviewCall) -> Path:
     output = Path(call.output)
     if output.suffix.lower() != ".png":
         raise UsageError("The preview is a PNG file. End -o in .png.")
-    backbones, filters = backbones_of(call), parse_filters(call.preprocess)
-    size = find_backbone(backbones[0]).size if backbones else TEXTURE_SIZE
-    inventory = find_samples(
-        Path(call.data), choices_of(call, call), search_reading(reading_of(call))
-    )
-    views, reading = views_of(inventory.samples, reading_of(call))
+    backbones, filters = plan.backbones_of(call), parse_filters(call.preprocess)
+    size = find_backbone(backbones[0]).size if backbones else plan.TEXTURE_SIZE
+    reading = plan.reading_of(call)
+    inventory = find_samples(Path(call.data), choices_of(call, call), plan.search_reading(reading))
+    views, reading = plan.views_of(inventory.samples, reading)
 
     # A pool is named, since only the window is to be settled.
     common = FeatureSpec(size, reading=reading, filters=filters, pool="max", views=views)

@@ -9,7 +9,6 @@ from playwright.sync_api import sync_playwright
 
 from featurebank import run_recipe, sweep
 from featurebank.report import FIGURE_NAMES
-from featurebank.report.page import OF_COMPARISON, OF_MODEL
 from tests.helpers import grainy, save
 
 CLASSES = ("<b>x&y</b>", "=1+$a$")
@@ -63,7 +62,6 @@ def test_figures_are_written_twice_with_names_as_typed(folder):
         == {f.stem for f in figures.glob("*.png")}
         == set(FIGURE_NAMES) - {"grid"}
     )
-    assert {*OF_COMPARISON, *OF_MODEL, "map"} == set(FIGURE_NAMES)
     assert set(CLASSES) <= set(ElementTree.parse(figures / "confusion.svg").getroot().itertext())
 
 

@@ -1,8 +1,7 @@
 """The contract that every head keeps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -68,10 +67,6 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     def size_share(self, n_features: int, n_classes: int) -> float | None:
         """The number of its parameters over that of the largest head in its space, if known."""
         return None
-
-    def but(self, params: Mapping[str, Any]) -> Self:
-        """An unfitted head with some other settings."""
-        return replace(self, **params)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = validate_data(self, X, y, dtype=np.float32)

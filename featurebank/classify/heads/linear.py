@@ -1,20 +1,23 @@
 """Heads that are one weight per column and class."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import solve
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.preprocessing import label_binarize
+from sklearn.utils import gen_batches
 
 from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import ClassicalHead, per_class
-from featurebank.classify.heads.least_squares import blockwise_ridge
 from featurebank.classify.heads.space import Real
 from featurebank.errors import notice
 
 MAX_ITERATIONS = 500
 LONG_ROWS = 4096
+BLOCK_ROWS = 2048  # at a time, since scikit-learn would copy a long table twice
 
 
 class LinearHead(ClassicalHead):
@@ -58,3 +61,27 @@ class Ridge(LinearHead):
             return {"weights": solution, "intercept": intercept}
         model = RidgeClassifier(alpha=alpha, solver="cholesky").fit(X, codes, sample_weight=weights)
         return {"weights": np.atleast_2d(model.coef_), "intercept": np.atleast_1d(model.intercept_)}
+
+
+def blockwise_ridge(
+    block_of: Callable[[slice], np.ndarray], targets: np.ndarray, weights: np.ndarray, alpha: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A row of coefficients and an intercept per target. Each block is asked for once."""
+    # Sums of squares keep their float32 precision only about a point near the mean.
+    origin = block_of(slice(None, None, len(targets) // 64 + 1)).mean(axis=0)
+    target_means = weights @ targets / weights.sum()
+    gram = np.zeros((len(origin), len(origin)))
+    moments, totals = np.zeros((len(origin), targets.shape[1])), np.zeros(len(origin))
+    for rows in gen_batches(len(targets), BLOCK_ROWS):
+        root = np.sqrt(weights[rows, None], dtype=np.float32)
+        block = block_of(rows) - origin
+        block *= root
+        gram += block.T @ block
+        moments += block.T @ ((targets[rows] - target_means).astype(np.float32) * root)
+        totals += root[:, 0] @ block
+    centre = totals / weights.sum()
+    for row, total in zip(gram, totals, strict=True):  # in place: the matrix is large
+        row -= total * centre
+    gram.flat[:: len(gram) + 1] += alpha
+    solution = solve(gram.T, moments, assume_a="pos", overwrite_a=True)
+    return solution.T.astype(np.float32), target_means - (origin + centre) @ solution

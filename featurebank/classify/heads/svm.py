@@ -15,7 +15,7 @@ from sklearn.utils import gen_batches
 from featurebank.classify.features import Fold
 from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import ClassicalHead
-from featurebank.classify.heads.least_squares import blockwise_ridge
+from featurebank.classify.heads.linear import blockwise_ridge
 from featurebank.classify.heads.space import Choice, Real
 from featurebank.errors import unknown
 

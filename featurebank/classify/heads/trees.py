@@ -45,12 +45,15 @@ def sum_of_leaves(state: State, X: np.ndarray) -> np.ndarray:
     return total
 
 
-def sampling_note(state: State) -> str:
-    return f"each tree saw a sample of {ROWS_PER_TREE:,} rows" if state["sampled"].item() else ""
+class TreeHead(ClassicalHead):
+    @property
+    def note(self) -> str:
+        sampled = self.state_["sampled"].item()
+        return f"each tree saw a sample of {ROWS_PER_TREE:,} rows" if sampled else ""
 
 
 @registered
-class RandomForest(ClassicalHead):
+class RandomForest(TreeHead):
     name = "random-forest"
     summary = "Deep trees on resampled rows, averaged"
     lift = 0.5
@@ -79,13 +82,9 @@ class RandomForest(ClassicalHead):
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         return np.log(sum_of_leaves(state, X) + 0.5)  # half a vote each keeps them finite
 
-    @property
-    def note(self) -> str:
-        return sampling_note(self.state_)
-
 
 @registered
-class GradientBoosting(BoostedHead):
+class GradientBoosting(TreeHead, BoostedHead):
     name = "gradient-boosting"
     summary = "scikit-learn's boosted trees"
     lift = 2.0
@@ -110,7 +109,3 @@ class GradientBoosting(BoostedHead):
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         return per_class(sum_of_leaves(state, X))
-
-    @property
-    def note(self) -> str:
-        return sampling_note(self.state_)

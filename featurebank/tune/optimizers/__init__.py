@@ -1,9 +1,8 @@
 """Ask/tell optimisers over the box [-1, 1]. They know nothing of classifiers."""
 
 from featurebank.tune.optimizers import swarms
-from featurebank.tune.optimizers.base import Optimizer
+from featurebank.tune.optimizers.base import Optimizer, RandomSearch
 from featurebank.tune.optimizers.falcon import Falcon
-from featurebank.tune.optimizers.random_search import RandomSearch
 from featurebank.tune.optimizers.snow_leopard import FractionalSnowLeopard, SnowLeopard
 from featurebank.tune.optimizers.tpe import TreeParzen
 from featurebank.tune.optimizers.transit_search import TransitSearch

@@ -1,4 +1,4 @@
-"""The ask/tell contract that every optimiser keeps."""
+"""The ask/tell contract that every optimiser keeps, and the random search that each must beat."""
 
 import math
 from abc import ABC, abstractmethod
@@ -121,6 +121,15 @@ class Optimizer(ABC):
         """For each member, the index of a random other one."""
         n = self.population
         return (np.arange(n) + self._rng.integers(1, n, n)) % n
+
+
+class RandomSearch(Optimizer):
+    summary = "Uniform random points: the baseline to beat"
+    populations = (16, 16)  # only the size of a batch: the points are the same whatever it is
+
+    def _search(self) -> Steps[None]:
+        while True:
+            yield from self._scatter()
 
 
 def best_first(f: np.ndarray) -> np.ndarray:

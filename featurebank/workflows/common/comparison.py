@@ -110,13 +110,12 @@ def compare_into(
             y, trials, minimised = cohort.y[cohort.train], pd.DataFrame(), None
             asked = [each.settled(y, evaluator.features(each.features)) for each in asked]
             if isinstance(options, TuneOptions):
-                objective = find_objective(options, cohort.target)
-                candidates, trials = search(evaluator, asked, splits, objective, options)
-                minimised = objective.summary
+                candidates, trials = search(evaluator, asked, splits, options)
+                minimised = find_objective(options, cohort.target).summary
             else:
                 candidates = [without_rows(each, bank, options.heads) for each in asked]
             ranking = rank(evaluator, candidates + references, splits, options.metric)
-            results = comparison_results(evaluator, ranking, options, origin, trials, minimised)
+            results = comparison_results(ranking, options, origin, trials, minimised)
         pictures = bank_thumbnails(bank, data) if options.thumbnails and data else None
         return write_results(results, folder, draft, pictures)
 

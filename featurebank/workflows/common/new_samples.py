@@ -1,17 +1,21 @@
 """What `predict` and `evaluate` share: from new files to the rows that a model takes."""
 
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from featurebank.classify.model import Model
 from featurebank.data import Choices, Inventory, find_samples
-from featurebank.data.imported import FeatureTable
+from featurebank.data.imported import FeatureTable, encode, read_features
+from featurebank.data.sample import Sample
+from featurebank.errors import FeaturebankError, UsageError
 from featurebank.extract.replay import Replayed, replay, search_for
-from featurebank.options import PredictOptions
+from featurebank.options import ColumnOptions, PredictOptions
 from featurebank.spec import Reading
-from featurebank.workflows.importing import imported_rows
+from featurebank.workflows.importing import table_rows
 
 
 def find_for(model: Model, data: Path, choices: Choices, needs_labels: bool) -> Inventory:
@@ -23,7 +27,7 @@ def rows_for(
     model: Model, inventory: Inventory, options: PredictOptions, own: FeatureTable | None = None
 ) -> tuple[Replayed, np.ndarray]:
     """Tables come first: what is wrong with them should not wait for the networks."""
-    imported, lacking = imported_rows(model, inventory.samples, options, own)
+    imported, lacking = _imported_rows(model, inventory.samples, options, own)
     usable = [sample for sample in inventory.samples if sample.id not in lacking]
     inventory = replace(inventory, samples=usable, skipped=[*inventory.skipped, *lacking.items()])
     replayed = replay(model.extracted, inventory, options)
@@ -32,3 +36,34 @@ def rows_for(
         name: rows.loc[ids].to_numpy() for name, rows in imported.items()
     }
     return replayed, np.hstack([features[each.name][:, each.columns] for each in model.inputs])
+
+
+def _imported_rows(
+    model: Model, samples: list[Sample], options: PredictOptions, own: FeatureTable | None
+) -> tuple[dict[str, pd.DataFrame], dict[str, str]]:
+    """By set, the new samples' values of a model's imported features; and why some have none.
+
+    `own` is a table that has been read already, and serves if the options name none.
+    """
+    sets = {part.name: part.made for part in model.inputs if part.name not in model.extracted}
+    if not sets and options.table:
+        raise UsageError("This model has no imported features. Leave out --table.")
+    tables = [
+        read_features(file, ColumnOptions(id_column=options.table_id)) for file in options.table
+    ]
+    tables = tables or ([own] if own else [])
+    if sets and len(tables) not in (1, len(sets)):
+        raise FeaturebankError(
+            f"This model needs features that were imported: {', '.join(sets)}. Give the new "
+            "samples' values with --table FILE, once for each set or once for all."
+        )
+    ids = [sample.id for sample in samples]
+    values, lacking = {}, {}
+    for (name, made), table in zip(sets.items(), cycle(tables)):
+        rows = table_rows(table, samples)
+        values[name] = pd.DataFrame(encode(table, made.names, rows), ids, list(made.names))
+        gaps = values[name].isna()
+        for id, column in gaps.idxmax(axis=1)[gaps.any(axis=1)].items():
+            lacking[id] = f"its {column.partition('=')[0]} is empty or of a kind new to the model"
+        lacking |= {ids[n]: f"it has no row in {table.file}" for n in np.flatnonzero(rows < 0)}
+    return values, lacking

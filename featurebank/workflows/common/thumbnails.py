@@ -52,6 +52,5 @@ def bank_thumbnails(bank: Bank, data: Path) -> Pictures | None:
         return None
     remembered = Choices.from_json(bank.index.choices)
     choices = Choices(include=remembered.include, exclude=remembered.exclude, ungrouped=True)
-    return thumbnails(
-        find_samples(data, choices, search_for(sets), needs_labels=False).samples, specs[0]
-    )
+    inventory = find_samples(data, choices, search_for(sets), needs_labels=False)
+    return thumbnails(inventory.samples, specs[0])

@@ -2,9 +2,7 @@
 
 # In the order in which they are listed and compared.
 # isort: off
-from featurebank.classify.heads.neural.mlp import MLP
-from featurebank.classify.heads.neural.dbn import DBN
-from featurebank.classify.heads.neural.dssae import DSSAE
-from featurebank.classify.heads.neural.cdae import CDAE
-
-__all__ = ["CDAE", "DBN", "DSSAE", "MLP"]
+from featurebank.classify.heads.neural.mlp import MLP as MLP
+from featurebank.classify.heads.neural.dbn import DBN as DBN
+from featurebank.classify.heads.neural.dssae import DSSAE as DSSAE
+from featurebank.classify.heads.neural.cdae import CDAE as CDAE

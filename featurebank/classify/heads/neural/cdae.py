@@ -10,7 +10,11 @@ from featurebank.classify.heads.neural.base import NeuralHead
 from featurebank.classify.heads.space import Integer, Real
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from featurebank.classify.heads.neural.training import Layer, Trainer
+
+LOGIT_GAIN = 32
 
 
 @registered
@@ -34,10 +38,22 @@ class CDAE(NeuralHead):
     batch_size: int = 32
 
     def _train(self, trainer: "Trainer") -> list["Layer"]:
-        from featurebank.classify.heads.neural.conv_autoencoder import classify, pretrain
+        """The pretrained encoder and a linear layer after it, trained together on clean rows."""
+        from featurebank.classify.heads.neural.conv_autoencoder import flat_code, pretrain
+        from featurebank.classify.heads.neural.training import Layer
 
         encoder = pretrain(trainer, self.channels, self.noise, self.pretrain_epochs)
-        return classify(trainer, encoder, self.dropout, self.rate, self.epochs, self.batch_size)
+        sample = flat_code(encoder, trainer.rows[trainer.batches(256)[0]]).detach()
+        mean, size = sample.mean(dim=0), sample.shape[1]
+        last = Layer(mean.new_zeros(size, trainer.n_classes), mean.new_zeros(trainer.n_classes))
+        # Adam moves every weight alike, so without this a longer code would take larger steps.
+        gain = LOGIT_GAIN / size**0.5
+
+        def logits(rows: "Tensor") -> "Tensor":
+            return gain * last(trainer.drop(flat_code(encoder, rows) - mean, self.dropout))
+
+        trainer.classify(logits, [*encoder, last], self.rate, self.epochs, self.batch_size)
+        return [*encoder, Layer(gain * last.weights, gain * (last.bias - mean @ last.weights))]
 
     def _forward(self, X: np.ndarray) -> np.ndarray:
         *encoder, (last_weights, last_bias) = self._layers()

@@ -1,4 +1,4 @@
-"""The CDAE's layers in torch, and their two phases of training."""
+"""The CDAE's layers in torch, and their pretraining."""
 
 import math
 
@@ -11,7 +11,6 @@ from featurebank.classify.heads.neural.training import Adam, Layer, Trainer
 PRETRAIN_RATE = 3e-3
 PRETRAIN_BATCH = 64
 WINDOW = 64
-LOGIT_GAIN = 32
 
 
 def decoder_layer(trainer: Trainer, inputs: int, outputs: int) -> Layer:
@@ -75,26 +74,3 @@ def pretrain(trainer: Trainer, channels: int, noise: float, epochs: int) -> list
             noisy = clean + noise * trainer.normal(*clean.shape)
             descend(F.mse_loss(decode(decoder, encode(encoder, noisy)), clean) / 2)
     return encoder
-
-
-def classify(
-    trainer: Trainer,
-    encoder: list[Layer],
-    dropout: float,
-    rate: float,
-    epochs: int,
-    batch_size: int,
-) -> list[Layer]:
-    """The encoder and a linear layer after it, trained together on clean rows."""
-    with torch.no_grad():
-        sample = flat_code(encoder, trainer.rows[trainer.batches(256)[0]])
-    mean, size = sample.mean(dim=0), sample.shape[1]
-    last = Layer(mean.new_zeros(size, trainer.n_classes), mean.new_zeros(trainer.n_classes))
-    # Adam moves every weight alike, so without this a longer code would take larger steps.
-    gain = LOGIT_GAIN / math.sqrt(size)
-
-    def logits(rows: Tensor) -> Tensor:
-        return gain * last(trainer.drop(flat_code(encoder, rows) - mean, dropout))
-
-    trainer.classify(logits, [*encoder, last], rate, epochs, batch_size)
-    return [*encoder, Layer(gain * last.weights, gain * (last.bias - mean @ last.weights))]

@@ -8,11 +8,7 @@ from featurebank.classify.heads.neural.base import SigmoidHead
 from featurebank.classify.heads.space import Integer, Real
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from featurebank.classify.heads.neural.training import Layer, Trainer
-
-PRETRAIN_BATCH = 32
 
 
 @registered
@@ -36,26 +32,13 @@ class DBN(SigmoidHead):
 
     def _train(self, trainer: "Trainer") -> list["Layer"]:
         from featurebank.classify.heads.neural.centring import CentredStack
+        from featurebank.classify.heads.neural.rbm import pretrain
 
-        first = self._pretrain(trainer, trainer.rows, self.width_1)
-        second = self._pretrain(trainer, first(trainer.rows).sigmoid(), self.width_2)
+        schedule = self.pretrain_rate, self.pretrain_epochs
+        first = pretrain(trainer, trainer.rows, self.width_1, *schedule)
+        second = pretrain(trainer, first(trainer.rows).sigmoid(), self.width_2, *schedule)
         last = trainer.dense_layer(self.width_2, trainer.n_classes)
         stack = CentredStack([first, second, last], trainer.rows, min_spread=0.25)
         logits = partial(stack.output, stack.layers)
         trainer.classify(logits, stack.layers, self.rate, self.epochs, self.batch_size)
         return stack.plain(stack.layers)
-
-    def _pretrain(self, trainer: "Trainer", rows: "Tensor", width: int) -> "Layer":
-        from featurebank.classify.heads.neural.rbm import RBM
-        from featurebank.classify.heads.neural.training import Layer
-
-        machine = RBM(
-            W=0.01 * trainer.normal(rows.shape[1], width),
-            # The bias starts by explaining the means, so that no hidden unit is spent on them.
-            a=rows.mean(dim=0).logit(eps=1e-3),
-            b=rows.new_zeros(width),
-        )
-        for _ in range(self.pretrain_epochs):
-            for batch in trainer.batches(PRETRAIN_BATCH):
-                machine.learn(rows[batch], self.pretrain_rate, trainer.generator)
-        return Layer(machine.W, machine.b)

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from featurebank.classify.heads.neural.training import Layer, Trainer
+
+PRETRAIN_BATCH = 32
+
 
 @dataclass
 class RBM:
@@ -27,3 +31,13 @@ class RBM:
         self.W.addmm_(torch.cat([v0, v1]).T, torch.cat([h0, -h1]), alpha=rate / len(v0))
         self.a += rate * (v0 - v1).mean(dim=0)
         self.b += rate * (h0 - h1).mean(dim=0)
+
+
+def pretrain(trainer: Trainer, rows: Tensor, width: int, rate: float, epochs: int) -> Layer:
+    # The bias starts by explaining the means, so that no hidden unit is spent on them.
+    a = rows.mean(dim=0).logit(eps=1e-3)
+    machine = RBM(0.01 * trainer.normal(rows.shape[1], width), a, rows.new_zeros(width))
+    for _ in range(epochs):
+        for batch in trainer.batches(PRETRAIN_BATCH):
+            machine.learn(rows[batch], rate, trainer.generator)
+    return Layer(machine.W, machine.b)

@@ -27,9 +27,7 @@ class Trainer:
     def __init__(
         self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, random_state: int | None
     ) -> None:
-        self.device = torch.device(
-            choose_devices("auto")[0] if torch.cuda.is_available() else "cpu"
-        )
+        self.device = choose_devices("auto")[0] if torch.cuda.is_available() else "cpu"
         seed = int(check_random_state(random_state).randint(2**31 - 1))
         self.generator = torch.Generator(self.device).manual_seed(seed)
         self.rows = torch.tensor(np.ascontiguousarray(X), device=self.device)
