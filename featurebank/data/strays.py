@@ -5,6 +5,7 @@ there is too little. So the places of the cells are looked through beforehand.
 """
 
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -26,12 +27,18 @@ _XLSX_CELL = re.compile(
     rb"""<(?:\w+:)?c\s(?:[^>]*?\s)?r=["']([A-Z]{1,7})(\d{1,10})["'][^>]*(?<!/)>(?!\s*</)"""
 )
 _XLSB_HEAD = re.compile(rb"([\x80-\xff]?[\0-\x7f])([\x80-\xff]{0,3}[\0-\x7f])")  # 7 bits a byte
+_XLS_SHEET = rb"\x09\x08\x10\x00\x00\x06\x10\x00"
+_XLS_CELLS = {0x06, 0xBD, 0xFD, 0x203, 0x204, 0x205, 0x27E}  # 0xBD is a run of numbers
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _ODS_VALUE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 
 
 def check_workbook(path: Path) -> None:
-    """What is damaged is left to calamine, as is an old .xls, whose sheets cannot be so large."""
+    """What is damaged is left to calamine."""
+    if path.suffix.lower() == ".xls":
+        records = path.read_bytes()
+        for number, head in enumerate(re.finditer(_XLS_SHEET, records), 1):
+            check_places(path, str(number), _in_xls(records, head.start()))
     damage = (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, ValueError, RuntimeError)
     with suppress(EOFError, *damage), zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
@@ -81,6 +88,22 @@ def _in_xlsb(records: bytes) -> Iterator[Place]:
         elif 2 <= kind <= 11:
             yield row, first
         at = start + sum((byte & 127) << 7 * n for n, byte in enumerate(head[2]))
+
+
+def _in_xls(records: bytes, at: int) -> list[Place]:
+    """Nothing unless the sheet lies in one piece, and so ends where its records lead."""
+    places: list[Place] = []
+    while at + 8 <= len(records):
+        kind, size, row, column = struct.unpack_from("<4H", records, at)
+        if (kind, size) == (0x0A, 0):
+            return places
+        if not kind or size > 8224:
+            break
+        if kind in _XLS_CELLS and column < 256:
+            length = size // 6 - 1 if kind == 0xBD else 1
+            places += [(row + 1, column + 1 + n) for n in range(length)]
+        at += 4 + size
+    return []
 
 
 def _in_ods(sheet: ElementTree.Element) -> Iterator[Place]:

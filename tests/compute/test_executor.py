@@ -11,7 +11,7 @@ import pytest
 from distributed import LocalCluster
 
 from featurebank.compute.cluster import Cluster
-from featurebank.compute.executor import CRASHED, HUNG, Executor, Failure, run_chunks
+from featurebank.compute.executor import CRASHED, HUNG, Executor, run_chunks
 from featurebank.compute.processes import Pool, drop_pools, kept_pool, start_in_worker
 from featurebank.errors import FeaturebankError, first_line
 
@@ -112,4 +112,4 @@ def test_a_crash_in_the_background_is_explained_and_the_next_call_works(pool):
 
 def test_the_reason_of_a_failure_is_one_line():
     assert first_line(ValueError("first\nsecond")) == "first"
-    assert Failure.because(MemoryError()).reason == "MemoryError"
+    assert first_line(MemoryError()) == "MemoryError"

@@ -166,6 +166,13 @@ def test_the_last_cell_of_an_old_workbook_is_named(tmp_path):
     assert "as IV65536." in done.stderr
 
 
+def test_an_old_workbook_is_refused_before_it_is_loaded(monkeypatch):
+    """Loading takes half a gigabyte for each such sheet."""
+    monkeypatch.setattr("python_calamine.CalamineWorkbook", None)
+    with pytest.raises(FeaturebankError, match="as IV65536"):
+        read_table([Path(__file__).parents[1] / "fixtures" / "workbooks" / "stray.xls"])
+
+
 @pytest.mark.parametrize("commas", [0, 25])
 def test_a_million_empty_rows_change_nothing(commas, tmp_path):
     (path := tmp_path / "t.csv").write_text(

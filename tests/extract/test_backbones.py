@@ -1,7 +1,9 @@
 import hashlib
 import os
 import shutil
+import socket
 import threading
+import time
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -224,6 +226,7 @@ def server():
             self.send_response(200 if content else 503)
             self.send_header("Content-Length", str(len(content or b"")))
             self.end_headers()
+            time.sleep(served.stall)
             self.wfile.write(content or b"")
 
         do_HEAD = do_GET
@@ -233,6 +236,7 @@ def server():
 
     served = HTTPServer(("127.0.0.1", 0), Handler)
     served.files, served.requests, served.url = {}, [], f"http://127.0.0.1:{served.server_port}"
+    served.stall = 0  # seconds between the headers and the content
     threading.Thread(target=served.serve_forever, daemon=True).start()
     yield served
     served.shutdown()
@@ -256,7 +260,17 @@ def test_torchvision_weights_are_fetched_once_and_checked(server, monkeypatch):
     server.files[f"/{tag}.pth"] = b"weights"
     for _ in range(2):
         assert weights_module.weights_file("tiny", None).read_bytes() == b"weights"
-    assert len(server.requests) == 4  # two for each download
+    assert len(server.requests) == 2
+
+
+def test_a_download_that_stalls_is_given_up(server, monkeypatch):
+    monkeypatch.setitem(BACKBONES, "tiny", Backbone("tiny-0", 224, ((0,), (1,)), "torchvision"))
+    monkeypatch.setattr(weights_module, "TORCHVISION_URL", server.url)
+    monkeypatch.setattr(weights_module, "TIMEOUT_SECONDS", 0.2)
+    server.files["/tiny-0.pth"], server.stall = b"weights", 1
+    with pytest.raises(FeaturebankError, match=r"timed out.*--weights"):
+        weights_module.weights_file("tiny", None)
+    assert socket.getdefaulttimeout() is None
 
 
 @pytest.mark.parametrize(

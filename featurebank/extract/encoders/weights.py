@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-import urllib.request
+import socket
 from pathlib import Path
 
 from featurebank.errors import FeaturebankError, first_line, log
@@ -81,10 +81,12 @@ def _from_torchvision(backbone: Backbone) -> Path:
         from torch.hub import download_url_to_file
 
         url = f"{TORCHVISION_URL}/{path.name}"
-        # torch would wait for minutes where there is no network; this asks once.
-        urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS).close()
         log.info("Fetching %s", url)
         path.parent.mkdir(parents=True, exist_ok=True)
-        # The name ends with the start of the file's hash.
-        download_url_to_file(url, str(path), backbone.tag.rpartition("-")[2], progress=False)
+        usual = socket.getdefaulttimeout()
+        socket.setdefaulttimeout(TIMEOUT_SECONDS)  # torch sets none, and would wait for ever
+        try:  # the name ends with the start of the file's hash
+            download_url_to_file(url, str(path), backbone.tag.rpartition("-")[2], progress=False)
+        finally:
+            socket.setdefaulttimeout(usual)
     return path
