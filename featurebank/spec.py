@@ -65,13 +65,6 @@ class FeatureSpec:
     views: tuple[str, ...] = ("",)  # the planes whose features lie side by side
     augment: int = 0
 
-    def to_json(self) -> str:
-        return msgspec.json.encode(self).decode()
-
-    @classmethod
-    def from_json(cls, text: str) -> "FeatureSpec":
-        return msgspec.json.decode(text, type=cls)
-
     def migrated(self, format_version: int) -> "FeatureSpec":
         """A spec that was stored in this version of the formats, with the meaning that it had."""
         if format_version > 1:

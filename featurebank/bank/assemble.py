@@ -53,7 +53,7 @@ def _places(name: str, spec: FeatureSpec | None, index: Index, banks: Sequence[B
     """For each sample the number of the bank that has its row, or -1; and then the row in it."""
     by_content: dict[str, tuple[int, int]] = {}
     by_id: dict[tuple[str, str], tuple[int, int]] = {}
-    ids = set(index.samples["id"])
+    ids = set(index.ids)
     for donor, bank in enumerate(banks):
         keys = bank.index.keys(spec)
         for row in np.flatnonzero(bank.present[name]).tolist():
@@ -62,8 +62,6 @@ def _places(name: str, spec: FeatureSpec | None, index: Index, banks: Sequence[B
                 by_content[keys[row]] = donor, row
             if not spec:
                 by_id[keys[row], bank.ids[row]] = donor, row
-    places = [
-        by_id.get((key, id)) or by_content.get(key, (-1, 0))
-        for key, id in zip(index.keys(spec), index.samples["id"], strict=True)
-    ]
+    wanted = zip(index.keys(spec), index.ids, strict=True)
+    places = [by_id.get((key, id)) or by_content.get(key, (-1, 0)) for key, id in wanted]
     return np.array(places, int).reshape(-1, 2).T

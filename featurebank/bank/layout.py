@@ -51,7 +51,11 @@ class Index:
     shard: str = ""  # "I/N" for one part of a larger job
 
     def __len__(self) -> int:
-        return len(self.samples["id"])
+        return len(self.ids)
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self.samples["id"]
 
     @property
     def extraction_warnings(self) -> tuple[str, ...]:
@@ -73,9 +77,7 @@ class Index:
 
     def keys(self, spec: FeatureSpec | None = None) -> np.ndarray:
         """What identifies each row's features by this spec, wherever its file has moved."""
-        content = np.where(
-            self.samples["content"] == "", self.samples["id"], self.samples["content"]
-        )
+        content = np.where(self.samples["content"] == "", self.ids, self.samples["content"])
         return content + self.samples["mask"] if spec and spec.reading.masks else content
 
 

@@ -12,19 +12,12 @@ import h5py
 import msgspec
 import numpy as np
 
-from featurebank.bank.layout import (
-    FORMAT,
-    FORMAT_VERSION,
-    SAMPLE_TEXTS,
-    SET_ARRAYS,
-    FeatureSet,
-    Index,
-    texts,
-)
+from featurebank.bank import layout
+from featurebank.bank.layout import FeatureSet, Index, texts
 from featurebank.errors import FeaturebankError, look_up
 from featurebank.options import PathLike
 from featurebank.spec import FeatureSpec, gives_rows_of
-from featurebank.support.files import refuse_model
+from featurebank.support.files import is_model
 
 T = TypeVar("T")
 
@@ -60,7 +53,7 @@ class Bank:
 
     @property
     def ids(self) -> np.ndarray:
-        return self.index.samples["id"]
+        return self.index.ids
 
     @property
     def labels(self) -> np.ndarray:
@@ -111,7 +104,7 @@ class Bank:
     def arrays(self, name: str) -> list[str]:
         """Those of the SET_ARRAYS that a set has."""
         with self._open() as file:
-            return [array for array in SET_ARRAYS if array in file["features"][name]]
+            return [array for array in layout.SET_ARRAYS if array in file["features"][name]]
 
     def take(
         self, name: str, array: str, rows: np.ndarray, columns: np.ndarray | None = None
@@ -159,7 +152,9 @@ class Bank:
         if not self.path.is_file():
             raise FeaturebankError(f"There is no bank at {self.path}. `extract` makes one.")
         if not h5py.is_hdf5(self.path):
-            refuse_model(self.path)
+            if is_model(self.path):
+                advice = "`predict`, `evaluate` and `info` take a model."
+                raise FeaturebankError(f"{self.path} is a model, not a bank. {advice}")
             raise FeaturebankError(f"{self.path} is not a bank: it is not an HDF5 file.")
         try:
             # Through a Python file, HDF5 takes none of the locks that NFS may lack. A bank is
@@ -203,10 +198,10 @@ def rows_per_block(shape: tuple[int, ...], dtype: np.dtype, size: int = BLOCK_BY
 def _check_format(file: h5py.File, path: Path) -> None:
     # `format` is the one text without a checksum, so it is not read where `selection` vouches.
     if "format" not in list(file.attrs) or (
-        "selection" not in list(file) and _attribute(file, "format") != FORMAT
+        "selection" not in list(file) and _attribute(file, "format") != layout.FORMAT
     ):
         raise FeaturebankError(f"{path} is an HDF5 file of another program, not a bank.")
-    if file.attrs["format_version"] > FORMAT_VERSION:
+    if file.attrs["format_version"] > layout.FORMAT_VERSION:
         raise FeaturebankError(f"{path} was made by a newer featurebank. Upgrade to open it.")
     links: list[tuple[str, Any]] = []
     file.visititems_links(lambda name, link: links.append((name, link)))
@@ -232,7 +227,7 @@ def _read_index(file: h5py.File) -> Index:
     blank, groups_from = [""] * len(file["samples/id"]), _attribute(file, "groups_from")
     first_rules = "selection" in file and groups_from not in ("", "exam", "--group-pattern")
     return Index(
-        samples={name: read(f"samples/{name}", blank) for name in SAMPLE_TEXTS},
+        samples={name: read(f"samples/{name}", blank) for name in layout.SAMPLE_TEXTS},
         columns=dict(zip(read("columns/names", []), read("columns/values", []), strict=True)),
         skipped=dict(zip(read("skipped/id", []), read("skipped/reason", []), strict=True)),
         groups_from=groups_from,
@@ -245,8 +240,9 @@ def _read_index(file: h5py.File) -> Index:
 
 def _read_set(group: h5py.Group) -> FeatureSet:
     ours, version = "probe" in group, int(group.file.attrs["format_version"])
+    spec = msgspec.json.decode(_attribute(group, "spec"), type=FeatureSpec) if ours else None
     return FeatureSet(
-        spec=FeatureSpec.from_json(_attribute(group, "spec")).migrated(version) if ours else None,
+        spec=spec and spec.migrated(version),
         names=tuple(_read_texts(group["names"])),
         probe=group["probe"][()] if ours else np.empty(0, np.float32),
         runtimes=tuple(_attribute(group, "runtimes").splitlines()),

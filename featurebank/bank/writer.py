@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
+import msgspec
 import numpy as np
 
 from featurebank.bank.layout import FORMAT, FORMAT_VERSION, FeatureSet, Index
@@ -55,30 +56,28 @@ def write_bank(
         file.attrs.update(unit=_fixed(index.unit))
         file.create_group("features", track_order=True)
         for name, column in index.samples.items():
-            _write_texts(file, f"samples/{name}", column)
-        _write_texts(file, "columns/names", list(index.columns))
-        _write_texts(file, "columns/values", list(index.columns.values()))
-        _write_texts(file, "skipped/id", list(index.skipped))
-        _write_texts(file, "skipped/reason", list(index.skipped.values()))
-        _write_texts(file, "warnings", index.warnings)
+            _write(file, f"samples/{name}", _fixed(column))
+        _write(file, "columns/names", _fixed(list(index.columns)))
+        _write(file, "columns/values", _fixed(list(index.columns.values())))
+        _write(file, "skipped/id", _fixed(list(index.skipped)))
+        _write(file, "skipped/reason", _fixed(list(index.skipped.values())))
+        _write(file, "warnings", _fixed(index.warnings))
         _write(file, "selection", np.frombuffer(index.choices.encode(), np.uint8))
         for name, held in sets.items():
             group = file.create_group(f"features/{name}")
-            group.attrs["spec"] = _fixed(held.spec.to_json() if held.spec else "{}")
+            group.attrs["spec"] = _fixed(msgspec.json.encode(held.spec or {}).decode())
             group.attrs["runtimes"] = _fixed("\n".join(held.runtimes))
             group.attrs["seconds"] = held.seconds
-            _write_texts(group, "names", held.names)
+            _write(group, "names", _fixed(held.names))
             if held.spec:
                 _write(group, "probe", held.probe)
-            values = arrays[name]["values"]
-            present = (
-                values.donor_of_row >= 0
-                if isinstance(values, Gathered)
-                else ~np.isnan(values[:, 0])
-            )
-            _write(group, "present", present.astype(np.uint8))
+            _write(group, "present", _present(arrays[name]["values"]).astype(np.uint8))
             for array, rows in arrays[name].items():
                 _write(group, array, rows)
+
+
+def _present(values: np.ndarray | Gathered) -> np.ndarray:
+    return values.donor_of_row >= 0 if isinstance(values, Gathered) else ~np.isnan(values[:, 0])
 
 
 @contextmanager
@@ -107,10 +106,6 @@ def _write(group: h5py.Group, name: str, array: np.ndarray | Gathered) -> None:
     )
     for start in range(0, length, 32 * chunk):
         dataset[start : start + 32 * chunk] = array[start : start + 32 * chunk]
-
-
-def _write_texts(group: h5py.Group, name: str, values: Sequence | np.ndarray) -> None:
-    _write(group, name, _fixed(values))
 
 
 def _fixed(values: Sequence | np.ndarray) -> np.ndarray:

@@ -68,10 +68,10 @@ class Pool:
                 return failed
 
     def stop(self) -> None:
-        with _holding_ctrl_c():
-            if self._loky:
+        if self._loky:
+            with _holding_ctrl_c():
                 self._loky.shutdown(kill_workers=True)
-            self._loky = None
+                self._loky = None
 
 
 @contextmanager
@@ -80,9 +80,8 @@ def _holding_ctrl_c() -> Iterator[None]:
     with ExitStack() as undo:
         pressed: list[bool] = []
         undo.callback(lambda: signal.raise_signal(signal.SIGINT) if pressed else None)
-        if threading.current_thread() is threading.main_thread() and signal.getsignal(
-            signal.SIGINT
-        ):
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGINT):
             handler = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
             undo.callback(signal.signal, signal.SIGINT, handler)
         if sys.platform != "win32":

@@ -1,26 +1,19 @@
-"""The samples among a data set's DICOM files."""
+"""The samples among a data set's DICOM files. Import this late: pydicom is slow to load."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from featurebank.data.masks import Masks
 from featurebank.data.names import EXTENSION
-from featurebank.data.sample import Sample, Source
+from featurebank.data.pixels.dicom.series import Series, find_series
+from featurebank.data.sample import ASIDES, Sample, Source
 from featurebank.data.walk import Listing
-
-if TYPE_CHECKING:
-    from featurebank.data.pixels.dicom.series import Series
-
-ASIDES = "localisers or screen captures"
 
 
 def dicom_samples(
     dicom: Mapping[str, Mapping[Path, str]], masks: Masks, listing: Listing, root: str
 ) -> Iterator[Sample]:
     """`dicom` has each file's id, by folder."""
-    from featurebank.data.pixels.dicom.series import find_series
-
     found = {}
     for folder, ids in dicom.items():
         found[folder], refused = find_series(list(ids))
@@ -48,11 +41,11 @@ def dicom_samples(
         listing.left_out[ASIDES] += dict.fromkeys(named)
 
 
-def _study(series: "Series", folder: str) -> tuple[str, ...]:
+def _study(series: Series, folder: str) -> tuple[str, ...]:
     return (series.patient_id, series.study) if series.patient_id or series.study else (folder,)
 
 
-def _endings(stacks: list["Series"]) -> dict[Path, str]:
+def _endings(stacks: list[Series]) -> dict[Path, str]:
     """What follows the folder's name in each one's id, by its first file.
 
     Version 1 made a series of every run. They keep their numbers, since tables hold these ids.

@@ -7,10 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from featurebank.data import pixels
-from featurebank.data.dicom_samples import dicom_samples
 from featurebank.data.extensions import KINDS, PAIR_DATA, extension_of
 from featurebank.data.labels import Choices, read_labels
-from featurebank.data.labels.words import split_name
 from featurebank.data.masks import MASK_WORD, Masks, find_drawn, find_masks
 from featurebank.data.names import EXTENSION, PLANES
 from featurebank.data.sample import Inventory, Sample, Source
@@ -49,12 +47,8 @@ def find_samples(
 
     left_out = {kind: sorted(ids) for kind, ids in listing.left_out.items() if ids}
     for kind, ids in left_out.items():
-        log.info(
-            "Left out %d %s: %s.",
-            len(ids),
-            kind if len(ids) > 1 else re.sub(r"(?<!')s\b", "", kind),
-            some(ids, 3),
-        )
+        what = kind if len(ids) > 1 else re.sub(r"(?<!')s\b", "", kind)
+        log.info("Left out %d %s: %s.", len(ids), what, some(ids, 3))
     if not samples:
         named = set().union(*unread.values())
         reasons = [f"{ids[0]}: {reason}" for reason, ids in unread.items()]
@@ -150,15 +144,17 @@ def _samples(
         else:
             files = (path, *data.get(id_, ()))
             yield Sample(id_, {"": Source(files, orders.get(path, ""), masks.get(id_, ()))})
-    if dicom:  # or else pydicom is not imported
+    if dicom:
+        from featurebank.data.dicom_samples import dicom_samples
+
         yield from dicom_samples(dicom, masks, listing, root)
 
 
 def _archive(id_: str, path: Path, listing: Listing) -> Iterator[Sample]:
     try:
-        for item in pixels.archive_items(path):
-            views, split = {"": Source((path,), item.part)}, split_name(item.split)
-            yield Sample(f"{id_}#{item.part}", views, label=item.label, split=split)
+        for part, label in pixels.archive_items(path).items():
+            views, split = {"": Source((path,), part)}, part.partition("/")[0]
+            yield Sample(f"{id_}#{part}", views, label=label, split=split)
     except UnreadableError as error:
         listing.skipped.append((id_, str(error)))
 
@@ -169,11 +165,10 @@ def _frames(sample: Sample, reading: Reading, listing: Listing) -> list[Sample]:
             f"--per-frame needs one plane. Choose it with --plane: {', '.join(sample.views)}."
         )
     [(plane, source)] = sample.views.items()
+    if plane:  # a view that is named after its plane already lies in that plane
+        reading = replace(reading, plane="acquired")
     try:
-        # A view that is named after its plane already lies in that plane.
-        numbers = pixels.frame_numbers(
-            source, replace(reading, plane="acquired") if plane else reading
-        )
+        numbers = pixels.frame_numbers(source, reading)
     except UnreadableError as error:
         listing.skipped.append((sample.id, str(error)))
         return []

@@ -61,15 +61,10 @@ def find_masks(ids: Iterable[str], series: Iterable[str]) -> dict[str, list[str]
         whole_folder = MASK_WORD.fullmatch(name) or place[-1:] == ("".join(words(base)),)
         # Segmentation.seg.nrrd and tumour.seg.nrrd name no image, as case3.seg.nrrd does.
         is_unnamed = slicer and not base
-        is_organ = (
-            is_slicer_segmentation(mask) and not re.search(r"\d", base) and base not in by_name
-        )
-        if (
-            found := by_path[place, name]
-            or by_path[place, base]
-            or by_path[place, _PREFIX.sub("", name)]
-        ):
-            return found
+        is_organ = is_slicer_segmentation(mask) and not (re.search(r"\d", base) or base in by_name)
+        for spelling in (name, base, _PREFIX.sub("", name)):
+            if found := by_path[place, spelling]:
+                return found
         is_alone = is_organ and len({id_ for id_ in by_place[place] if id_ not in slices}) == 1
         if (whole_folder or is_unnamed or is_alone) and suspects[mask] == "name":
             return by_place[place]

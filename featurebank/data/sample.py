@@ -11,6 +11,7 @@ import numpy as np
 from featurebank.data.names import whole_file
 
 _FRAME_SUFFIX = re.compile(r"#(\d+)$")  # as in clip.mp4#12, where each frame is a row
+ASIDES = "localisers or screen captures"  # one of the kinds that are left out
 
 
 def exam_of(id: str) -> str:
@@ -43,6 +44,11 @@ class Sample:
     split: str = ""
     header_id: str = ""  # the patient, as a DICOM header has it
     columns: Mapping[str, str] = field(default_factory=dict)  # site, scanner, sex and the like
+
+    @property
+    def source(self) -> Source:
+        """That of its first view, which is usually the only one."""
+        return next(iter(self.views.values()))
 
     @property
     def exam(self) -> str:

@@ -20,6 +20,8 @@ from featurebank.extract.signature import signature
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
 
+_ANY_RUNTIME = RuntimeOptions()  # preparing inputs does not depend on it
+
 
 @dataclass(frozen=True)
 class Exam:
@@ -77,20 +79,17 @@ def failures(exam: Exam, reason: str) -> list[Skipped]:
 def view_source(sample: Sample, view: str, spec: FeatureSpec) -> tuple[Source, Reading]:
     if view in sample.views:
         return sample.views[view], spec.reading
-    source = next(iter(sample.views.values()))
     if len(spec.views) == 1 and len(sample.views) == 1 and "" in (view, *sample.views):
-        named = plane_of(source.files[0])
+        named = plane_of(sample.source.files[0])
         if not (view and named) or named == view:
-            return source, spec.reading
+            return sample.source, spec.reading
     wanted = " and ".join(spec.views) if view else "a single picture, volume or clip"
     raise UnreadableError(f"these features are made from {wanted}, which this sample is not")
 
 
 def _decode_exam(exam: Exam) -> list[Decoded]:
     first = exam.samples[0]
-    encoders = {
-        name: encoder_for(spec, RuntimeOptions(), None) for name, spec in exam.specs.items()
-    }
+    encoders = {name: encoder_for(spec, _ANY_RUNTIME, None) for name, spec in exam.specs.items()}
     spec = next(iter(exam.specs.values()))
     numbers = [sample.frame for sample in exam.samples if sample.frame is not None]
     views = [read_frames(*view_source(first, view, spec), numbers or None) for view in spec.views]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import TypeVar
 
+from joblib import cpu_count
+
 from featurebank.compute.cluster import Cluster
 from featurebank.compute.executor import CRASHED, HUNG, Failure, Workers, run_chunks
 from featurebank.compute.processes import Pool, allow_children, kept_pool
@@ -22,13 +24,13 @@ REASONS = {
 }
 
 
-def in_processes(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T | Skipped]:
+def in_processes(work: Work[T], exams: Sequence[Exam], jobs: int | None) -> Iterator[T | Skipped]:
     """Outcomes in order, so that a network gets the same batches in every run.
 
     Workers run only a little ahead, so that memory stays flat.
     """
-    pool = Pool(jobs)
-    yield from _outcomes(pool, work, _chunks(exams), lambda: 2 * jobs)
+    pool = Pool(min(jobs or cpu_count(), len(exams)))
+    yield from _outcomes(pool, work, _chunks(exams), lambda: 2 * pool.jobs)
     pool.stop()
 
 
@@ -65,7 +67,7 @@ def _chunks(exams: Iterable[Exam]) -> Iterator[list[Exam]]:
     chunk: list[Exam] = []
     size = 0
     for exam in exams:
-        source = next(iter(exam.samples[0].views.values()))
+        source = exam.samples[0].source
         if (kind := kind_of(source.files[0])) != "archive":
             single = len(source.files) == 1 and kind in ("picture", "dicom") and not source.part
             size += exam.size if single else CHUNK_BYTES

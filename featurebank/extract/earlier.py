@@ -7,10 +7,8 @@ import numpy as np
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
-from featurebank.data import Inventory
-from featurebank.data.dicom_samples import ASIDES
 from featurebank.data.pixels import kind_of
-from featurebank.data.sample import Sample, exam_of
+from featurebank.data.sample import ASIDES, Inventory, Sample, exam_of
 from featurebank.errors import log, warn_of
 from featurebank.extract.fingerprints import is_version_1
 from featurebank.extract.plan import reading_of, views_of
@@ -55,7 +53,8 @@ def misread_rows(old: Bank, new: Index, inventory: Inventory, jobs: int | None) 
     early = [_file_id(id) if is_version_1(stamp) else "" for id, stamp in rows]
     if not any(early):
         return np.zeros(len(early), bool)
-    exams = {sample.exam: sample for sample in inventory.samples if _may_be_misread(sample)}
+    not_clips = (s for s in inventory.samples if kind_of(s.source.files[0]) != "video")
+    exams = {sample.exam: sample for sample in not_clips if not is_plain(sample)}
     views, _ = views_of(inventory.samples, Reading())
     kinds = dict.fromkeys(inventory.left_out.get(ASIDES, ()), ASIDES)
     spec = FeatureSpec(0, reading=Reading(FIRST_WINDOW, volumes="first"), views=views)
@@ -69,7 +68,7 @@ def misread_rows(old: Bank, new: Index, inventory: Inventory, jobs: int | None) 
             kinds |= dict.fromkeys([id, *names, *(f"{id}/{name}" for name in names)], kind)
             if (folder := id.rpartition("/")[0]) not in current:  # or several files one series
                 kinds.setdefault(folder, kind)
-    moved = dict(zip(new.keys(), map(_file_id, new.samples["id"]), strict=True))
+    moved = dict(zip(new.keys(), map(_file_id, new.ids), strict=True))
     found = [
         id and (kinds.get(id) or kinds.get(moved.get(content, "")))
         for id, content in zip(early, old.index.keys(), strict=True)
@@ -82,8 +81,3 @@ def misread_rows(old: Bank, new: Index, inventory: Inventory, jobs: int | None) 
 
 def _file_id(id: str) -> str:
     return re.sub(r"#(series|volume)\d+$", "", exam_of(id))
-
-
-def _may_be_misread(sample: Sample) -> bool:
-    is_clip = kind_of(next(iter(sample.views.values())).files[0]) == "video"
-    return not (is_clip or is_plain(sample))

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 
 from featurebank.bank.layout import Index, texts
 from featurebank.data.sample import Sample
-from featurebank.extract.encoders.weights import sha256
+from featurebank.support.files import sha256, stamp_of
 from featurebank.support.progress import progress_bar
 
 _DIGITS = 32
+_HASHES = ("content", "mask", "stamp")
 
 
 def index_samples(samples: Sequence[Sample], known: Iterable[Index]) -> Index:
@@ -19,9 +19,7 @@ def index_samples(samples: Sequence[Sample], known: Iterable[Index]) -> Index:
     remembered = {
         stamp[-_DIGITS:]: (content, mask)
         for index in known
-        for stamp, content, mask in zip(
-            *(index.samples[n] for n in ("stamp", "content", "mask")), strict=True
-        )
+        for content, mask, stamp in zip(*(index.samples[name] for name in _HASHES), strict=True)
     }
     file_hash = lru_cache(maxsize=4096)(sha256)  # an archive or a clip serves many samples
     kept, rows, skipped = [], [], {}
@@ -30,12 +28,10 @@ def index_samples(samples: Sequence[Sample], known: Iterable[Index]) -> Index:
             sources = sorted(sample.views.items())
             files = [file for _, source in sources for file in source.files]
             masks = [file for _, source in sources for file in source.masks]
-            place = (
-                [(view, source.part, len(source.files)) for view, source in sources],
-                sample.frame,
-            )
+            parts = [(view, source.part, len(source.files)) for view, source in sources]
+            place = parts, sample.frame
             try:
-                stamp = _digest(sample.id, place, [_stamp(file) for file in files + masks])
+                stamp = _digest(sample.id, place, [stamp_of(file) for file in files + masks])
                 content, mask = remembered.get(stamp) or (
                     _digest(place, [file_hash(file) for file in files]),
                     _digest([file_hash(file) for file in masks]) if masks else "",
@@ -47,7 +43,7 @@ def index_samples(samples: Sequence[Sample], known: Iterable[Index]) -> Index:
                 rows.append({"content": content, "mask": mask, "stamp": f"2:{stamp}"})
             bar.update()
     index = described(kept)
-    found = {name: texts([row[name] for row in rows]) for name in ("content", "mask", "stamp")}
+    found = {name: texts([row[name] for row in rows]) for name in _HASHES}
     return replace(index, samples=index.samples | found, skipped=skipped)
 
 
@@ -64,13 +60,6 @@ def described(samples: Sequence[Sample]) -> Index:
         {name: texts([getattr(s, name) for s in samples]) for name in names},
         {name: texts([s.columns.get(name, "") for s in samples]) for name in columns},
     )
-
-
-def _stamp(file: Path) -> tuple[int, ...]:
-    # Copying tools preserve size and modification time, but cannot set the other two.
-    # On Windows the third is the time of creation.
-    status = file.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def _digest(*parts: object) -> str:

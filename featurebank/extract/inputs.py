@@ -1,7 +1,5 @@
 """From a decoded frame to what an encoder is given."""
 
-from dataclasses import replace
-
 import numpy as np
 from PIL import Image
 
@@ -14,11 +12,10 @@ from featurebank.spec import FeatureSpec
 
 def resized(frame: Frame, size: int, crop: bool) -> Frame:
     """The whole frame, or the part around its mask: a centre crop would cut off lesions."""
-    if crop and frame.mask is not None:
-        frame = replace(crop_to_mask(frame), mask=None)
-    pixels = np.asarray(
-        Image.fromarray(frame.pixels).resize((size, size), Image.Resampling.BICUBIC)
-    )
+    if crop:
+        frame = Frame(crop_to_mask(frame).pixels)
+    image = Image.fromarray(frame.pixels)
+    pixels = np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
     if frame.mask is None:
         return Frame(pixels)
     outline = Image.fromarray(frame.mask.astype(np.float32))

@@ -1,6 +1,5 @@
 """What an extraction would take out of a bank, or change in it. Nothing goes silently."""
 
-from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
@@ -19,8 +18,8 @@ from featurebank.spec import FeatureSpec
 
 def with_contents(old: Index, new: Index) -> Index:
     """Rows that another program wrote have no hashes, and belong to the files of the same id."""
-    found = dict(zip(new.samples["id"], new.samples["content"], strict=True))
-    pairs = zip(old.samples["id"], old.samples["content"], strict=True)
+    found = dict(zip(new.ids, new.samples["content"], strict=True))
+    pairs = zip(old.ids, old.samples["content"], strict=True)
     contents = texts([content or found.get(id, "") for id, content in pairs])
     return replace(old, samples=old.samples | {"content": contents})
 
@@ -30,7 +29,7 @@ def check_losses(
 ) -> None:
     """The `misread` rows are to be computed again, perhaps under other ids."""
     _check_samples(old.index.take(np.flatnonzero(~misread)), new, options)
-    remaining = set(new.samples["id"])
+    remaining = set(new.ids)
     stays = np.array([id in remaining for id in old.ids], bool) | misread
     for name, held in old.sets.items():
         keys = set(new.keys(held.spec))
@@ -49,32 +48,28 @@ def check_losses(
 
 def known_groups(index: Index) -> Evidence:
     """The bank's groups, as evidence for the next reading."""
-    exams = map(exam_of, index.samples["id"])
-    groups = zip(exams, index.samples["group"], strict=True)
+    groups = zip(map(exam_of, index.ids), index.samples["group"], strict=True)
     return clue(index.groups_from or "the bank", index.unit, groups, index.unit == "patient")
 
 
 def check_masks(samples: Sequence[Sample], spec: FeatureSpec) -> None:
     """A class without a usable mask would vanish from the model."""
-    by_class = defaultdict(list)
-    for sample in samples if spec.reading.masks else ():
-        by_class[sample.label].append(sample)
 
-    def usable(sample: Sample) -> bool:
+    def fault(sample: Sample) -> str:
         try:
-            return bool(frame_numbers(*view_source(sample, spec.views[0], spec)))
+            frame_numbers(*view_source(sample, spec.views[0], spec))
         except UnreadableError as error:
-            reasons[sample.label] = str(error)
-            return False
+            return str(error)
+        return ""
 
-    reasons: dict[str, str] = {}
-    for label, members in by_class.items():
-        if label and not any(map(usable, members)):
+    for label in dict.fromkeys(s.label for s in samples if s.label and spec.reading.masks):
+        members = [sample for sample in samples if sample.label == label]
+        if all(map(fault, members)):
             in_folder = all(label in sample.id.split("/") for sample in members)
             way = offer([("without it", ["--exclude", label])]) if in_folder else ""
             raise FeaturebankError(
                 f"With --masks the class '{label}' would vanish: no sample of it has a usable mask "
-                f"({members[-1].id}: {reasons[label]}). Leave out --masks, or that class.{way}"
+                f"({members[-1].id}: {fault(members[-1])}). Leave out --masks, or that class.{way}"
             )
 
 
@@ -89,8 +84,8 @@ def _tell_changes(old: Index, new: Index) -> None:
         count = len(set(index.samples["group"]) - {""})
         return f"{count} {UNITS[index.unit]} from {index.groups_from}" if count else "no patients"
 
-    row_of = {id: row for row, id in enumerate(old.samples["id"])}
-    rows = [(row_of[id], row) for row, id in enumerate(new.samples["id"]) if id in row_of]
+    row_of = {id: row for row, id in enumerate(old.ids)}
+    rows = [(row_of[id], row) for row, id in enumerate(new.ids) if id in row_of]
     before, after = np.array(rows, int).reshape(-1, 2).T
     for name in ("label", "split", "group"):
         if changed := (old.samples[name][before] != new.samples[name][after]).sum():
@@ -99,21 +94,15 @@ def _tell_changes(old: Index, new: Index) -> None:
 
 
 def _check_samples(old: Index, new: Index, options: ExtractOptions) -> None:
-    old_ids, new_ids = set(old.samples["id"]), set(new.samples["id"])
-    arrived = {
-        key for id, key in zip(new.samples["id"], new.keys(), strict=True) if id not in old_ids
-    }
-    gone = [
-        id
-        for id, key in zip(old.samples["id"], old.keys(), strict=True)
-        if id not in new_ids and key not in arrived
-    ]
+    before, after = (dict(zip(index.ids, index.keys(), strict=True)) for index in (old, new))
+    arrived = {key for id, key in after.items() if id not in before}
+    gone = [id for id, key in before.items() if id not in after and key not in arrived]
     if not gone:
         return
     if options.prune:
         log.info("Dropping %d samples: %s.", len(gone), some(gone, 3))
         return
-    if {id.partition("#")[0] for id in gone} <= {id.partition("#")[0] for id in new_ids}:
+    if {id.partition("#")[0] for id in gone} <= {id.partition("#")[0] for id in after}:
         raise FeaturebankError(
             f"The bank's rows ({some(gone, 2)}) are other parts of these files. Repeat its "
             "--per-frame and --frames, use another -o, or add --prune to replace them."

@@ -20,7 +20,7 @@ class PieceWriter:
     def __init__(self, workspace: Workspace, index: Index, encoders: Mapping[str, Encoder]) -> None:
         self.workspace, self.encoders = workspace, encoders
         self.index = Index(index.samples)
-        self.place = {id: number for number, id in enumerate(index.samples["id"])}
+        self.place = {id: number for number, id in enumerate(index.ids)}
         self.rows: list[Encoded] = []
         self.since = time.monotonic()
 

@@ -8,8 +8,6 @@ from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 
-from joblib import cpu_count
-
 from featurebank.bank.layout import FeatureSet
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, log, some
@@ -53,11 +51,11 @@ def _one_pass(
 ) -> Iterator[Encoded | Skipped]:
     if options.cluster:
         sets = {name: encoder.feature_set for name, encoder in encoders.items()}
-        remote = replace(options, weights=tuple(str(Path(w).resolve()) for w in options.weights))
+        weights = tuple(str(Path(file).resolve()) for file in options.weights)
+        remote = replace(options, weights=weights, cluster=None)
         outcomes = on_cluster(partial(_on_worker, sets, remote), exams, options.cluster)
     else:
-        workers = min(options.jobs or cpu_count(), len(exams))
-        outcomes = infer(in_processes(decode, exams, workers), encoders)
+        outcomes = infer(in_processes(decode, exams, options.jobs), encoders)
     first = next(outcomes)  # loading the network should not count towards the rate
     with progress_bar("Extracting", sum(len(exam.samples) for exam in exams), "samples") as bar:
         for outcome in chain([first], outcomes):
@@ -79,11 +77,6 @@ def report_skipped(skipped: Mapping[str, str]) -> None:
         lines = [f"  {some(ids, 3)}: {reason}" for reason, ids in by_reason.items()]
         more = ["  and others"] if len(lines) > 10 else []
         log.warning("Skipped (%d):\n%s", len(skipped), "\n".join(lines[:10] + more))
-
-
-def local_options(options: RuntimeOptions) -> RuntimeOptions:
-    """With a cluster, this machine only computes the probes, and may have no GPU."""
-    return replace(options, device="cpu", precision=None) if options.cluster else options
 
 
 def _exams(jobs: Sequence[Job], encoders: Mapping[str, Encoder]) -> Iterator[Exam]:

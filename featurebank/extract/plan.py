@@ -12,11 +12,12 @@ from featurebank.data.views import plane_in, plane_of
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.extract.encoders.backbones import DEFAULT_BACKBONE, find_backbone
 from featurebank.extract.encoders.texture import FETAL_HEART_NAMES
-from featurebank.extract.encoders.weights import FROM_FILE, sha256, weights_file
+from featurebank.extract.encoders.weights import FROM_FILE, weights_file
 from featurebank.extract.filters import parse_filters, short_name
 from featurebank.extract.pooling import check_pool
 from featurebank.options import ExtractOptions, ViewOptions, check_set_name
 from featurebank.spec import FeatureSpec, Network, Reading, Texture, gives_rows_of, spec_differences
+from featurebank.support.files import sha256
 
 TEXTURE_SIZE = 256
 TEXTURES = {"glcm": Texture(), "glcm9": Texture(features=FETAL_HEART_NAMES)}
@@ -34,9 +35,8 @@ def kept_reading(options: ExtractOptions, stored: Mapping[str, FeatureSet]) -> R
 
 
 def backbones_of(options: ViewOptions) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(options.backbone)) or (
-        () if options.texture else (DEFAULT_BACKBONE,)
-    )
+    default = () if options.texture else (DEFAULT_BACKBONE,)
+    return tuple(dict.fromkeys(options.backbone)) or default
 
 
 def search_reading(reading: Reading) -> Reading:
@@ -52,16 +52,16 @@ def views_of(samples: Sequence[Sample], reading: Reading) -> tuple[tuple[str, ..
         if 2 * sum(_is_only_named(sample, reading.plane) for sample in samples) <= len(samples):
             return views, reading
         views = (reading.plane,)
-    if reading.plane != "acquired" and reading.plane not in views:
+    if reading.plane == "acquired":
+        return views, reading
+    if reading.plane not in views:
         raise UsageError(f"These exams have no {reading.plane} plane, only {', '.join(views)}.")
-    return views if reading.plane == "acquired" else (reading.plane,), replace(
-        reading, plane="acquired"
-    )
+    return (reading.plane,), replace(reading, plane="acquired")
 
 
 def _is_only_named(sample: Sample, plane: str) -> bool:
     """Whether its path names the plane, in a format that has no orientation of its own."""
-    file = next(iter(sample.views.values())).files[0]
+    file = sample.source.files[0]
     is_named = plane in PLANES and plane in (plane_in(sample.id), plane_of(file))
     return is_named and kind_of(file) not in ("dicom", "volume")
 

@@ -10,7 +10,7 @@ from featurebank.data import Inventory
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError
 from featurebank.extract.encoders import encoder_for
-from featurebank.extract.pipeline import check_strict, compute_rows, local_options, report_skipped
+from featurebank.extract.pipeline import check_strict, compute_rows, report_skipped
 from featurebank.extract.plan import search_reading
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
@@ -29,7 +29,7 @@ def replay(
 ) -> Replayed:
     encoders = {}
     for name, spec in _specs(sets).items():
-        encoders[name] = encoder_for(spec, local_options(options), replace(sets[name], spec=spec))
+        encoders[name] = encoder_for(spec, options, replace(sets[name], spec=spec))
         encoders[name].check_files()
 
     skipped = dict(inventory.skipped)

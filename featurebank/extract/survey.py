@@ -3,10 +3,9 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from joblib import cpu_count
 
 from featurebank.data import pixels
 from featurebank.data.pixels.frames import Glance, glance_at
@@ -21,12 +20,6 @@ from featurebank.spec import AUTO, CT, PER_FILE, FeatureSpec
 
 SURVEYED = 100  # exams
 _STILLS = (".png", ".jpg", ".jpeg", ".bmp")
-
-
-@dataclass(frozen=True)
-class Seen:
-    exam: str
-    views: list[Glance]
 
 
 def settled(spec: FeatureSpec, samples: Sequence[Sample], jobs: int | None) -> FeatureSpec:
@@ -62,17 +55,16 @@ def look_at(
 ) -> dict[str, list[Glance]]:
     """By exam, a glance at each view. It takes worker processes, as any decoding does."""
     exams = [Exam((sample,), (0,), {"": spec}) for sample in sorted(samples, key=lambda s: s.id)]
-    outcomes = in_processes(_look, exams, min(jobs or cpu_count(), len(exams))) if exams else ()
-    return {seen.exam: seen.views for seen in outcomes if isinstance(seen, Seen)}
+    outcomes = zip(exams, in_processes(_look, exams, jobs), strict=True)
+    return {exam.samples[0].exam: seen for exam, seen in outcomes if isinstance(seen, list)}
 
 
-def _look(exams: Sequence[Exam]) -> list[Seen | Skipped]:
-    outcomes: list[Seen | Skipped] = []
+def _look(exams: Sequence[Exam]) -> list[list[Glance] | Skipped]:
+    outcomes: list[list[Glance] | Skipped] = []
     for exam in exams:
         [sample], [spec] = exam.samples, exam.specs.values()
         try:
-            views = [glance_at(*view_source(sample, view, spec)) for view in spec.views]
-            outcomes.append(Seen(sample.exam, views))
+            outcomes.append([glance_at(*view_source(sample, view, spec)) for view in spec.views])
         except UnreadableError as error:
             outcomes.append(Skipped(sample.id, str(error)))
     return outcomes
@@ -80,7 +72,7 @@ def _look(exams: Sequence[Exam]) -> list[Seen | Skipped]:
 
 def _lot(sample: Sample) -> tuple[int, int]:
     """A random order that is the same in every shard, and however files are sorted into classes."""
-    source, middle = next(iter(sample.views.values())), b""
+    source, middle = sample.source, b""
     with suppress(OSError), source.files[-1].open("rb") as file:
         file.seek(source.files[-1].stat().st_size // 2)
         middle = file.read(4096)

@@ -16,24 +16,12 @@ from featurebank.compute.devices import choose_devices
 from featurebank.data import find_samples
 from featurebank.data.labels import Choices, choices_of, to_remember
 from featurebank.errors import FeaturebankError, keeping_warnings, log
+from featurebank.extract import losses
 from featurebank.extract.earlier import misread_rows, tell_kept
 from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.fingerprints import index_samples, is_version_1
-from featurebank.extract.losses import (
-    check_losses,
-    check_masks,
-    known_groups,
-    lost_classes,
-    with_contents,
-)
 from featurebank.extract.pieces import PieceWriter
-from featurebank.extract.pipeline import (
-    Job,
-    check_strict,
-    compute_rows,
-    local_options,
-    report_skipped,
-)
+from featurebank.extract.pipeline import Job, check_strict, compute_rows, report_skipped
 from featurebank.extract.plan import kept_reading, plan_specs, search_reading, set_names
 from featurebank.extract.pooling import is_short
 from featurebank.extract.survey import settled
@@ -105,12 +93,12 @@ class _Update:
         """Stop if samples, rows or classes would go unasked. Misread rows are forgotten."""
         check_strict(self.options, self.index.skipped)
         if old := self.old:
-            old.index = with_contents(old.index, self.index)
+            old.index = losses.with_contents(old.index, self.index)
             misread = misread_rows(old, self.index, self.inventory, self.options.jobs)
-            check_losses(old, self.index, misread, self.specs, self.options)
+            losses.check_losses(old, self.index, misread, self.specs, self.options)
             old.present |= {n: old.present[n] & ~misread for n, s in old.sets.items() if s.spec}
         # Masks are for all sets or none.
-        check_masks(self.inventory.samples, next(iter(self.specs.values())))
+        losses.check_masks(self.inventory.samples, next(iter(self.specs.values())))
 
     def encoders(self) -> dict[str, Encoder]:
         """Each with its window and pooling settled, and bound to the rows that its set has."""
@@ -123,7 +111,7 @@ class _Update:
             if self.index.shard or not (held and self._has_rows(name, held.spec).all()):
                 spec = spec.following(survey(replace(spec, size=0, network=None, texture=None)))
             earlier = (bank.sets[name] for bank in self.banks if bank.holds(name, spec))
-            encoders[name] = encoder_for(spec, local_options(self.options), next(earlier, None))
+            encoders[name] = encoder_for(spec, self.options, next(earlier, None))
         return encoders
 
     def compute(self, encoders: Mapping[str, Encoder]) -> dict[str, str]:
@@ -144,7 +132,7 @@ class _Update:
                 "to their class. Extract into a new bank, and leave out --pool.",
                 short,
             )
-        lost_classes(self.samples, failed)
+        losses.lost_classes(self.samples, failed)
         return failed
 
     def final_index(self, failed: dict[str, str], notices: list[str]) -> Index:
@@ -178,7 +166,7 @@ class _Update:
         for name, has in known.items():
             log.info("%s: %d samples to compute, %d already done.", name, (~has).sum(), has.sum())
         by_id = {sample.id: sample for sample in self.samples}
-        ids, contents = self.index.samples["id"], self.index.keys()
+        ids, contents = self.index.ids, self.index.keys()
         return [
             # Seeded by content, augmentations are the same in any order, shard or folder.
             (by_id[id], int(contents[row][:12], 16), lacking)
@@ -194,7 +182,7 @@ def _choices(options: ExtractOptions, old: Bank | None) -> Choices:
     remembered = Choices.from_json(old.index.choices if old and not options.forget else "")
     choices = choices_of(options, options, remembered)
     if old and remembered.names_patients and not choices.names_patients:
-        return replace(choices, known=(known_groups(old.index),))
+        return replace(choices, known=(losses.known_groups(old.index),))
     return choices
 
 

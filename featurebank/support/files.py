@@ -1,5 +1,6 @@
-"""Writing files so that a kill or a full disk leaves the old one whole."""
+"""Recognising files, and writing them so that a kill or a full disk leaves the old one whole."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,16 +40,21 @@ def sole_writer(lock: Path, target: Path) -> Iterator[None]:
         yield
 
 
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file does."""
+    # Copying tools preserve size and modification time, but cannot set the other two.
+    # On Windows the third is the time of creation.
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
 def is_model(path: Path) -> bool:
     return b"model.json" in _start_of(path)  # the name of the zip file's first member
-
-
-def refuse_model(path: Path) -> None:
-    """For where a bank is wanted."""
-    if is_model(path):
-        raise FeaturebankError(
-            f"{path} is a model, not a bank. `predict`, `evaluate` and `info` take a model."
-        )
 
 
 def refuse_bank(path: Path) -> None:

@@ -8,16 +8,9 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 LIBRARIES = (
-    *(
-        "featurebank",
-        "numpy",
-        "scipy",
-        "scikit-learn",
-        "imbalanced-learn",
-        "xgboost-cpu",
-        "xgboost",
-    ),
-    *("lightgbm", "catboost", "optuna", "torch", "timm", "openvino", "mahotas", "pillow"),
+    *("featurebank", "numpy", "scipy", "scikit-learn", "imbalanced-learn"),
+    *("xgboost-cpu", "xgboost", "lightgbm", "catboost", "optuna"),
+    *("torch", "timm", "openvino", "mahotas", "pillow"),
 )
 
 

@@ -43,7 +43,7 @@ def test_plain_h5py_reads_the_documented_layout(extract, tmp_path):
         assert file["features/glcm/augmented"].shape == (8, 2, 16)
     contrast = values[:, names.tolist().index("contrast")]
     assert values.dtype == np.float32 and contrast[:4].max() < contrast[4:].min()
-    assert str(tmp_path) not in bank.index.choices + bank.sets["glcm"].spec.to_json()
+    assert str(tmp_path) not in bank.index.choices + repr(bank.sets["glcm"].spec)
 
 
 def test_nothing_new_leaves_the_file_alone(extract, caplog):

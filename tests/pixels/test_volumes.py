@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from featurebank.data.pixels import archive_items, read_frames
-from featurebank.data.pixels.archives import ArchiveItem
 from featurebank.data.pixels.dicom.series import find_series
 from featurebank.data.pixels.planes import PLANE_CHOICES
 from featurebank.data.sample import Source
@@ -115,10 +114,7 @@ def test_arrays_and_medmnist_items(read, tmp_path, shape, expected):
     images = np.random.default_rng(0).integers(0, 256, (2, *shape), np.uint8)
     np.save(tmp_path / "a.npy", images[1])
     np.savez_compressed(tmp_path / "a.npz", val_images=images, val_labels=[[4], [0]])
-    assert archive_items(tmp_path / "a.npz") == [
-        ArchiveItem("val/0", "4", "val"),
-        ArchiveItem("val/1", "0", "val"),
-    ]
+    assert archive_items(tmp_path / "a.npz") == {"val/0": "4", "val/1": "0"}
     assert np.array_equal(read(tmp_path / "a.npy"), images[1].reshape(expected))
     assert np.array_equal(read(tmp_path / "a.npz", part="val/1"), images[1].reshape(expected))
 
@@ -140,13 +136,13 @@ def test_an_archive_is_decompressed_once_per_split(read, tmp_path, monkeypatch):
     monkeypatch.setattr(
         zipfile.ZipFile, "open", lambda *given: opened.append(given) or real_open(*given)
     )
-    assert len([read(path, part=item.part) for item in items]) == 20
+    assert len([read(path, part=part) for part in items]) == 20
     assert len(opened) <= 2  # older NumPy also opens it to see what it is
 
 
 def test_multi_label_archives_are_unlabelled(tmp_path, caplog):
     np.savez(tmp_path / "a.npz", test_images=np.zeros((2, 8, 8)), test_labels=np.ones((2, 14)))
-    assert [item.label for item in archive_items(tmp_path / "a.npz")] == ["", ""]
+    assert list(archive_items(tmp_path / "a.npz").values()) == ["", ""]
     assert "several labels per image" in caplog.text
 
 

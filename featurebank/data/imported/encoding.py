@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featurebank.data.imported.numbers import is_empty
+from featurebank.data.imported.numbers import GAPS
 from featurebank.data.imported.reading import Column, FeatureTable
 from featurebank.data.labels.columns import heads_description
 from featurebank.data.labels.table import ROW_NAMES, is_category
@@ -110,7 +110,8 @@ def _numbers(column: Column) -> np.ndarray | None:
 
 
 def _categories(column: Column) -> np.ndarray:
-    return np.array(one_spelling(["" if is_empty(c) else c for c in column.texts()]), object)
+    cells = ["" if cell.casefold() in GAPS else cell for cell in column.texts()]
+    return np.array(one_spelling(cells), object)
 
 
 def _unusable(values: np.ndarray, labels: np.ndarray, named: bool) -> str:

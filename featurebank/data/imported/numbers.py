@@ -14,8 +14,8 @@ _NUMBER = re.compile(
     r"(?:[.,](?P<rest>\d*))?(?P<power>[eE][+-]?\d+)?"
 )
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 may be a little over one, or over a thousand
-_EMPTY = {"", "-", ".", "inf", "-inf", "#div/0!", "#num!", *EMPTY_CELLS}
-_NO_NUMBER = _EMPTY | {"none"}  # among text it may be a category, as of a treatment
+GAPS = {"", "-", ".", "inf", "-inf", "#div/0!", "#num!", *EMPTY_CELLS}
+_NO_NUMBER = GAPS | {"none"}  # among text it may be a category, as of a treatment
 
 
 def decimal_mark(columns: Iterable[Sequence[str]]) -> str:
@@ -52,10 +52,6 @@ def as_numbers(heading: str, cells: Sequence[str], mark: str) -> np.ndarray | No
             f"nothing there, or leave the column out with --drop '{heading}'."
         )
     return None
-
-
-def is_empty(cell: str) -> bool:
-    return cell.casefold() in _EMPTY
 
 
 def _number(heading: str, cell: str, mark: str) -> float | None:

@@ -13,16 +13,8 @@ import numpy as np
 import pandas as pd
 
 from featurebank.data.imported.numbers import as_numbers, decimal_mark
-from featurebank.data.labels.columns import (
-    Roles,
-    Sheet,
-    find_roles,
-    heads_description,
-    heads_labels,
-    named_columns,
-    summaries,
-    unit_of,
-)
+from featurebank.data.labels import columns
+from featurebank.data.labels.columns import Roles, Sheet, find_roles, heads_description
 from featurebank.data.labels.table import ROW_NAMES, LabelTable, read_sheet, table_of
 from featurebank.data.packed import packed
 from featurebank.data.sheets import WORKBOOKS, cell_text
@@ -112,8 +104,7 @@ def _from_text(path: Path, options: ColumnOptions) -> FeatureTable:
         sheet = replace(sheet, columns=[packed(compress(own, ids)) for own in sheet.columns])
     cells = dict(zip(sheet.headings, sheet.columns, strict=True))
     mark = decimal_mark(own for name, own in cells.items() if name != sheet.headings[roles.id])
-    columns = {name: Column(name, own, mark) for name, own in cells.items()}
-    return _table(sheet, roles, columns)
+    return _table(sheet, roles, {name: Column(name, own, mark) for name, own in cells.items()})
 
 
 def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> FeatureTable:
@@ -125,31 +116,31 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
     frame = frame.rename(columns=str)
     _check_headings(file, list(frame))
     first = frame.iloc[:, :1].to_numpy().ravel()
-    if summing := summaries([cell_text(cell) for cell in first if np.ndim(cell) == 0]):
+    if summing := columns.summaries([cell_text(cell) for cell in first if np.ndim(cell) == 0]):
         frame = frame.iloc[[row for row in range(len(frame)) if row not in summing]]
     if frame.empty:
         raise FeaturebankError(f"{file} has no rows.")
-    columns: dict[str, Column] = {}
+    found: dict[str, Column] = {}
     texts = {}
-    asked = {spelling_key(name) for name in (*named_columns(options).values(), *EXPORTED)}
+    asked = {spelling_key(name) for name in (*columns.named_columns(options).values(), *EXPORTED)}
     for name, own in frame.items():
         if np.ndim(own.iloc[0]):  # an embedding in each cell
             parts = pd.DataFrame(_stacked(name, own)).add_prefix(f"{name}_")
-            columns |= {part: Column(part, values.to_numpy()) for part, values in parts.items()}
+            found |= {part: Column(part, values.to_numpy()) for part, values in parts.items()}
             continue
         # A Series for each of 50,000 columns would take more memory than their values.
         plain = isinstance(own.dtype, np.dtype) and own.dtype.kind == "f"
-        columns[name] = Column(name, own.to_numpy() if plain else own)
-        describes = spelling_key(name) in asked or heads_description(name) or unit_of(name)
+        found[name] = Column(name, own.to_numpy() if plain else own)
+        describes = spelling_key(name) in asked or heads_description(name) or columns.unit_of(name)
         if describes or not pd.api.types.is_numeric_dtype(own):
-            texts[name] = columns[name].texts()
+            texts[name] = found[name].texts()
     if not texts:
         raise FeaturebankError(f"{file} has no column of ids. Add one called 'id'.")
     sheet = Sheet(file, list(texts), list(texts.values()))
     roles = _roles(sheet, options)
     if "" in sheet.column(roles.id):
         raise FeaturebankError(f"{file} has rows without an id. Fill them in, or remove them.")
-    return _table(sheet, roles, columns)
+    return _table(sheet, roles, found)
 
 
 def _array_frame(
@@ -196,18 +187,19 @@ def _roles(sheet: Sheet, asked: ColumnOptions) -> Roles:
             raise
         roles = find_roles(sheet, replace(asked, id_column=sheet.headings[0]))
     # A table of labels with two columns needs no heading to say so, but here one may be a feature.
-    if not (roles.label is None or asked.label_column or heads_labels(sheet.headings[roles.label])):
+    heading = "" if roles.label is None else sheet.headings[roles.label]
+    if not (asked.label_column or columns.heads_labels(heading)):
         roles = replace(roles, label=None)
     return replace(roles, others=sorted(roles.ties))  # the rest are features
 
 
-def _table(sheet: Sheet, roles: Roles, columns: Mapping[str, Column]) -> FeatureTable:
+def _table(sheet: Sheet, roles: Roles, found: Mapping[str, Column]) -> FeatureTable:
     places = {roles.id, roles.label, roles.group, roles.split, *roles.ties}
     taken = [heading for at, heading in enumerate(sheet.headings) if at in places]
     return FeatureTable(
         sheet.file,
         table_of([(sheet, roles)]),
-        {name: column for name, column in columns.items() if name not in taken},
+        {name: column for name, column in found.items() if name not in taken},
         tuple(name for name in taken if name != sheet.headings[roles.id]),
     )
 

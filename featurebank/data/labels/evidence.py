@@ -30,9 +30,8 @@ def table_evidence(
         found += [] if named else [part_of(keys)]
     for heading in dict.fromkeys(name for row in table.rows for name in row.ties):
         ties = ((exam, row.ties.get(heading, "")) for exam, row in pairs)
-        found.append(
-            clue(f"column {heading}", unit_of(heading) or "group", ties, len(words(heading)) > 1)
-        )
+        is_stated = len(words(heading)) > 1
+        found.append(clue(f"column {heading}", unit_of(heading) or "group", ties, is_stated))
     # A row that labels a whole folder ties that folder's samples together.
     ids = ((exam, f"{row.split}/{row.id}".lstrip("/")) for exam, row in pairs)
     unit = unit_of(table.id_column) if unit_of(table.id_column) != "patient" else ""

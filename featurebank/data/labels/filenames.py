@@ -206,9 +206,8 @@ def _worded(names: Names, classes: Names, lead: str = "") -> Guess | None:
         return Guess(lead, key, keys, told=True)
     if not restarts and (not many or all(map(str.isupper, counts))):
         return None
-    return Guess(
-        lead, key, keys, told=True, doubtful=not (many and len(counts) > MANY and size <= 30)
-    )
+    is_sure = many and len(counts) > MANY and size <= 30
+    return Guess(lead, key, keys, told=True, doubtful=not is_sure)
 
 
 def _leading_words(names: Iterable[str]) -> str:

@@ -47,15 +47,13 @@ def read_folders(exams: Iterable[str], headers: Names) -> Folders:
     while _recurs(inner, top) and _all(top, _VIEW, _PLACE) and _could_be_classes(inner, 10):
         paths = {exam: path[1:] for exam, path in paths.items()}
         top, inner = inner, _level(paths, 1)
-    views = {e: "/".join(filter(_is_view, path)) for e, path in paths.items() if path}
+    views = {e: "/".join(filter(_VIEW.match, path)) for e, path in paths.items() if path}
     classes = {} if _are_patients(top, inner, headers) else top
-    below = _unwrap(
-        {
-            exam: tuple(n for n in path[bool(classes) :] if not (_is_view(n) or _PLACE.match(n)))
-            for exam, path in paths.items()
-        },
-        classes,
-    )
+    rest = {
+        exam: tuple(n for n in path[bool(classes) :] if not (_VIEW.match(n) or _PLACE.match(n)))
+        for exam, path in paths.items()
+    }
+    below = _unwrap(rest, classes)
     second = _level(below, 0 if classes else 1)
     rival = _could_be_classes(second) and not _all(second, _PART)
     if classes and rival:
@@ -144,17 +142,12 @@ def _recurs(inner: Names, outer: Names) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _is_view(name: str) -> bool:
-    return bool(_VIEW.match(name))
-
-
-@lru_cache(maxsize=4096)
 def _is_id(name: str) -> bool:
     return bool(PATIENT.search(name) or (re.search(r"\d{3}", name) and not _PART.match(name)))
 
 
 def _names_a_kind(name: str) -> bool:
-    return not (is_packaging(name) or _is_view(name) or PATIENT.match(name))
+    return not (is_packaging(name) or _VIEW.match(name) or PATIENT.match(name))
 
 
 def _are_serial(level: Names) -> bool:
@@ -220,9 +213,8 @@ def _take_splits(paths: Paths) -> tuple[Names, Paths]:
             "%s. Rename them, or use --exclude.",
             some(sorted(map("/".join, outside))),
         )
-    cut = {
-        p: (*p[:n], *[rest[p]] * (classes and bool(rest[p])), *p[n + 1 :]) for p, n in at.items()
-    }
+    kept = {path: [name] for path, name in rest.items() if classes and name}
+    cut = {path: (*path[:n], *kept.get(path, ()), *path[n + 1 :]) for path, n in at.items()}
     splits = {exam: split[path] for exam, path in paths.items() if path in split}
     return splits, {exam: cut.get(path, path) for exam, path in paths.items()}
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import zip_longest
 
 from featurebank.data.labels.patients import Names
 from featurebank.data.labels.table import LabelRow, LabelTable, agreed
@@ -117,18 +118,15 @@ def _readings(samples: Sequence[Sample]) -> Iterator[tuple[str, list[str]]]:
         yield "volumes", volumes
     if ids != volumes:
         yield "frames", ids
-    ends = [_folder_ends(exam) for exam in exams]
-    for depth in range(max(map(len, ends), default=0)):
-        folders = [
-            e[: at[depth]] if depth < len(at) else "" for e, at in zip(exams, ends, strict=True)
-        ]
-        yield f"folders at depth {depth + 1}", folders
+    above = [_folders_of(exam) for exam in exams]
+    for depth, folders in enumerate(zip_longest(*above, fillvalue=""), 1):
+        yield f"folders at depth {depth}", list(folders)
 
 
-def _folder_ends(exam: str) -> list[int]:
-    ends = [step.start() for step in re.finditer("[/#]", exam)]
+def _folders_of(exam: str) -> list[str]:
+    folders = [exam[: step.start()] for step in re.finditer("[/#]", exam)]
     # A name with no extension may be a DICOM series, which is a folder itself.
-    return ends if "#" in exam or EXTENSION.search(exam) else [*ends, len(exam)]
+    return folders if "#" in exam or EXTENSION.search(exam) else [*folders, exam]
 
 
 def _match(

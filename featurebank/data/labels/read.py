@@ -4,21 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from featurebank.data.labels import patients
 from featurebank.data.labels.choices import Choices
 from featurebank.data.labels.evidence import part_of, path_evidence, table_evidence
 from featurebank.data.labels.folders import Folders, pattern_for, read_folders
 from featurebank.data.labels.matching import rows_of
-from featurebank.data.labels.patients import (
-    ANONYMOUS,
-    DICOM,
-    MANY,
-    Evidence,
-    Grouping,
-    Names,
-    clue,
-    crowded,
-    weigh,
-)
+from featurebank.data.labels.patients import MANY, Evidence, Grouping, Names, clue, weigh
 from featurebank.data.labels.table import LabelRow, LabelTable, agreed
 from featurebank.data.names import whole_file
 from featurebank.data.sample import Inventory, Sample
@@ -38,16 +29,17 @@ def read_labels(
 ) -> Inventory:
     """Samples keep a label or split that nothing replaces. Without `paths`, ids name no folders."""
     table, exams = choices.table, {sample.origin: sample.origin for sample in samples}
-    headers = {s.origin: s.header_id for s in samples if not ANONYMOUS.fullmatch(s.header_id)}
+    identified = (s for s in samples if not patients.ANONYMOUS.fullmatch(s.header_id))
+    headers = {sample.origin: sample.header_id for sample in identified}
     # An export may put the site or the class where the patient should be.
-    wordy = crowded(headers.values()) and not re.search(r"\d", "".join(headers.values()))
+    wordy = patients.crowded(headers.values()) and not re.search(r"\d", "".join(headers.values()))
     headers = headers if len(set(headers.values())) > 1 and not wordy else {}
     folders = read_folders(exams if paths else (), headers)
     known = [replace(e, keys=[(whole_file(id), k) for id, k in e.keys]) for e in choices.known]
-    known.append(clue(DICOM, "patient", headers.items(), False))
-    known.append(replace(part_of(headers.items()), source=DICOM, stated=False))
+    known.append(clue(patients.DICOM, "patient", headers.items(), False))
+    known.append(replace(part_of(headers.items()), source=patients.DICOM, stated=False))
 
-    def patients() -> Iterator[Names]:
+    def people() -> Iterator[Names]:
         """What else a table's ids may name."""
         yield _captures(choices.group_pattern, exams)
         yield from (dict(each.keys) for each in known + path_evidence(exams, folders, {})[0])
@@ -57,7 +49,7 @@ def read_labels(
     if table and len(listed) == len(table.rows) and listed.keys() == {s.exam for s in samples}:
         rows = [listed[sample.exam] for sample in samples]  # the samples are the table's own rows
     else:
-        rows = rows_of(table, samples, patients()) if table else [[] for _ in samples]
+        rows = rows_of(table, samples, people()) if table else [[] for _ in samples]
     merged = list(map(agreed, rows))
     labels = _labels(samples, merged, choices, folders if needs_labels else None)
     by_exam = {sample.origin: label for sample, label in zip(samples, labels, strict=True) if label}
@@ -77,13 +69,11 @@ def read_labels(
 
     read = []
     for sample, row, label in zip(samples, merged, labels, strict=True):
-        own = sample.split or folders.splits.get(sample.origin, "")
+        split = row.split or sample.split or folders.splits.get(sample.origin, "")
         # Frames and volumes of one file are much alike, so they stay together whatever was asked.
         group = groups.get(sample.origin, "" if sample.id == sample.origin else sample.origin)
         columns = {**sample.columns, **row.columns}
-        read.append(
-            replace(sample, label=label, group=group, split=row.split or own, columns=columns)
-        )
+        read.append(replace(sample, label=label, group=group, split=split, columns=columns))
     moved = (s.id for s in read if folders.splits.get(s.origin, s.split) != s.split)
     warn_of("The table moves samples to another split", moved)
     if not groups and any(sample.group for sample in read):
@@ -100,9 +90,8 @@ def _labels(
         cells = {sample.id: row.label for sample, row in zip(samples, rows, strict=True)}
         texts = [cells] * ("label_column" in choices.columns) + [ids, {id: id for id in ids}]
         _, found = _first_captures(pattern, "--label-pattern", texts)
-        warn_of(
-            "Ids that --label-pattern misses stay unlabelled", (id for id in ids if id not in found)
-        )
+        missed = (id for id in ids if id not in found)
+        warn_of("Ids that --label-pattern misses stay unlabelled", missed)
         labels = [found.get(id, "") for id in ids]
     elif table and table.label_column:
         log.info("Labels come from column '%s'.", table.label_column)
@@ -147,9 +136,8 @@ def _from_folders(exams: Names, folders: Folders, table: LabelTable | None) -> N
     if offers and not classes:
         log.warning("Nothing is plainly a class, but these could be:%s", offer(offers.items()))
     elif classes:
-        warn_of(
-            "Samples in no class folder stay unlabelled", (e for e in exams if e not in classes)
-        )
+        outside = (exam for exam in exams if exam not in classes)
+        warn_of("Samples in no class folder stay unlabelled", outside)
     if len(names := sorted(set(classes.values()))) > MANY:
         what = f"{len(names)} folders are taken as classes: {some(names, 3)}"
         log.warning("%s. If they are patients, give --labels.", what)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +11,14 @@ from featurebank.data.pixels.arrays import open_array
 from featurebank.data.pixels.failures import cut_short, decoding
 from featurebank.data.pixels.stack import Stack
 from featurebank.errors import UnreadableError, log
+from featurebank.support.files import stamp_of
 
 MAX_ITEMS = 1_000_000  # the largest of MedMNIST's sets has 236,386
 _SPLITS = ("train", "val", "test")
 
 
-@dataclass(frozen=True)
-class ArchiveItem:
-    part: str  # such as "train/7"
-    label: str
-    split: str
-
-
-def archive_items(path: Path) -> list[ArchiveItem]:
-    """Every item of a MedMNIST archive, without decompressing its images."""
-    items = []
+def archive_items(path: Path) -> dict[str, str]:
+    """The label of each item, by names such as "train/7". No image is decompressed."""
     with decoding(path), path.open("rb") as file, NpzFile(file) as archive:
         labels = {split: _labels(archive, split, n) for split, n in _counts(archive).items()}
     multi_label = any(table.shape[1] > 1 for table in labels.values())
@@ -36,18 +28,17 @@ def archive_items(path: Path) -> list[ArchiveItem]:
             "Give one label per image with --labels.",
             path.name,
         )
-    for split, table in labels.items():
-        for number, row in enumerate(table):
-            label = "" if multi_label else str(row[0])
-            items.append(ArchiveItem(f"{split}/{number}", label, split))
-    return items
+    return {
+        f"{split}/{number}": "" if multi_label else str(row[0])
+        for split, table in labels.items()
+        for number, row in enumerate(table)
+    }
 
 
 def open_archive_item(path: Path, part: str, in_doubt: str) -> list[Stack]:
     split, _, number = part.partition("/")
     if split in _SPLITS and number.isdigit():
-        status = path.stat()
-        images = _images(path, split, (status.st_mtime_ns, status.st_size))
+        images = _images(path, split, stamp_of(path))
         if int(number) < len(images):
             return open_array(images[int(number)], in_doubt=in_doubt)
     raise UnreadableError(f"the archive has no item '{part}'")
@@ -97,8 +88,8 @@ def _labels(archive: NpzFile, split: str, count: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=1)
-def _images(path: Path, split: str, version: tuple[int, int]) -> np.ndarray:
-    """Kept, because a split can only be decompressed whole. `version` notices a rewritten file."""
+def _images(path: Path, split: str, stamp: object) -> np.ndarray:
+    """Kept, because a split can only be decompressed whole. `stamp` notices a rewritten file."""
     with path.open("rb") as file, NpzFile(file) as archive:
         _header(archive, f"{split}_images")
         return archive[f"{split}_images"]

@@ -7,14 +7,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
-from featurebank.data.pixels.stack import (
-    MAX_PIXELS,
-    TILE_FIRST,
-    Stack,
-    check_size,
-    upright,
-    without_alpha,
-)
+from featurebank.data.pixels import stack
 from featurebank.errors import UnreadableError
 
 # Named, so that a mislabelled file cannot reach a plugin that starts another program, as EPS does.
@@ -22,23 +15,23 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP", "JPEG2000", "AVIF")
 _NATIVE_MODES = ("L", "RGB", "I", "F", "I;16", "I;16B", "I;16L")
 
 
-def open_picture(path: Path) -> Stack:
+def open_picture(path: Path) -> stack.Stack:
     with _open_image(path) as image:
         # A camera's JPEG may carry a preview as a second frame.
         count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-        check_size(count, image.height, image.width)
+        stack.check_size(count, image.height, image.width)
         pixels = _deep_colour_pixels(path) if _is_deep_colour_png(image) else _pixels_of(image)
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    first = upright(pixels, orientation)
-    height, width = first.shape[:2]
+    first = stack.upright(pixels, orientation)
 
     def read_animation(numbers: Sequence[int]) -> Iterator[np.ndarray]:
         with _open_image(path) as image:
             for number in numbers:
                 image.seek(number)
-                yield upright(_pixels_of(image), orientation)
+                yield stack.upright(_pixels_of(image), orientation)
 
-    return Stack((count, height, width), read_animation if count > 1 else lambda _: iter([first]))
+    shape = count, first.shape[0], first.shape[1]
+    return stack.Stack(shape, read_animation if count > 1 else lambda _: iter([first]))
 
 
 def is_deep_picture(path: Path) -> bool:
@@ -52,8 +45,8 @@ def _open_image(path: Path) -> ImageFile:
     except UnidentifiedImageError as error:
         raise UnreadableError("it is damaged, or not the picture that its name suggests") from error
     except Image.DecompressionBombError as error:
-        reason = f"it is over the limit of {MAX_PIXELS:,} pixels per frame; {TILE_FIRST}"
-        raise UnreadableError(reason) from error
+        limit = f"{stack.MAX_PIXELS:,} pixels per frame"
+        raise UnreadableError(f"it is over the limit of {limit}; {stack.TILE_FIRST}") from error
 
 
 def _pixels_of(image: Image.Image) -> np.ndarray:
@@ -62,7 +55,7 @@ def _pixels_of(image: Image.Image) -> np.ndarray:
         return np.asarray(image)
     mode = "L" if image.mode in ("1", "LA") else "RGB"
     if image.has_transparency_data:
-        return without_alpha(np.asarray(image.convert(mode + "A")))
+        return stack.without_alpha(np.asarray(image.convert(mode + "A")))
     return np.asarray(image.convert(mode))
 
 
@@ -70,7 +63,7 @@ def _deep_colour_pixels(path: Path) -> np.ndarray:
     """Pillow keeps only the high byte, which leaves 12-bit data nearly black."""
     import imagecodecs
 
-    return without_alpha(imagecodecs.png_decode(path.read_bytes()))
+    return stack.without_alpha(imagecodecs.png_decode(path.read_bytes()))
 
 
 def _is_deep_colour_png(image: ImageFile) -> bool:

@@ -11,16 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from featurebank.data.pixels import stack
 from featurebank.data.pixels.failures import cut_short
-from featurebank.data.pixels.stack import (
-    SIDEWAYS,
-    Stack,
-    check_fits_in_memory,
-    check_size,
-    from_palette,
-    upright,
-    without_alpha,
-)
 from featurebank.errors import UnreadableError, notice
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -42,7 +34,7 @@ def is_deep_tiff(path: Path) -> bool:
         return not is_palette and page.dtype not in (np.uint8, np.bool_)
 
 
-def open_tiff(path: Path) -> Stack:
+def open_tiff(path: Path) -> stack.Stack:
     import tifffile
 
     with tifffile.TiffFile(path) as tiff:
@@ -50,8 +42,8 @@ def open_tiff(path: Path) -> Stack:
         first = pages[0]
         height, width, depth = first.imagelength, first.imagewidth, first.imagedepth
         runs = _runs(tiff, pages)
-        check_size(sum(runs) * depth, height, width)
-        check_fits_in_memory((depth, height, width))
+        stack.check_size(sum(runs) * depth, height, width)
+        stack.check_fits_in_memory((depth, height, width))
         if _lacks_pages(tiff, sum(runs)):
             raise UnreadableError("damaged or cut short (it has fewer pages than it states)")
         for page, run in zip(pages, runs, strict=True):
@@ -82,11 +74,11 @@ def open_tiff(path: Path) -> Stack:
                 pixels = _pixels_of(page, slices[number % depth])
                 if calibration:
                     pixels = np.polyval(calibration[::-1], pixels.astype(float)).astype(np.float32)
-                yield upright(pixels, orientation)
+                yield stack.upright(pixels, orientation)
 
     count = len(places) * depth
-    return Stack(
-        (count, width, height) if orientation in SIDEWAYS else (count, height, width),
+    return stack.Stack(
+        (count, width, height) if orientation in stack.SIDEWAYS else (count, height, width),
         read,
         is_volume=count > 1,
         inverted=first.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
@@ -99,7 +91,7 @@ def _main_pages(tiff: Any) -> list[Any]:
     if not tiff.pages:
         raise UnreadableError("damaged or cut short (it has no pages)")
     first = main = tiff.pages.first
-    check_size(len(tiff.pages), first.imagelength, first.imagewidth)
+    stack.check_size(len(tiff.pages), first.imagelength, first.imagewidth)
     pages = [page.aspage() for page in tiff.pages]
     if first.is_reduced:  # cameras keep the picture under its thumbnail
         pages += [page.aspage() for page in first.pages or ()]
@@ -196,9 +188,9 @@ def _pixels_of(page: Any, samples: np.ndarray) -> np.ndarray:
             if page.bitspersample in (2, 4):  # unpacked into bytes, but not scaled to fill them
                 pixels = pixels * (255 // (2**page.bitspersample - 1))
             is_on_black = page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,)
-            return without_alpha(pixels[..., :-1] if is_on_black else pixels)
+            return stack.without_alpha(pixels[..., :-1] if is_on_black else pixels)
         case PHOTOMETRIC.PALETTE:
-            return from_palette(pixels, page.colormap.T)
+            return stack.from_palette(pixels, page.colormap.T)
         case PHOTOMETRIC.YCBCR if page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
             return pixels  # the JPEG decoder has made it RGB
         case PHOTOMETRIC.YCBCR | PHOTOMETRIC.SEPARATED if pixels.dtype == np.uint8:

@@ -35,9 +35,8 @@ def open_video(path: Path) -> Stack:
                 pixels = frame.to_ndarray(format=layout, width=width, height=height, threads=1)
                 yield upright(without_alpha(pixels), orientation)
 
-    return Stack(
-        (count, width, height) if orientation in SIDEWAYS else (count, height, width), read
-    )
+    shape = (count, width, height) if orientation in SIDEWAYS else (count, height, width)
+    return Stack(shape, read)
 
 
 def _orientation(frame: "VideoFrame") -> int:

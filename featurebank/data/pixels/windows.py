@@ -6,17 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from featurebank.data.pixels.levels import (
-    BELOW_AIR,
-    CT_OFFSET,
-    Limits,
-    cannot_be_ct,
-    full_scale,
-    image_values,
-    looks_like_ct,
-    sampled_values,
-    spans_a_depth_by_chance,
-)
+from featurebank.data.pixels import levels
+from featurebank.data.pixels.levels import Limits
 from featurebank.data.pixels.stack import TOMOGRAPHIC, Stack
 from featurebank.errors import UsageError, notice, unknown
 from featurebank.spec import AUTO, CT, FIRST_WINDOW, PER_FILE, SHARED, is_automatic
@@ -75,15 +66,15 @@ def windower(volumes: Sequence[Stack], window: str) -> Callable[[int, np.ndarray
 
     @functools.cache
     def surveyed() -> list[Limits]:
-        own = [_default_limits(one, sampled_values(one), window, padding) for one in volumes]
+        own = [_default_limits(one, levels.sampled_values(one), window, padding) for one in volumes]
         black, white = min(low for low, _ in own), max(high for _, high in own)
         return [(a, b) if b - a < _FAINT * (white - black) else (black, white) for a, b in own]
 
     @functools.cache
     def can_share() -> bool:
-        if stack.modality:
-            return False
-        return stack.directions is None or not cannot_be_ct(image_values(sampled_values(stack)))
+        if stack.modality or stack.directions is None:
+            return not stack.modality
+        return not levels.cannot_be_ct(levels.image_values(levels.sampled_values(stack)))
 
     def grey_levels(volume: int, frame: np.ndarray) -> np.ndarray:
         is_8_bit = frame.dtype == np.uint8
@@ -123,15 +114,15 @@ def _limits_of(window: str) -> Limits:
 
 def _scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
     black, white = limits
-    levels = np.clip(frame, black, white, dtype=np.float64)
-    levels -= black
-    levels *= 255 / (white - black)
-    return np.rint(np.nan_to_num(levels, copy=False), out=levels).astype(np.uint8)
+    grey = np.clip(frame, black, white, dtype=np.float64)
+    grey -= black
+    grey *= 255 / (white - black)
+    return np.rint(np.nan_to_num(grey, copy=False), out=grey).astype(np.uint8)
 
 
 def _on_shared_scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
     black, white = limits
-    is_filling = (frame == 0) | (frame < BELOW_AIR)
+    is_filling = (frame == 0) | (frame < levels.BELOW_AIR)
     if np.mean(frame > white) > 0.25 or np.mean((frame < black) & ~is_filling) > 0.75:
         notice("Some files lie far outside the scale that this set took from its first files.")
     return _scale(frame, limits)
@@ -140,19 +131,20 @@ def _on_shared_scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
 def _default_limits(
     stack: Stack, values: np.ndarray, window: str, padding: Limits | None
 ) -> Limits:
-    values = image_values(values, padding)
+    values = levels.image_values(values, padding)
     is_unsigned_ct = stack.modality == "CT" and window != FIRST_WINDOW and values.min() >= 0
-    if is_unsigned_ct and looks_like_ct(values - CT_OFFSET):  # its header has lost the intercept
-        black, white = _limits_of("wide")
-        return black + CT_OFFSET, white + CT_OFFSET
+    air, bone = wide = _limits_of("wide")
+    if is_unsigned_ct and levels.looks_like_ct(values - levels.CT_OFFSET):  # its intercept is lost
+        return air + levels.CT_OFFSET, bone + levels.CT_OFFSET
     if stack.modality == "CT" or (
         not stack.modality
-        and (looks_like_ct(values) or (window == CT and not cannot_be_ct(values)))
+        and (levels.looks_like_ct(values) or (window == CT and not levels.cannot_be_ct(values)))
     ):
-        return _limits_of("wide")
+        return wide
     is_picture = not stack.is_volume and stack.modality not in _UNBOUNDED_MODALITIES
-    top = full_scale(values) if is_picture else None
-    if top and (window == FIRST_WINDOW or stack.modality or not spans_a_depth_by_chance(values)):
+    top = levels.full_scale(values) if is_picture else None
+    is_trusted = window == FIRST_WINDOW or stack.modality
+    if top and (is_trusted or not levels.spans_a_depth_by_chance(values)):
         return 0, top
     black, white = np.percentile(values, _PERCENTILES)
     if black == white:  # nearly all background

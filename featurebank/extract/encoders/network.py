@@ -122,18 +122,17 @@ def _read_state(path: Path) -> dict[str, Tensor]:
 
 def _load(model: nn.Module, state: dict[str, Tensor], network: Network, path: Path) -> None:
     """Load every weight that the read-out uses, or refuse: none may stay random."""
-    needed = {k: v for k, v in model.state_dict().items() if "num_batches_tracked" not in k}
     classifier = getattr(model, "pretrained_cfg", {}).get("classifier") or CLASSIFIERS
     prefixes = (classifier,) if isinstance(classifier, str) else classifier
     unused = ("mask_token", *(f"{p}." for p in prefixes if network.readout != "logits"))
-    needed = {k: v for k, v in needed.items() if not k.startswith(unused)}
+
+    def is_used(key: str) -> bool:
+        return not key.startswith(unused) and "num_batches_tracked" not in key
+
+    needed = {key: value for key, value in model.state_dict().items() if is_used(key)}
     # Swin's and BEiT's files hold index tables that timm now computes.
     computed = dict(model.named_buffers()).keys() - needed.keys()
-    state = {
-        k: v
-        for k, v in state.items()
-        if not k.startswith(unused) and "num_batches_tracked" not in k and k not in computed
-    }
+    state = {key: value for key, value in state.items() if is_used(key) and key not in computed}
 
     if isinstance(model, VisionTransformer):
         with suppress(KeyError, RuntimeError, ValueError):  # a misfit is reported below
@@ -143,17 +142,14 @@ def _load(model: nn.Module, state: dict[str, Tensor], network: Network, path: Pa
                 num_prefix_tokens=0 if model.no_embed_class else model.num_prefix_tokens,
             )
 
+    reshaped = {key for key in needed if key in state and state[key].shape != needed[key].shape}
     misfits = {
         "lacks": needed.keys() - state.keys(),
         "has the unknown": state.keys() - needed.keys(),
-        "has another shape for": {
-            k for k in needed if k in state and state[k].shape != needed[k].shape
-        },
+        "has another shape for": reshaped,
     }
-    if any(misfits.values()):
-        details = "; ".join(
-            f"{how} {some(sorted(keys), 2)}" for how, keys in misfits.items() if keys
-        )
+    faults = (f"{how} {some(sorted(keys), 2)}" for how, keys in misfits.items() if keys)
+    if details := "; ".join(faults):
         summary = find_backbone(network.backbone).summary
         raise FeaturebankError(f"{path} does not fit {network.backbone} ({summary}): it {details}.")
     model.load_state_dict(state, strict=False)

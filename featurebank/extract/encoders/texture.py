@@ -1,7 +1,7 @@
 """Statistics of the grey-level co-occurrence matrix (Haralick, 1973), as IBSI defines them."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class TextureEncoder(Encoder):
 
 class _Unchanged:
     def __init__(self, width: int) -> None:
-        self.description, self.batch_size, self.widths = "cpu, mahotas, fp32", 1, [width]
+        self.description, self.batch_size, self.widths = "cpu, mahotas, fp32", 64, [width]
 
     def start(self, images: np.ndarray) -> Pending:
         return lambda: images
@@ -134,13 +134,7 @@ def _statistics(matrices: list[np.ndarray]) -> np.ndarray:
     haralick = haralick_features(matrices, use_x_minus_y_variance=True)
     counts = np.reshape(matrices, (len(matrices), -1))
     p = counts / counts.sum(axis=1, keepdims=True)
-    sums, products = _level_pairs(len(matrices[0]))
-    offset = sums - haralick[:, NAMES.index("sum_average"), None]
+    i, j = np.indices(matrices[0].shape, float).reshape(2, -1)
+    offset = i + j - haralick[:, NAMES.index("sum_average"), None]
     cubes = p * offset * offset * offset
-    return np.column_stack([haralick, p @ products, cubes.sum(1), (cubes * offset).sum(1)])
-
-
-@cache
-def _level_pairs(size: int) -> tuple[np.ndarray, np.ndarray]:
-    i, j = np.indices((size, size), float).reshape(2, -1)
-    return i + j, i * j
+    return np.column_stack([haralick, p @ (i * j), cubes.sum(1), (cubes * offset).sum(1)])

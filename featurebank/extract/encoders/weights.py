@@ -1,6 +1,5 @@
 """Finding a backbone's weights file. This is featurebank's only use of the internet."""
 
-import hashlib
 import logging
 import os
 import socket
@@ -9,16 +8,11 @@ from pathlib import Path
 from featurebank.errors import FeaturebankError, first_line, log
 from featurebank.extract.encoders.backbones import Backbone, find_backbone
 from featurebank.spec import Network
-from featurebank.support.files import cache_folder
+from featurebank.support.files import cache_folder, sha256
 
 FROM_FILE = "file"
 TORCHVISION_URL = "https://download.pytorch.org/models"
 TIMEOUT_SECONDS = 10
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def weights_file(name: str, given: str | None) -> Path:

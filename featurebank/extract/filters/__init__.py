@@ -12,24 +12,17 @@ from featurebank.extract.filters.definitions import FILTERS, to_levels
 
 def parse_filters(items: Sequence[str]) -> tuple[str, ...]:
     """One string per filter, with every parameter spelled out, so that equal means equal."""
-    texts = [text for item in items for text in item.split(",") if text.strip()]
-    return tuple(
-        ":".join([name, *(f"{key}={value}" for key, value in _written(name, settings).items())])
-        for name, settings in map(_read, texts)
-    )
+    return tuple(_spelt_out(text) for item in items for text in item.split(",") if text.strip())
 
 
 def short_name(filters: Sequence[str]) -> str:
     """The suffix of a feature set's name, such as `median-bbhe` or `median_size=5-bbhe`."""
     parts = []
-    for name, settings in map(_read, filters):
-        changed = [
-            f"{key}={value}"
-            for key, value in _written(name, settings).items()
-            if value != FILTERS[name].defaults[key]
-        ]
-        parts.append("_".join([name, *changed]).replace("/", "_"))
-    return "-".join(parts)
+    for text in filters:
+        name, *assignments = _spelt_out(text).split(":")
+        defaults = _spelt_out(name).split(":")
+        parts.append("_".join([name, *(each for each in assignments if each not in defaults)]))
+    return "-".join(parts).replace("/", "_")
 
 
 def apply_filters(frame: Frame, filters: Sequence[str]) -> Frame:
@@ -60,8 +53,7 @@ def _read(text: str) -> tuple[str, dict[str, Any]]:
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
-            example = "".join(f":{key}={value}" for key, value in definition.defaults.items())
-            raise UsageError(f"In '{text}', write parameters as NAME=VALUE: {name}{example}")
+            raise UsageError(f"In '{text}', write parameters as NAME=VALUE: {_spelt_out(name)}")
         kind = look_up(f"{name} parameter", key, definition.parameters)
         if key in given:
             raise UsageError(f"'{text}' sets {key} twice. Keep one.")
@@ -74,5 +66,7 @@ def _read(text: str) -> tuple[str, dict[str, Any]]:
     return name, {key: given.get(key, kind.default) for key, kind in definition.parameters.items()}
 
 
-def _written(name: str, settings: dict[str, Any]) -> dict[str, str]:
-    return {key: kind.write(settings[key]) for key, kind in FILTERS[name].parameters.items()}
+def _spelt_out(text: str) -> str:
+    name, settings = _read(text)
+    kinds = FILTERS[name].parameters
+    return name + "".join(f":{key}={kinds[key].write(value)}" for key, value in settings.items())

@@ -151,9 +151,7 @@ def wang_mendel(image: np.ndarray, sets: int) -> np.ndarray:
 
 
 @_filter(
-    "stretch",
-    "Stretch contrast, saturating a percentage at each end",
-    percent=number(1, 0, 49),
+    "stretch", "Stretch contrast, saturating a percentage at each end", percent=number(1, 0, 49)
 )
 def stretch(image: np.ndarray, percent: float) -> np.ndarray:
     low, high = np.percentile(image, [percent, 100 - percent]).tolist()

@@ -32,11 +32,9 @@ def open_runtime(network: Network, size: int, weights: Path, options: RuntimeOpt
             raise UsageError("--precision fp16 needs a GPU. On a CPU, use bf16 or fp32.")
         from featurebank.extract.runtimes import compiled
 
-        try:
-            model = compiled.converted(network, size, weights)
+        if (model := compiled.converted(network, size, weights)) is not None:
             return compiled.CompiledRuntime(model, precision, options.jobs or cpu_count())
-        except compiled.ConversionError:
-            log.warning("OpenVINO cannot convert %s, so it runs in torch.", network.backbone)
+        log.warning("OpenVINO cannot convert %s, so it runs in torch.", network.backbone)
 
     from featurebank.extract.encoders.network import build_reader
     from featurebank.extract.runtimes.eager import TorchRuntime

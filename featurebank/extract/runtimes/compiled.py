@@ -22,12 +22,8 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino as ov  # noqa: E402
 
 
-class ConversionError(Exception):
-    pass
-
-
-def converted(network: Network, size: int, weights: Path) -> ov.Model:
-    """The network in OpenVINO's form. Once cached, it runs without importing torch."""
+def converted(network: Network, size: int, weights: Path) -> ov.Model | None:
+    """The network in OpenVINO's form, if it has one. Once cached, it needs no torch."""
     reader_code = (Path(__file__).parents[1] / "encoders" / "network.py").read_text("utf-8")
     versions = [version(name) for name in ("openvino", "timm", "torch", "torchvision")]
     together = BACKBONES[network.backbone].together if network.backbone in BACKBONES else 1
@@ -37,7 +33,8 @@ def converted(network: Network, size: int, weights: Path) -> ov.Model:
     with suppress(RuntimeError):
         return ov.Core().read_model(cached / "model.xml")
 
-    model = _convert(network, shape, weights)
+    if (model := _convert(network, shape, weights)) is None:
+        return None
     # The cache only saves time: a full or read-only home folder is no reason to stop.
     with suppress(OSError, RuntimeError):
         cached.parent.mkdir(parents=True, exist_ok=True)
@@ -49,7 +46,7 @@ def converted(network: Network, size: int, weights: Path) -> ov.Model:
     return model
 
 
-def _convert(network: Network, shape: tuple[int, ...], weights: Path) -> ov.Model:
+def _convert(network: Network, shape: tuple[int, ...], weights: Path) -> ov.Model | None:
     log.info("Compiling %s for the CPU, once", network.backbone)
     import torch
 
@@ -57,12 +54,11 @@ def _convert(network: Network, shape: tuple[int, ...], weights: Path) -> ov.Mode
 
     reader = build_reader(network, shape[1], weights)
     example = torch.zeros(shape, dtype=torch.uint8)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        try:
-            traced = torch.jit.trace(reader, example, check_trace=False)
-            return ov.convert_model(traced, example_input=example, input=[list(example.shape)])
-        except Exception as error:  # each front end has its own exceptions
-            raise ConversionError from error
+    # Each of OpenVINO's front ends has its own exceptions.
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), torch.no_grad():
+        traced = torch.jit.trace(reader, example, check_trace=False)
+        return ov.convert_model(traced, example_input=example, input=[list(example.shape)])
+    return None
 
 
 def has_bf16() -> bool:

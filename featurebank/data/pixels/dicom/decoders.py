@@ -56,10 +56,8 @@ def _decode_in_place(
         if not syntax.is_implicit_VR:
             options["pixel_vr"] = element[4:6].decode("latin-1")
         decoder = get_decoder(syntax)
-        for frame, _ in decoder.iter_array(
-            file, indices=indices, decoding_plugin=plugin, **options
-        ):
-            yield frame
+        decoded = decoder.iter_array(file, indices=indices, decoding_plugin=plugin, **options)
+        yield from (frame for frame, _ in decoded)
 
 
 def _plugin_for(syntax: uid.UID) -> str:

@@ -1,11 +1,9 @@
 """Volumes that Siemens and UIH scanners store as one sheet of tiles."""
 
-import functools
 import math
 import warnings
 from contextlib import suppress
 from dataclasses import replace
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -152,12 +150,7 @@ def _csa(header: Dataset, name: str) -> list[float]:
     start = data.find(name.encode() + b"\0") if isinstance(data, bytes) else -1
     if start >= 0 and any(data[start + 76 : start + 80]):
         with suppress(Exception):  # anonymisers write over parts of it
-            return list(numbers(_csa_reader().read(data)["tags"][name]["items"]))
+            with warnings.catch_warnings(action="ignore"):  # the package calls itself experimental
+                from nibabel.nicom import csareader
+            return list(numbers(csareader.read(data)["tags"][name]["items"]))
     return []
-
-
-@functools.cache
-def _csa_reader() -> ModuleType:
-    with warnings.catch_warnings(action="ignore"):  # the package calls itself experimental
-        from nibabel.nicom import csareader
-    return csareader

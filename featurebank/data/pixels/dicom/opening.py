@@ -9,18 +9,14 @@ from pathlib import Path
 import numpy as np
 from pydicom import uid
 
-from featurebank.data.pixels.dicom import geometry, mosaics, values
+from featurebank.data.pixels.dicom import geometry, headers, mosaics, values
 from featurebank.data.pixels.dicom.decoders import decode_frames
 from featurebank.data.pixels.dicom.enhanced import FilePart, parts_of
-from featurebank.data.pixels.dicom.headers import (
-    StoredFrame,
-    frame_count,
-    read_header,
-    why_not_a_scan,
-)
+from featurebank.data.pixels.dicom.headers import StoredFrame
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.stack import TILE_FIRST, TOMOGRAPHIC, Stack, check_size
 from featurebank.errors import UnreadableError, notice
+from featurebank.support.files import stamp_of
 
 
 def open_dicom(files: Sequence[Path], part: str = "") -> Stack:
@@ -95,9 +91,7 @@ def _slices(files: Sequence[Path], part: str) -> tuple[list[StoredFrame], list[g
 
 
 def _frames_in(path: Path, part: str) -> list[StoredFrame]:
-    status = path.stat()
-    version = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    parts = _remembered(path, version) if part else _contents(path)
+    parts = _remembered(path, stamp_of(path)) if part else _contents(path)
     if part not in parts:
         raise UnreadableError(
             f"it holds {len(parts)} volumes, which are not those asked for; "
@@ -112,18 +106,18 @@ def _frames_in(path: Path, part: str) -> list[StoredFrame]:
 
 
 @functools.lru_cache(maxsize=1)
-def _remembered(path: Path, version: object) -> dict[str, FilePart]:
+def _remembered(path: Path, stamp: object) -> dict[str, FilePart]:
     """A file's parts are opened one after another, and each needs all of its long header."""
     return _contents(path)
 
 
 def _contents(path: Path) -> dict[str, FilePart]:
-    header = read_header(path)
-    if reason := why_not_a_scan(header):
+    header = headers.read_header(path)
+    if reason := headers.why_not_a_scan(header):
         raise UnreadableError(reason)
     if header.get("SOPClassUID") == uid.VLWholeSlideMicroscopyImageStorage:
         raise UnreadableError(f"it is a whole-slide image; {TILE_FIRST}")
-    check_size(count := frame_count(header), header.Rows, header.Columns)
+    check_size(count := headers.frame_count(header), header.Rows, header.Columns)
     frames = [StoredFrame(path, header, index) for index in range(count)]
     return parts_of(path, header) or {"": FilePart(frames)}
 

@@ -7,13 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from featurebank.data.pixels.dicom.geometry import (
-    SAME_POSITION,
-    Placement,
-    are_distinct,
-    are_regular,
-    depths_of,
-)
+from featurebank.data.pixels.dicom import geometry
 from featurebank.data.pixels.dicom.headers import StoredFrame, numbers
 
 _CONTENT = "FrameContentSequence"
@@ -42,10 +36,10 @@ _ENHANCED = {
 }
 
 
-class Slice(Placement):
+class Slice(geometry.Placement):
     """As much of a frame's header as sorting needs. A folder's headers are too large to keep."""
 
-    def __init__(self, frame: StoredFrame, placement: Placement) -> None:
+    def __init__(self, frame: StoredFrame, placement: geometry.Placement) -> None:
         super().__init__(placement.position, placement.down, placement.across)
         self.path, self.index = frame.path, frame.index
         self.spacing, self.kind = frame.spacing(), frame.kind()
@@ -76,7 +70,8 @@ def _repeat_of(frame: StoredFrame) -> tuple[object, ...]:
 def by_kind(parallel: Sequence[S]) -> list[list[S]]:
     """Apart by image type, except where types continue one stack. Magnitude comes first."""
     kinds = grouped(parallel, lambda one: one.kind)
-    if len(kinds) == 1 or (len({one.spacing for one in parallel}) == 1 and are_regular(parallel)):
+    spacings = {one.spacing for one in parallel}
+    if len(kinds) == 1 or (len(spacings) == 1 and geometry.are_regular(parallel)):
         return [list(parallel)]
     kinds.sort(key=lambda slices: _rank(slices[0].kind))
     joined: list[list[S]] = []
@@ -97,12 +92,12 @@ def _rank(kind: tuple[str, ...]) -> tuple[object, ...]:
 def _continue_each_other(first: list[S], second: list[S]) -> bool:
     first, second = ([at[0] for at in by_position(slices)] for slices in (first, second))
     both = first + second
-    if first[0].spacing != second[0].spacing or not are_distinct(depths_of(both)):
+    if first[0].spacing != second[0].spacing or not geometry.are_distinct(geometry.depths_of(both)):
         return False
     origins = {first[0].kind[:1], second[0].kind[:1]}
     # A lone derived picture is more likely to show where the others were cut than to be a slice.
     is_plain = origins == {("ORIGINAL",)} or (len(origins) == 1 < min(len(first), len(second)))
-    return is_plain or are_regular(both)
+    return is_plain or geometry.are_regular(both)
 
 
 def by_repeat(positions: list[list[S]]) -> list[list[S]]:
@@ -116,10 +111,10 @@ def by_repeat(positions: list[list[S]]) -> list[list[S]]:
 
 
 def by_position(slices: Sequence[S]) -> list[list[S]]:
-    along = depths_of(slices)
+    along = geometry.depths_of(slices)
     order = along.argsort(kind="stable")
     # Repeats may differ in the last digit, and no slice is a tenth of a pixel thick.
-    apart = max(SAME_POSITION, min(slices[0].spacing or [0]) / 10)
+    apart = max(geometry.SAME_POSITION, min(slices[0].spacing or [0]) / 10)
     starts = np.flatnonzero(np.diff(along[order]) > apart) + 1
     return [[slices[number] for number in sorted(run)] for run in np.split(order, starts)]
 

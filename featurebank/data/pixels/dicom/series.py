@@ -4,15 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from featurebank.data.pixels.dicom import headers
 from featurebank.data.pixels.dicom.enhanced import parts_of
 from featurebank.data.pixels.dicom.geometry import Placement, are_regular, by_orientation, depths_of
-from featurebank.data.pixels.dicom.headers import (
-    PROJECTIONS,
-    StoredFrame,
-    frame_count,
-    read_header,
-    why_not_a_scan,
-)
 from featurebank.data.pixels.dicom.localisers import LONGEST_LOCALISER, Role, role_of
 from featurebank.data.pixels.dicom.mosaics import is_mosaic
 from featurebank.data.pixels.dicom.repeats import Slice, by_kind, by_position, by_repeat, grouped
@@ -46,7 +40,7 @@ class Series:
 class _SliceFile(Slice):
     """A file of one slice. `alone` is the sample that it is if it joins no others."""
 
-    def __init__(self, frame: StoredFrame, placement: Placement, alone: Series) -> None:
+    def __init__(self, frame: headers.StoredFrame, placement: Placement, alone: Series) -> None:
         super().__init__(frame, placement)
         header, self.alone = frame.header, alone
         self.series_uid = str(header.get("SeriesInstanceUID") or "")
@@ -101,10 +95,10 @@ def find_series(files: Sequence[Path]) -> tuple[list[Series], _LeftOut]:
 def _identify(path: Path) -> _SliceFile | list[Series] | str:
     """A possible slice, the samples that the file is on its own, or the reason that it is none."""
     with decoding(path):
-        header = read_header(path)
-        if reason := why_not_a_scan(header):
+        header = headers.read_header(path)
+        if reason := headers.why_not_a_scan(header):
             return reason
-        frame = StoredFrame(path, header)
+        frame = headers.StoredFrame(path, header)
         patient_id = str(header.get("PatientID") or "").strip()
         study = str(header.get("StudyInstanceUID") or "")
         alone = Series((path,), patient_id, study=study, role=role_of(frame))
@@ -112,8 +106,8 @@ def _identify(path: Path) -> _SliceFile | list[Series] | str:
             return [replace(alone, part=n, role=role_of(p.frames[0])) for n, p in parts.items()]
         if (
             (placement := frame.placement()) is None
-            or frame_count(header) > 1
-            or header.get("Modality") in PROJECTIONS
+            or headers.frame_count(header) > 1
+            or header.get("Modality") in headers.PROJECTIONS
             or any("LOCALIZER" in term for term in frame.kind())
             or is_mosaic(header)
         ):
