@@ -162,6 +162,14 @@ def test_a_row_does_not_depend_on_the_images_that_run_with_it(monkeypatch):
     np.testing.assert_array_equal(second(), first()[:4:-1])
 
 
+def test_a_network_that_openvino_cannot_convert_runs_in_torch(monkeypatch, caplog):
+    monkeypatch.setattr(torch.jit, "trace", None)
+    network = Network("resnet18", "final", "", "never cached", *BACKBONES["resnet18"].statistics)
+    weights = weights_module.weights_file("resnet18", None)
+    runtime = open_runtime(network, 32, weights, RuntimeOptions(device="cpu"))
+    assert "torch" in runtime.description and "cannot convert" in caplog.text
+
+
 def test_tables_that_timm_computes_itself_may_be_in_the_file(tmp_path):
     model = timm.create_model("swin_tiny_patch4_window7_224")
     older = {

@@ -1,6 +1,9 @@
 import subprocess
 import sys
 
+from featurebank.extract.encoders import encoder_for
+from featurebank.options import RuntimeOptions
+from featurebank.spec import FeatureSpec, Texture
 from tests.helpers import class_folders
 
 DECODING = """
@@ -23,3 +26,9 @@ assert not {"torch", "openvino", "timm"} & sys.modules.keys()
 def test_decoding_loads_no_network_and_prepares_equal_inputs_once(tmp_path):
     picture = min(class_folders(tmp_path / "data").rglob("*.png"))
     subprocess.run([sys.executable, "-c", DECODING, picture], check=True)
+
+
+def test_beside_a_cluster_this_machine_needs_no_gpu():
+    options = RuntimeOptions(cluster="tcp://127.0.0.1:8786", device="cuda", precision="fp16")
+    local = encoder_for(FeatureSpec(32, texture=Texture()), options, None).options
+    assert (local.device, local.precision) == ("cpu", None)
