@@ -1,24 +1,18 @@
 """Finding a backbone's weights file. This is featurebank's only use of the internet."""
 
-import hashlib
 import logging
 import os
-import urllib.request
+import socket
 from pathlib import Path
 
 from featurebank.errors import FeaturebankError, first_line, log
 from featurebank.extract.encoders.backbones import Backbone, find_backbone
 from featurebank.spec import Network
-from featurebank.support.files import cache_folder
+from featurebank.support.files import cache_folder, sha256
 
 FROM_FILE = "file"
 TORCHVISION_URL = "https://download.pytorch.org/models"
 TIMEOUT_SECONDS = 10
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def weights_file(name: str, given: str | None) -> Path:
@@ -81,10 +75,12 @@ def _from_torchvision(backbone: Backbone) -> Path:
         from torch.hub import download_url_to_file
 
         url = f"{TORCHVISION_URL}/{path.name}"
-        # torch would wait for minutes where there is no network; this asks once.
-        urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS).close()
         log.info("Fetching %s", url)
         path.parent.mkdir(parents=True, exist_ok=True)
-        # The name ends with the start of the file's hash.
-        download_url_to_file(url, str(path), backbone.tag.rpartition("-")[2], progress=False)
+        usual = socket.getdefaulttimeout()
+        socket.setdefaulttimeout(TIMEOUT_SECONDS)  # torch sets none, and would wait for ever
+        try:  # the name ends with the start of the file's hash
+            download_url_to_file(url, str(path), backbone.tag.rpartition("-")[2], progress=False)
+        finally:
+            socket.setdefaulttimeout(usual)
     return path
