@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
+from scipy.spatial.distance import cdist
 
 from benchmarks.common import made_bank
 
@@ -71,3 +72,10 @@ def partition(groups):
     for id, group in groups.items():
         members.setdefault(id if group == "" else (group,), set()).add(id)
     return sorted(map(sorted, members.values()))
+
+
+def rows_held(arrays, rows):
+    """How many of the rows lie in one of the arrays, along either axis."""
+    tables = [table for array in arrays if np.ndim(array) == 2 for table in (array, array.T)]
+    fitting = [table for table in tables if table.shape[1] == rows.shape[1] and len(table)]
+    return int((cdist(rows, np.vstack(fitting)).min(axis=1) < 1e-4).sum()) if fitting else 0

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import bootstrap, entropy
 from sklearn.metrics import brier_score_loss
 
 import featurebank
@@ -86,6 +87,26 @@ def test_a_search_minimises_an_error_and_the_report_shows_it(errors, tmp_path):
     assert 0 < estimate.low < best <= estimate.value < estimate.high < 0.25
     assert 0 < results.trials["objective"].min() < 0.2
     assert "The searches minimised brier." in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_loss_on_probabilities_gets_a_sane_interval_and_baseline(tmp_path, monkeypatch):
+    def loss(rows):
+        return rows.mean(-np.log(rows.probabilities[np.arange(len(rows.y)), rows.y]))
+
+    monkeypatch.setitem(METRICS, "loss", Metric("loss", "", loss, worst=np.inf, best=0))
+    bank = blobs(tmp_path / "b.h5", (150, 50), gap=2)
+    results = featurebank.sweep(bank, tmp_path, heads="ridge", metric="loss", **QUICK)
+    rows = results.predictions
+    losses = -np.log(rows["p_b"].where(rows["label"] == "b", rows["p_a"]))
+    plain = bootstrap([losses], np.mean, rng=0).confidence_interval
+    assert (results.estimate.low, results.estimate.high) == pytest.approx(plain, abs=0.05)
+    assert results.summary["baseline"]["loss"] == pytest.approx(entropy([150, 50]))
+
+
+def test_a_head_that_always_stores_rows_is_warned_of(tmp_path, monkeypatch):
+    monkeypatch.setattr(Ridge, "stores_rows", True)
+    results = featurebank.sweep(blobs(tmp_path / "b.h5"), tmp_path, heads="ridge", **QUICK)
+    assert results.summary["warnings"][-1].endswith("as patient data, or choose another head.")
 
 
 def test_a_head_that_cannot_answer_the_question_says_so_first(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ def load_features(bank: Bank, cohort: Cohort, names: str) -> Features:
     broken = cohort.used[~np.isfinite(rows.sum(axis=1, dtype=np.float64))[cohort.used]]
     if len(broken):
         raise FeaturebankError(
-            f"'{names}' holds values that are not numbers, first for {cohort.ids[broken[0]]}. "
+            f"'{names}' holds values that are not numbers, first for {bank.ids[broken[0]]}. "
             "Fill them in, or leave those columns out."
         )
     _check_imported(bank, cohort, names, rows)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from featurebank.bank.reader import Bank
 from featurebank.classify.candidates import Candidate
+from featurebank.classify.heads import Head
 from featurebank.classify.model import Model
 from featurebank.errors import some
 
@@ -12,13 +13,12 @@ def without_rows(candidate: Candidate, bank: Bank, asked_for: tuple[str, ...]) -
     """In a form that stores no imported rows, unless the user asked for this head by name."""
     head = candidate.head
     extracted = all(bank.sets[name].spec for name, _ in bank.locate(candidate.features))
-    if extracted or head.name in asked_for or not head.stores_rows:
+    if extracted or head.name in asked_for or not (head.stores_rows and head.rowless):
         return candidate
-    changed = ", ".join(f"{name}={value}" for name, value in head.rowless.items())
     return replace(
         candidate.with_params(head.rowless),
-        note=f"Held to {changed}, so as to store no imported values. Name {head.name} in --heads "
-        "to lift this.",
+        note=f"Held to {_rowless(head)}, so as to store no imported values. Name {head.name} in "
+        "--heads to lift this.",
     )
 
 
@@ -27,7 +27,11 @@ def stored_rows_warnings(model: Model) -> list[str]:
     return [
         f"The saved {head.name} stores training rows, so people's imported values "
         f"({some(imported)}) can be read back from model.fbm. Treat that file as patient data, "
-        f"or use --params {','.join(f'{name}={value}' for name, value in head.rowless.items())}."
+        + (f"or use --params {_rowless(head)}." if head.rowless else "or choose another head.")
         for head in (member.head for member in model.members)
         if imported and head.stores_rows
     ]
+
+
+def _rowless(head: Head) -> str:
+    return ",".join(f"{name}={value}" for name, value in head.rowless.items())

@@ -32,10 +32,6 @@ class Cohort:
     left_out: dict[str, int]  # counts by reason
 
     @property
-    def ids(self) -> np.ndarray:
-        return self.index.samples["id"]
-
-    @property
     def used(self) -> np.ndarray:
         return np.union1d(self.train, self.test)
 

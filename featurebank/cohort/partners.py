@@ -4,16 +4,8 @@ from math import isqrt
 
 import numpy as np
 
-from featurebank.cohort.alignment import (
-    TURNS,
-    UNDOING,
-    batches,
-    centres,
-    combined,
-    sampler,
-    turned,
-    unit,
-)
+from featurebank.cohort import alignment
+from featurebank.cohort.alignment import TURNS, batches, unit
 
 # The search tries these crops along each axis. The first is no crop.
 _SPANS = np.array([(0, 1), (0.04, 0.96), (0.08, 0.92), (0, 0.92), (0.08, 1)], np.float32)
@@ -87,7 +79,7 @@ class Search:
                 cosine[cluster[row[batch], None] == theirs] = -1
                 best = cosine.argmax(axis=1)
                 partner[these], likeness[these] = members[best], cosine[np.arange(len(best)), best]
-                turn[these] = combined(facing[best], UNDOING[own[batch]])
+                turn[these] = alignment.combined(facing[best], alignment.UNDOING[own[batch]])
         return partner, turn, likeness
 
     def _faced(self, rows: np.ndarray, windows: np.ndarray | int, turns: np.ndarray) -> np.ndarray:
@@ -102,7 +94,7 @@ def _outlines(images: np.ndarray) -> np.ndarray:
     """Describe every window of every image by its lowest frequencies: (images, windows, values)."""
     count, side, _ = images.shape
     frequency = np.arange(_FREQUENCIES, dtype=np.float32)
-    basis = (_cosines(side) @ sampler(_SPANS, side, side, blur=0.6)).reshape(-1, side)
+    basis = (_cosines(side) @ alignment.sampler(_SPANS, side, side, blur=0.6)).reshape(-1, side)
     # Drops brightness, and stops the broad shading that all images share from drowning the rest.
     weight = np.hypot(frequency, frequency[:, None])
     outlines = np.empty((count, len(_WINDOWS), weight.size), np.float16)
@@ -118,12 +110,14 @@ def _turning(side: int) -> np.ndarray:
     """Return, for each turn, the matrix that does to an outline what the turn does to its image."""
     cosines = _cosines(side)
     waves = unit(cosines[:, None, :, None] * cosines[:, None]).reshape(-1, side, side)
-    moved = np.array([turned(waves, turn) for turn in range(TURNS)])
+    moved = np.array([alignment.turned(waves, turn) for turn in range(TURNS)])
     return np.rint(np.tensordot(moved, waves, ((2, 3), (1, 2))))
 
 
 def _cosines(side: int) -> np.ndarray:
-    return np.cos(np.pi * np.outer(np.arange(_FREQUENCIES, dtype=np.float32), centres(side)))
+    return np.cos(
+        np.pi * np.outer(np.arange(_FREQUENCIES, dtype=np.float32), alignment.centres(side))
+    )
 
 
 def _grouped(keys: np.ndarray, count: int) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ import click
 import featurebank
 from featurebank.commands import printing
 from featurebank.commands.parsing import NamingOption, catalogue, options_of, output_option
+from featurebank.errors import look_up
 from featurebank.options import calls
 
 
@@ -183,4 +184,7 @@ def list_names(kind: str, name: str | None) -> None:
     With NAME, show that one in full: a recipe's file, or a head's settings and search space.
     """
     entries = catalogue(kind)
-    printing.show_names(entries) if name is None else printing.show_entry(kind, name, entries)
+    if name is not None:
+        return printing.show_entry(kind, name, look_up("name", name, entries))
+    for key, entry in entries.items():
+        click.echo(f"{key:<{max(map(len, entries))}}  {entry.summary}")

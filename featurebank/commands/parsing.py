@@ -11,7 +11,7 @@ import msgspec.inspect
 
 from featurebank.errors import look_up
 from featurebank.options import UNDOABLE, flag
-from featurebank.options.checking import options_in, value_type
+from featurebank.options.checking import options_in, shown_default, value_type
 
 # By import path, so that a table is loaded only when its names are shown.
 CATALOGUES = {
@@ -63,15 +63,12 @@ def _option(field: dataclasses.Field) -> Callable[[Command], Command]:
         return click.option(flag(field.name) + undo, is_flag=True, default=None, help=text)
     if isinstance(item, msgspec.inspect.LiteralType):
         metavar = "|".join(sorted(map(str, item.values)))
-    if field.default not in (None, ()):
-        shown = ",".join(field.default) if several else field.default  # type: ignore[arg-type]
-        text += f" [default: {shown}]"
     return click.option(
         flag(field.name),
         cls=NamingOption,
         type=TYPES.get(type(item), str),
         multiple=several,
         metavar=metavar,
-        help=text,
+        help=text + shown_default(field),
         callback=lambda context, option, value: None if value == () else value,
     )

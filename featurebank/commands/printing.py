@@ -2,13 +2,12 @@
 
 import shlex
 import textwrap
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from featurebank.errors import look_up, some
+from featurebank.errors import some
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -98,13 +97,7 @@ def show_predictions(table: "DataFrame", model: "Model") -> None:
         click.echo(f"{unusual} samples are unlike the training data; the note column marks them.")
 
 
-def show_names(entries: Mapping[str, Any]) -> None:
-    for name, entry in entries.items():
-        click.echo(f"{name:<{max(map(len, entries))}}  {entry.summary}")
-
-
-def show_entry(kind: str, name: str, entries: Mapping[str, Any]) -> None:
-    entry = look_up("name", name, entries)
+def show_entry(kind: str, name: str, entry: Any) -> None:
     if kind == "recipes":
         click.echo(entry.text, nl=False)
         return

@@ -15,7 +15,7 @@ from featurebank.extract.encoders.texture import FETAL_HEART_NAMES
 from featurebank.extract.encoders.weights import FROM_FILE, weights_file
 from featurebank.extract.filters import parse_filters, short_name
 from featurebank.extract.pooling import check_pool
-from featurebank.options import ExtractOptions, ViewOptions, check_set_name
+from featurebank.options import ExtractOptions, File, ViewOptions, check_set_name
 from featurebank.spec import FeatureSpec, Network, Reading, Texture, gives_rows_of, spec_differences
 from featurebank.support.files import sha256
 
@@ -123,7 +123,7 @@ def plan_specs(
     return specs
 
 
-def _network(name: str, options: ExtractOptions, file: str | None, old: Network | None) -> Network:
+def _network(name: str, options: ExtractOptions, file: File | None, old: Network | None) -> Network:
     backbone = find_backbone(name)
     if old and old.backbone == name and file is None:
         tag, digest = old.weights, old.sha256  # they are fetched only if a row is missing

@@ -20,15 +20,11 @@ if TYPE_CHECKING:  # an option may be given in more forms than the one that it i
 
     class Several(Generic[T]):
         def __get__(self, options: object, owner: type) -> tuple[T, ...]: ...
-        def __set__(self, options: object, value: str | Sequence[T]) -> None: ...
+        def __set__(self, options: object, value: T | str | Sequence[T]) -> None: ...
 
-    class Files:
-        def __get__(self, options: object, owner: type) -> tuple[str, ...]: ...
-        def __set__(self, options: object, value: PathLike | Sequence[PathLike]) -> None: ...
-
-    Folder = PathLike
+    File = PathLike
 else:
-    Several, Files, Folder = tuple[T, ...], tuple[str, ...], str
+    Several, File = tuple[T, ...], str
 
 Names = Several[str]
 
@@ -53,13 +49,13 @@ class RowOptions(ColumnOptions):
     group_pattern: str | None = option(
         None, "Its first capture group, in the id or --group-column, is the patient.", "REGEX"
     )
-    ungrouped: bool = option(False, "Treat every sample as another patient's.")
+    ungrouped: bool = option(False, "Treat each sample as a patient of its own.")
     exact_labels: bool = option(False, "Keep labels apart that differ only in case, as Aa and aa.")
 
 
 @dataclass(kw_only=True)
 class LabelOptions(RowOptions):
-    labels: Files = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
+    labels: Several[File] = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
     label_pattern: str | None = option(
         None, "Its first capture group, in the id or --label-column, is the class.", "REGEX"
     )
@@ -75,8 +71,10 @@ class FileOptions:
 class ViewOptions:
     """What a backbone sees."""
 
-    backbone: Names = option((), "{backbones}, or timm:NAME. [default: dinov2_s]", "NAMES")
-    texture: Literal["glcm", "glcm9"] | None = option(None, "Texture features: all 16, or nine.")
+    backbone: Names = option(
+        (), "Networks: {backbones}, or timm:NAME. [default: dinov2_s]", "NAMES"
+    )
+    texture: Literal["glcm", "glcm9"] | None = option(None, "Texture statistics: 16 or nine.")
     preprocess: Names = option(
         (), "Filters, as in median:size=5,bbhe: {filters}; or none.", "FILTERS"
     )
@@ -96,7 +94,7 @@ class JobOptions:
 
 @dataclass(kw_only=True)
 class RuntimeOptions(JobOptions):
-    weights: Files = option((), "A safetensors file or state dict per backbone.", "FILE")
+    weights: Several[File] = option((), "A safetensors file or state dict per backbone.", "FILE")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.", "DEVICE")
     precision: Literal["fp32", "bf16", "fp16"] | None = option(
         None, "The network's arithmetic. [default: fp16 on CUDA, else fp32]"
@@ -117,23 +115,17 @@ class ExtractOptions(RuntimeOptions, FileOptions, LabelOptions, ViewOptions):
 
 
 @dataclass(kw_only=True)
-class ImportOptions(RowOptions):
-    name: str | None = option(None, "The feature set's name. [default: the file's]", "NAME")
-    columns: Names = option((), "Take only these columns; * stands for anything.", "NAMES")
-    drop: Names = option((), "Leave out these columns.", "NAMES")
-    overwrite: bool = option(False, "Replace the imported set of this name.")
-
-
-@dataclass(kw_only=True)
 class PredictOptions(FileOptions, RuntimeOptions):
-    table: Files = option((), "The new samples' values of the model's imported features.", "FILE")
+    table: Several[File] = option(
+        (), "The new samples' values of the model's imported features.", "FILE"
+    )
     table_id: str | None = option(None, "That table's column of ids.", "NAME")
 
 
 @dataclass(kw_only=True)
 class ReportOptions:
     by: Names = option((), "Break the results down by a table column, or by split.", "COLUMNS")
-    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = option(0, "Seeds all chance.", "N")
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = option(0, "Seed of random choices.", "N")
     thumbnails: bool = option(False, "Put patients' pictures in the report.")
     no_report: bool = option(False, "Write the tables and the model only.")
     overwrite: bool = option(False, "Replace the results that the folder holds.")
@@ -149,7 +141,7 @@ class CompareOptions(JobOptions, ReportOptions):
     balance: Several[Literal["none", "smote"]] = option(("none",), "Oversampling.")
     params: Names = option((), "Fixed settings of the head, as in C=10,kernel=linear.", "KEY=VALUE")
     metric: str = option(
-        "balanced_accuracy", "The headline, which as a rule also ranks: {metrics}.", "NAME"
+        "balanced_accuracy", "The score to report and, as a rule, rank by: {metrics}.", "NAME"
     )
     folds: Annotated[int, msgspec.Meta(ge=2)] = option(5, "Cross-validation folds.", "N")
     repeats: Count = option(1, "Repeat cross-validation on fresh folds.", "N")
@@ -158,19 +150,21 @@ class CompareOptions(JobOptions, ReportOptions):
     )
     hold_out: str | None = option(None, "The split, or COLUMN=VALUE, to test on.", "SPLIT")
     positive: str | None = option(None, "Of two classes, the one to detect.", "CLASS")
-    sensitivity: Share | None = option(None, "Set the threshold to reach this.", "SHARE")
-    specificity: Share | None = option(None, "Set the threshold to reach this.", "SHARE")
+    sensitivity: Share | None = option(None, "Set the cut-off for this sensitivity.", "SHARE")
+    specificity: Share | None = option(None, "Set the cut-off for this specificity.", "SHARE")
 
 
 @dataclass(kw_only=True)
 class SweepOptions(CompareOptions):
-    heads: Names = option((), "{heads}, or all. [default: the quick, strong ones]", "NAMES")
+    heads: Names = option((), "Compare {heads}, or all. [default: logistic,ridge,svm]", "NAMES")
 
 
 @dataclass(kw_only=True)
 class TuneOptions(CompareOptions):
     head: str | None = option(None, "The head to tune: {heads}.", "NAME")
-    optimizer: Names = option((), "{optimizers}, or all. Random search runs too.", "NAMES")
+    optimizer: Names = option(
+        (), "Search with {optimizers}, or all. Random search runs too.", "NAMES"
+    )
     budget: Count = option(50, "Evaluations per search.", "N")
     population: Count | None = option(
         None, "Points tried per round. [default: suited to the budget]", "N"

@@ -8,13 +8,13 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, Field, dataclass, field
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from featurebank import options
-from featurebank.options import PathLike, option
-from featurebank.options.checking import Group, checked, options_in, pick
+from featurebank.options import Names, PathLike, option
+from featurebank.options.checking import Group, checked, options_in, pick, shown_default, value_type
 
 if TYPE_CHECKING:
     from numpy import ndarray
@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 Arguments = ParamSpec("Arguments")
 AnyCall = TypeVar("AnyCall", bound="Request")
 Result = TypeVar("Result")
+
+OPTIONS_HEADING = (
+    "Options, in which --a-b stands for a_b. A tuple may be a list, or text with commas:"
+)
 
 
 @dataclass
@@ -43,7 +47,7 @@ class FoldsCall(options.CompareOptions, options.LabelOptions, Request):
 @dataclass
 class Comparing(FoldsCall):
     _: KW_ONLY
-    data: options.Folder | None = option(None, "The bank's data folder, for --thumbnails.", "DIR")
+    data: options.File | None = option(None, "The bank's data folder, for --thumbnails.", "DIR")
 
 
 @dataclass
@@ -98,10 +102,15 @@ class EvaluateCall(options.ReportOptions, PredictCall, options.LabelOptions):
 
 
 @dataclass
-class ImportCall(options.ImportOptions, Request):
+class ImportCall(options.RowOptions, Request):
     features: "PathLike | DataFrame | ndarray"
     bank: PathLike = "bank.h5"
     ids: PathLike | Sequence[str] | None = None
+    _: KW_ONLY
+    name: str | None = option(None, "The feature set's name. [default: the file's]", "NAME")
+    columns: Names = option((), "Take only these columns; * stands for anything.", "NAMES")
+    drop: Names = option((), "Leave out these columns.", "NAMES")
+    overwrite: bool = option(False, "Replace the imported set of this name.")
 
 
 def takes(
@@ -122,13 +131,19 @@ def takes(
 
         returned = function.__annotations__["return"]
         vars(public)["__signature__"] = signature.replace(return_annotation=returned)
-        described = [_described(name, option.metadata["help"]) for name, option in known.items()]
-        public.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Options:", *described])
+        described = [_described(option) for option in known.values()]
+        public.__doc__ = "\n".join(
+            [inspect.getdoc(function) or "", "", OPTIONS_HEADING, *described]
+        )
         return public
 
     return decorate
 
 
-def _described(name: str, text: str) -> str:
-    text = re.sub(r"{(\w+)}", r"any that `featurebank list \1` shows", text)
-    return textwrap.fill(f"{name}: {text}", 96, initial_indent=" " * 4, subsequent_indent=" " * 8)
+def _described(option: Field) -> str:
+    text = re.sub(r"{(\w+)}", r"any that `featurebank list \1` shows", option.metadata["help"])
+    choices = getattr(value_type(option)[0], "values", ())
+    text += f" One of {', '.join(choices)}." * bool(choices) + shown_default(option)
+    return textwrap.indent(
+        textwrap.fill(f"{option.name}: {text}", 90, subsequent_indent="  "), "  "
+    )

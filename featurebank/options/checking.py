@@ -30,6 +30,11 @@ def value_type(field: Field) -> tuple[msgspec.inspect.Type, bool]:
     return (info.types[0] if isinstance(info, msgspec.inspect.UnionType) else info), False
 
 
+def shown_default(field: Field) -> str:
+    default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
+    return "" if default in (None, "") or default is False else f" [default: {default}]"
+
+
 def checked(options: Mapping[str, Field], given: Mapping[str, Any]) -> dict[str, Any]:
     """None stands for an option that was not given."""
     for name in given:

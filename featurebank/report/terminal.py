@@ -16,11 +16,12 @@ MOST_ROWS = 30
 
 def results_text(results: Results) -> str:
     summary = results.findings
-    data, chosen = summary.data, summary.chosen
+    data, chosen, score = summary.data, summary.chosen, summary.estimate
+    interval = f"95% interval {score.low:.3f} to {score.high:.3f}"
     counts = f"{data.samples} samples, {len(data.classes)} classes"
     lines = [
         f"Model: {chosen.name}",
-        f"{wording.sentence_case(wording.estimate_text(summary))}, {summary.estimate.scope}.",
+        f"{wording.sentence_case(score.name)} {score.value:.3f} ({interval}), {score.scope}.",
         wording.source_text(summary),
         wording.ranking_text(summary.comparison),
         wording.positive_text(summary),

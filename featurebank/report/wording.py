@@ -29,14 +29,6 @@ def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def estimate_text(summary: Summary) -> str:
-    estimate = summary.estimate
-    return (
-        f"{estimate.name} {estimate.value:.3f} "
-        f"(95% interval {estimate.low:.3f} to {estimate.high:.3f})"
-    )
-
-
 def source_text(summary: Summary) -> str:
     """How the estimate was obtained."""
     comparison = summary.comparison

@@ -30,9 +30,8 @@ class Answered:
         return self.cohort.strata[self.rows]
 
     def where(self, kept: np.ndarray) -> "Answered":
-        return replace(
-            self, rows=self.rows[kept], answers=Answers(*(a[kept] for a in self.answers))
-        )
+        answers = Answers(*(part[kept] for part in self.answers))
+        return replace(self, rows=self.rows[kept], answers=answers)
 
     def score(self, metric: str) -> float:
         return self.cohort.target.metric(metric).score(self.y, self.answers)
@@ -46,7 +45,7 @@ class Answered:
         return self.bootstrap(metric).interval(self.answers)
 
     def table(self, folds: str | np.ndarray) -> pd.DataFrame:
-        target, ids = self.cohort.target, self.cohort.ids[self.rows]
+        target, ids = self.cohort.target, self.cohort.index.ids[self.rows]
         described = {"id": ids, "fold": folds, "label": target.decode(self.y)}
         return pd.DataFrame(described | target.columns(self.answers))
 

@@ -118,7 +118,7 @@ class Bootstrap:
 
     def _smoothed(self, answers: Answers) -> np.ndarray:
         """A Bayesian bootstrap, with an imagined right and an imagined wrong patient per class."""
-        y, imagined = self.target.imagined(self.y)
+        y, imagined = self.target.imagined(self.y, answers)
         block = np.r_[self.block, self.block.max() + 1 + np.arange(len(y))]
         predicted, probabilities = map(np.concatenate, zip(answers, imagined, strict=True))
         rows = Resamples(np.concatenate([self.y, y]), predicted, probabilities, block, self.smooth)

@@ -21,11 +21,7 @@ from featurebank.score.threats import disagreement, duplicates_table, shortcut, 
 
 
 def comparison_results(
-    ranking: Ranking,
-    options: CompareOptions,
-    origin: Origin,
-    trials: pd.DataFrame,
-    objective: str | None,
+    ranking: Ranking, options: CompareOptions, origin: Origin, objective: str | None
 ) -> Results:
     model, chosen, splits = ranking.model, ranking.chosen, ranking.splits
     rows = ranking.evaluator.features(model.description.features).rows
@@ -66,7 +62,7 @@ def comparison_results(
     )
     predictions = pd.concat(tables, ignore_index=True)
     mapped = rows_to_map(cohort, model, rows, seed)
-    return Results(findings, predictions, duplicates_table(cohort), model, mapped, board, trials)
+    return Results(findings, predictions, duplicates_table(cohort), model, mapped, board)
 
 
 def _comparison(

@@ -29,7 +29,7 @@ def duplicates_table(cohort: Cohort) -> pd.DataFrame:
     rows = np.flatnonzero(cohort.duplicates >= 0)
     table = pd.DataFrame(
         {
-            "id": cohort.ids[rows],
+            "id": cohort.index.ids[rows],
             "cluster": cohort.duplicates[rows],
             "label": cohort.index.samples["label"][rows],
         }
@@ -41,7 +41,9 @@ def duplicates_table(cohort: Cohort) -> pd.DataFrame:
 
 def shortcut(cohort: Cohort, shapes: np.ndarray, splits: Sequence[Split], seed: int) -> Shortcut:
     """How well a small tree does on the same folds, knowing only image size and file type."""
-    kinds = pd.Series([PurePosixPath(id.partition("#")[0]).suffix.lower()[:5] for id in cohort.ids])
+    kinds = pd.Series(
+        [PurePosixPath(id.partition("#")[0]).suffix.lower()[:5] for id in cohort.index.ids]
+    )
     common = kinds.where(kinds.isin(kinds.value_counts().index[:10]))
     clues = np.column_stack([shapes, shapes[:, 0] / shapes[:, 1].clip(1), pd.get_dummies(common)])
     splits = [split for split in splits if split.repeat == 0]

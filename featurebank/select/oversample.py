@@ -15,9 +15,8 @@ class Smote:
 
     random_state: int = 0
 
-    def rows_after(self, y: np.ndarray) -> int:
-        counts = np.unique(y, return_counts=True)[1]
-        return counts.max() * len(counts)
+    def rows_after(self, codes: np.ndarray) -> int:
+        return np.bincount(codes).max() * len(np.unique(codes))
 
     def synthesise(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The synthetic rows, and their labels, that bring every class up to the largest."""

@@ -1,8 +1,7 @@
 """What the rest of featurebank may ask of a kind of question."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -23,12 +22,11 @@ class Scores:
     confusion: list[list[int]]
 
 
-@dataclass(frozen=True)
-class Target(ABC):
+class Target(Protocol):
     """`y` is always labels as `encode` gives them, and `outputs` are a head's, a row per sample."""
 
     classes: tuple[str, ...]  # the strata's names: folds balance them, and tables count them
-    positive: str | None = None
+    positive: str | None
 
     name: ClassVar[str]
     compared: ClassVar[tuple[str, ...]]  # the leaderboard's metrics
@@ -36,51 +34,38 @@ class Target(ABC):
     simplest: ClassVar[str]  # the metric that any rows have, even those of one stratum
 
     @property
-    @abstractmethod
     def width(self) -> int:
         """How many outputs a head gives."""
 
-    @abstractmethod
     def encode(self, labels: np.ndarray) -> np.ndarray: ...
 
-    @abstractmethod
     def decode(self, y: np.ndarray) -> np.ndarray: ...
 
-    @abstractmethod
     def strata(self, y: np.ndarray) -> np.ndarray:
         """Each row's number among `classes`, or -1 if its label is not valid."""
 
-    @abstractmethod
     def metric(self, name: str) -> Metric: ...
 
-    @abstractmethod
     def ranking_metric(self, headline: str) -> Metric:
         """The headline's own, unless a nearly constant answer could win on that."""
 
-    @abstractmethod
     def fit_rule(self, outputs: np.ndarray, y: np.ndarray, all_y: np.ndarray, repeats: int) -> Rule:
         """From held-out rows, each answered `repeats` times, for a population like `all_y`."""
 
-    @abstractmethod
     def columns(self, answers: Answers) -> dict[str, np.ndarray]:
         """Those of a table of predictions."""
 
-    @abstractmethod
     def scores(self, y: np.ndarray, answers: Answers) -> Scores: ...
 
-    @abstractmethod
     def baseline(self, y: np.ndarray, rows: int) -> Answers:
         """The constant answer that suits these labels best, so many times."""
 
-    @abstractmethod
     def by_patient(self, answers: Answers, patients: np.ndarray) -> Answers:
         """One answer for each patient, in sorted order."""
 
-    @abstractmethod
-    def imagined(self, y: np.ndarray) -> tuple[np.ndarray, Answers]:
+    def imagined(self, y: np.ndarray, answers: Answers) -> tuple[np.ndarray, Answers]:
         """A right answer for each stratum in `y`, then a wrong one, with their labels."""
 
-    @abstractmethod
     def threats(self, y: np.ndarray, answers: Answers, taught: dict[str, int]) -> list[str]:
         """Warnings that only this kind of question has. `taught` counts training patients."""
 

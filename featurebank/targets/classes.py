@@ -19,6 +19,8 @@ POINT_SLACK = 0.02
 
 @dataclass(frozen=True)
 class Classes(Target):
+    classes: tuple[str, ...]
+    positive: str | None = None
     point: OperatingPoint | None = None
 
     name = "classes"
@@ -106,7 +108,8 @@ class Classes(Target):
         )
 
     def baseline(self, y: np.ndarray, rows: int) -> Answers:
-        return self._certain(np.full(rows, np.bincount(y).argmax()))
+        shares = np.bincount(y, minlength=self.width) / len(y)
+        return Answers(np.full(rows, shares.argmax()), np.tile(shares, (rows, 1)))
 
     def by_patient(self, answers: Answers, patients: np.ndarray) -> Answers:
         """A majority vote, in which the mean probability breaks ties."""
@@ -114,9 +117,13 @@ class Classes(Target):
         means = pd.DataFrame(answers.probabilities).groupby(patients).mean().to_numpy()
         return Answers((votes.to_numpy() + means / 2).argmax(axis=1), means)
 
-    def imagined(self, y: np.ndarray) -> tuple[np.ndarray, Answers]:
-        present = np.unique(y)
-        return np.tile(present, 2), self._certain(np.r_[present, (present + 1) % self.width])
+    def imagined(self, y: np.ndarray, answers: Answers) -> tuple[np.ndarray, Answers]:
+        """A hair surer than any real answer. Certainty would make a loss unbounded."""
+        present, stated = np.unique(y), answers.probabilities
+        predicted = np.r_[present, (present + 1) % self.width]
+        most, least = np.nextafter(stated.max(axis=0), 1), np.nextafter(stated.min(axis=0), 0)
+        probabilities = np.where(np.eye(self.width)[predicted], most, least)
+        return np.tile(present, 2), Answers(predicted, probabilities)
 
     def threats(self, y: np.ndarray, answers: Answers, taught: dict[str, int]) -> list[str]:
         if self.point is None:
@@ -133,9 +140,6 @@ class Classes(Target):
                 f"The threshold found {right.mean():.0%} of {name}, not the {share:.0%} asked for."
             )
         return found
-
-    def _certain(self, predicted: np.ndarray) -> Answers:
-        return Answers(predicted, np.eye(self.width)[predicted])
 
 
 def _code(classes: tuple[str, ...], label: str) -> int:

@@ -93,10 +93,7 @@ def _free_space(head: Head, options: TuneOptions) -> Space:
 
 
 def search(
-    evaluator: Evaluator,
-    untuned: Sequence[Candidate],
-    splits: Sequence[Split],
-    options: TuneOptions,
+    evaluator: Evaluator, untuned: list[Candidate], splits: list[Split], options: TuneOptions
 ) -> tuple[list[Candidate], pd.DataFrame]:
     """The untuned and tuned candidates for the outer folds to score, and every evaluation."""
     cohort, names = evaluator.cohort, _optimizer_names(options)

@@ -21,7 +21,7 @@ from featurebank.data.labels.matching import row_numbers
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError, log, some
 from featurebank.extract.fingerprints import described
-from featurebank.options import ColumnOptions, ImportOptions, check_set_name
+from featurebank.options import ColumnOptions, check_set_name
 from featurebank.options.calls import ImportCall, takes
 from featurebank.workflows.common.relabel import remembered, reread, samples_of
 
@@ -32,23 +32,22 @@ def import_features(call: ImportCall) -> Bank:
 
     `ids` names an array's rows.
     """
-    features, ids, chosen, path = call.features, call.ids, call.only(ImportOptions), Path(call.bank)
-    name = _set_name(features, chosen)
+    name, path = _set_name(call.features, call.name), Path(call.bank)
     with writing(path) as workspace:
         old = Bank(path) if path.exists() else None
         if old:
-            _check_replaceable(old, name, chosen.overwrite)
-        table = read_features(features, call.only(ColumnOptions), ids)
+            _check_replaceable(old, name, call.overwrite)
+        table = read_features(call.features, call.only(ColumnOptions), call.ids)
         if old:
-            index, row_of_sample = _joined_index(old.index, table, chosen)
+            index, row_of_sample = _joined_index(old.index, table, call)
             _check_patients(table, index, row_of_sample)
         else:
-            index, row_of_sample = _new_index(table, chosen)
+            index, row_of_sample = _new_index(table, call)
 
         found = np.flatnonzero(row_of_sample >= 0)
         rows, first = np.unique(row_of_sample[found], return_index=True)
         labels = index.samples["label"][found[first]]
-        names = choose_names(table, rows, labels, chosen.columns, chosen.drop)
+        names = choose_names(table, rows, labels, call.columns, call.drop)
         made = {name: FeatureSet(None, tuple(names), np.empty(0), (IMPORTED,))}
         values = {name: {"values": encode(table, names, row_of_sample[found])}}
         del table  # writing can use its memory
@@ -74,8 +73,7 @@ def table_rows(table: FeatureTable, samples: Sequence[Sample]) -> np.ndarray:
     return np.array([own[0] if own else -1 for own in rows])
 
 
-def _set_name(features: Given, options: ImportOptions) -> str:
-    name = options.name
+def _set_name(features: Given, name: str | None) -> str:
     if name is None:
         if isinstance(features, np.ndarray | pd.DataFrame):
             raise UsageError("Name the feature set, as in name='radiomics'.")
@@ -92,18 +90,16 @@ def _check_replaceable(bank: Bank, name: str, overwrite: bool) -> None:
         raise FeaturebankError(f"The bank already has a set '{name}'. Choose a --name{way_out}.")
 
 
-def _joined_index(
-    index: Index, table: FeatureTable, chosen: ImportOptions
-) -> tuple[Index, np.ndarray]:
+def _joined_index(index: Index, table: FeatureTable, call: ImportCall) -> tuple[Index, np.ndarray]:
     """The patients that the table names join the bank's, and outlast the next `extract`."""
     samples = samples_of(index)
     rows = table_rows(table, samples)
-    if chosen.group_pattern:
+    if call.group_pattern:
         raise UsageError("This bank has its samples already. Give --group-pattern to `extract`.")
     own = [[table.described.rows[row]] * (row >= 0) for row in rows.tolist()]
-    said = table_evidence(table.described, samples, own, bool(chosen.group_column))
+    said = table_evidence(table.described, samples, own, bool(call.group_column))
     said = [each for each in said if each.keys and each.unit != "group"]
-    if chosen.ungrouped or not said:
+    if call.ungrouped or not said:
         return index, rows
     old = remembered(index)
     new = reread(index, samples, replace(old, known=(*old.known, *said)))
@@ -120,7 +116,7 @@ def _joined_index(
 def _check_patients(table: FeatureTable, index: Index, rows: np.ndarray) -> None:
     """One row on both sides of a fold would let a head recognise the patient."""
     sharing = defaultdict(set)
-    for id_, group, row in zip(index.samples["id"], index.samples["group"], rows, strict=True):
+    for id_, group, row in zip(index.ids, index.samples["group"], rows, strict=True):
         sharing[row].add(group or id_)
     for row, owners in sharing.items():
         if row >= 0 and len(owners) > 1:
@@ -131,7 +127,7 @@ def _check_patients(table: FeatureTable, index: Index, rows: np.ndarray) -> None
             )
 
 
-def _new_index(table: FeatureTable, chosen: ImportOptions) -> tuple[Index, np.ndarray]:
+def _new_index(table: FeatureTable, call: ImportCall) -> tuple[Index, np.ndarray]:
     rows = table.described.rows
     order = sorted(range(len(rows)), key=lambda row: rows[row].id)
     ids = pd.Index([rows[row].id for row in order])
@@ -143,13 +139,13 @@ def _new_index(table: FeatureTable, chosen: ImportOptions) -> tuple[Index, np.nd
     log.info("There is no such bank yet, so the table's rows become its samples.")
     choices = Choices(
         table.described,
-        group_pattern=chosen.group_pattern,
-        ungrouped=chosen.ungrouped,
-        exact_labels=chosen.exact_labels,
-        columns={"group_column": chosen.group_column} if chosen.group_column else {},
+        group_pattern=call.group_pattern,
+        ungrouped=call.ungrouped,
+        exact_labels=call.exact_labels,
+        columns={"group_column": call.group_column} if call.group_column else {},
     )
     read = read_labels([Sample(id, {}) for id in ids], choices, needs_labels=False, paths=False)
-    if not read.groups_from and not chosen.ungrouped:
+    if not read.groups_from and not call.ungrouped:
         log.warning("Each row counts as another patient. If that is wrong, give --group-column.")
     index = replace(described(read.samples), groups_from=read.groups_from, unit=read.unit)
     return index, np.array(order)

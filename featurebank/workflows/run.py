@@ -27,7 +27,7 @@ def run_recipe(call: RunCall) -> "Results":
     """Extract features from `data`, compare or tune heads, and save a report and the best model.
 
     They go to the folder `output`, or else to `results`. `recipe` is a name or a TOML file, which
-    the options override.
+    the options override. `heads` compares heads as they are, and `head` tunes one.
     """
     return run(Path(call.data), call.output, call.recipe, call.given)
 

@@ -3,26 +3,18 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import cdist
 from sklearn.datasets import make_circles
 
 import featurebank
 from benchmarks.common import made_bank
 from featurebank.classify.candidates import combinations, named_heads
-from featurebank.classify.heads import HEADS, SVM, svm
+from featurebank.classify.heads import SVM, svm
 from featurebank.classify.privacy import without_rows
 from featurebank.classify.transform import Transform
 from featurebank.options import SweepOptions
-from tests.helpers import blobs, class_folders
+from tests.helpers import blobs, class_folders, rows_held
 
 QUICK = {"no_report": True, "overwrite": True, "folds": 2, "jobs": 2}
-
-
-def rows_held(arrays, rows):
-    """How many of the rows lie in one of the arrays, along either axis."""
-    tables = [table for array in arrays if np.ndim(array) == 2 for table in (array, array.T)]
-    fitting = [table for table in tables if table.shape[1] == rows.shape[1] and len(table)]
-    return int((cdist(rows, np.vstack(fitting)).min(axis=1) < 1e-4).sum()) if fitting else 0
 
 
 def rows_in_file(results, bank):
@@ -79,17 +71,6 @@ def test_any_imported_part_counts_and_image_features_do_not(tmp_path):
     assert not warned(
         featurebank.sweep(bank, tmp_path / "out", features="glcm", heads="svm", **QUICK)
     )
-
-
-@pytest.mark.parametrize("name", HEADS)
-def test_every_head_knows_whether_it_stores_rows(name):
-    y = np.arange(40) % 3
-    X = (np.random.default_rng(0).normal(size=(40, 7)) + y[:, None]).astype(np.float32)
-    brief = {key: 1 for key in HEADS[name]().get_params() if key.endswith(("epochs", "trees"))}
-    for settings in ({}, HEADS[name].rowless):
-        head = HEADS[name](**brief, **settings).fit(X, y)
-        assert (rows_held(head.state_.values(), X) > 0) == head.stores_rows
-    assert not head.stores_rows
 
 
 def test_a_linear_svm_keeps_no_landmarks(monkeypatch):

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from featurebank.classify.heads import DEFAULT_HEADS, HEADS
 from featurebank.classify.heads.space import decode, encode
+from tests.helpers import rows_held
 
 every_head = pytest.mark.parametrize("name", HEADS)
 
@@ -118,6 +119,17 @@ class TestClassicalHeads:
         assert recall > 0.55
         assert head.score(X[315:815], y[315:815]) > 0.8
         assert rare_recall(HEADS[name](class_weight=None)) < recall - 0.1
+
+
+@every_head
+def test_every_head_knows_whether_it_stores_rows(name):
+    y = np.arange(40) % 3
+    X = (np.random.default_rng(0).normal(size=(40, 7)) + y[:, None]).astype(np.float32)
+    brief = {key: 1 for key in HEADS[name]().get_params() if key.endswith(("epochs", "trees"))}
+    for settings in ({}, HEADS[name].rowless):
+        head = HEADS[name](**brief, **settings).fit(X, y)
+        assert (rows_held(head.state_.values(), X) > 0) == head.stores_rows
+    assert not (head.rowless and head.stores_rows)
 
 
 def test_default_heads_are_registered():

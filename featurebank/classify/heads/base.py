@@ -57,6 +57,7 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
 
     @property
     def stores_rows(self) -> bool:
+        """Whether training rows can be read back from `state_`."""
         return any(getattr(self, name) != value for name, value in self.rowless.items())
 
     @property

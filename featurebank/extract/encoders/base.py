@@ -38,7 +38,7 @@ class Encoder(ABC):
     @property
     def input_key(self) -> FeatureSpec:
         """Encoders with equal keys prepare equal inputs, which are then made and sent once."""
-        return self.spec
+        return replace(self.spec, network=None)  # networks of one size see the same images
 
     def check_files(self) -> None:  # noqa: B027
         """Fail before the long work if the runtime will lack a file."""

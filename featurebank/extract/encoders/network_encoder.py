@@ -1,6 +1,6 @@
 """A frozen network as an encoder. It imports neither torch nor OpenVINO until it has to run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from featurebank.extract.encoders.base import Encoder
 from featurebank.extract.encoders.weights import matching_weights
 from featurebank.extract.inputs import network_image, resized, variants
 from featurebank.extract.runtimes import Runtime, open_runtime
-from featurebank.spec import FeatureSpec, Network
+from featurebank.spec import Network
 
 
 @dataclass
@@ -31,10 +31,6 @@ class NetworkEncoder(Encoder):
         blocks = ["logit" if self.network.readout == "logits" else "final"]
         blocks += [f"stage{n + 1}_{s}" for n in range(len(widths) // 2) for s in ("mean", "std")]
         return [f"{b}_{i}" for b, width in zip(blocks, widths, strict=True) for i in range(width)]
-
-    @property
-    def input_key(self) -> FeatureSpec:
-        return replace(self.spec, network=None)  # networks of one size see the same images
 
     def check_files(self) -> None:
         assert self._weights

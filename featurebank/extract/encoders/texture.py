@@ -70,15 +70,14 @@ class TextureEncoder(Encoder):
 
     @cached_property
     def runtime(self) -> Runtime:
-        return _Unchanged(len(self.names()))
+        return _Unchanged()
 
     def names(self) -> list[str]:
         return list(self.settings.features or NAMES)
 
 
-class _Unchanged:
-    def __init__(self, width: int) -> None:
-        self.description, self.batch_size, self.widths = "cpu, mahotas, fp32", 64, [width]
+class _Unchanged(Runtime):
+    description, batch_size, widths = "cpu, mahotas, fp32", 64, ()
 
     def start(self, images: np.ndarray) -> Pending:
         return lambda: images

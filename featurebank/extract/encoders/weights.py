@@ -7,6 +7,7 @@ from pathlib import Path
 
 from featurebank.errors import FeaturebankError, first_line, log
 from featurebank.extract.encoders.backbones import Backbone, find_backbone
+from featurebank.options import PathLike
 from featurebank.spec import Network
 from featurebank.support.files import cache_folder, sha256
 
@@ -15,7 +16,7 @@ TORCHVISION_URL = "https://download.pytorch.org/models"
 TIMEOUT_SECONDS = 10
 
 
-def weights_file(name: str, given: str | None) -> Path:
+def weights_file(name: str, given: PathLike | None) -> Path:
     """The user's file, or else the published weights, from the cache if they are there."""
     if given is not None:
         if not Path(given).is_file():
@@ -32,7 +33,7 @@ def weights_file(name: str, given: str | None) -> Path:
         ) from error
 
 
-def matching_weights(network: Network, given: tuple[str, ...]) -> Path:
+def matching_weights(network: Network, given: tuple[PathLike, ...]) -> Path:
     """The very file that a stored feature set was made with."""
     for path in (weights_file(network.backbone, file) for file in given):
         if sha256(path) == network.sha256:

@@ -1,6 +1,6 @@
 """Running a network: OpenVINO on the CPU, torch on CUDA and MPS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -18,7 +18,7 @@ Pending = Callable[[], np.ndarray]
 class Runtime(Protocol):
     description: str  # ends with the precision
     batch_size: int  # images worth collecting before a start
-    widths: list[int]  # of the read-out's blocks, known after the first start
+    widths: Sequence[int]  # of the read-out's blocks, known after the first start
 
     def start(self, images: np.ndarray) -> Pending:
         """Begin on a batch: for a network, uint8 (n, size, size, 3). Call the result for rows."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from featurebank.errors import log
 from featurebank.extract.encoders.backbones import BACKBONES
-from featurebank.extract.runtimes import Pending
+from featurebank.extract.runtimes import Pending, Runtime
 from featurebank.spec import Network
 from featurebank.support.files import cache_folder
 
@@ -65,7 +65,7 @@ def has_bf16() -> bool:
     return "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-class CompiledRuntime:
+class CompiledRuntime(Runtime):
     def __init__(self, model: ov.Model, precision: str, threads: int) -> None:
         if precision == "bf16" and not has_bf16():
             log.warning("This CPU has no bf16 instructions, so it runs in fp32.")

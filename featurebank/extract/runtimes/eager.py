@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from featurebank.errors import FeaturebankError
-from featurebank.extract.runtimes import Pending
+from featurebank.extract.runtimes import Pending, Runtime
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 NO_MEMORY = re.compile("out of memory|ALLOC(ATION)?_FAILED")
 
 
-class TorchRuntime:
+class TorchRuntime(Runtime):
     """Spreads each batch over one copy of the network per device."""
 
     def __init__(self, reader: nn.Module, devices: list[str], precision: str) -> None:
@@ -24,7 +24,7 @@ class TorchRuntime:
         card = torch.cuda.get_device_name(first) if first.type == "cuda" else first.type
         self.description = f"{card}, torch {torch.__version__}, {precision}"
         self.batch_size = sum(lane.batch_size for lane in self._lanes)
-        self.widths: list[int] = []
+        self.widths = []
 
     def start(self, images: np.ndarray) -> Pending:
         shares = np.array_split(images, min(len(images), len(self._lanes)))

@@ -115,9 +115,9 @@ def compare_into(
             else:
                 candidates = [without_rows(each, bank, options.heads) for each in asked]
             ranking = rank(evaluator, candidates + references, splits, options.metric)
-            results = comparison_results(ranking, options, origin, trials, minimised)
+            results = comparison_results(ranking, options, origin, minimised)
         pictures = bank_thumbnails(bank, data) if options.thumbnails and data else None
-        return write_results(results, folder, draft, pictures)
+        return write_results(replace(results, trials=trials), folder, draft, pictures)
 
 
 def _default_jobs(bank: Bank, features: tuple[str, ...], options: CompareOptions) -> int:
