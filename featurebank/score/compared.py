@@ -28,14 +28,15 @@ def comparison_results(
     cohort, judged, seed = ranking.evaluator.cohort, judged_metrics(model), options.seed
     folds = Answered(cohort, held_out_rows(splits), chosen.answers, seed)
     rivals = [scored.answers for scored in ranking.ranked if not scored.candidate.reference]
-    validated = [folds.bootstrap(m).corrected(rivals, best=0, by=judged[-1]) for m in judged]
+    bootstraps = list(map(folds.bootstrap, judged))
+    validated = [each.corrected(rivals, best=0, by=judged[-1]) for each in bootstraps]
     validation = Validation(
         **vars(folds.scores(options.metric, options.by)),
         estimate=validated[0],
         uncorrected=chosen.scores[options.metric],
         candidates=len(rivals),
     )
-    board = leaderboard(ranking, folds.bootstrap(judged[-1]))
+    board = leaderboard(ranking, bootstraps[-1])
     comparison = _comparison(ranking, board, validation, objective, seed)
     warnings = shortcut_threats(comparison.shortcut)
 
