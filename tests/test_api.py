@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import featurebank
-from featurebank.commands.definitions import program
+from featurebank.commands.program import program
 
 ROOT = Path(__file__).resolve().parents[1]
 FUNCTIONS = {"run": "run_recipe", "extract": "extract_features", "tune": "tune_head"}

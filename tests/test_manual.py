@@ -16,7 +16,7 @@ import torch
 from distributed import LocalCluster
 
 from featurebank import extract_features
-from featurebank.commands.definitions import program
+from featurebank.commands.program import program
 from featurebank.extract.encoders.backbones import BACKBONES
 from featurebank.extract.encoders.network import bare_model
 from featurebank.report import page as report_page

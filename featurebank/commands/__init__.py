@@ -1,4 +1,4 @@
-"""The command line. This file sets up messages and errors; definitions.py has the commands."""
+"""The command line. This file sets up messages and errors; program.py has the commands."""
 
 import atexit
 import errno
@@ -38,7 +38,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with ending_at_ctrl_c():
-            from featurebank.commands.definitions import program  # now that Ctrl-C is seen to
+            from featurebank.commands.program import program  # now that Ctrl-C is seen to
 
             # On Windows, click would turn even a quoted --include "*.png" into file names.
             program(arguments, prog_name="featurebank", windows_expand_args=False)
