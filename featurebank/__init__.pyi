@@ -5,6 +5,7 @@ from .errors import UsageError as UsageError
 from .workflows.cv_folds import cv_folds as cv_folds
 from .workflows.demo import demo as demo
 from .workflows.evaluate import evaluate as evaluate
+from .workflows.explain import explain as explain
 from .workflows.export import export_bank as export_bank
 from .workflows.extract import extract_features as extract_features
 from .workflows.importing import import_features as import_features

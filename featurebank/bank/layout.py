@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
@@ -15,6 +16,8 @@ SAMPLE_TEXTS = ("id", "label", "group", "split", "header_id", "content", "mask",
 PICTURE_FACTS = ("pixel_hash", "shape", "signature")
 # What a set can hold for each sample. Only "values" is always there.
 SET_ARRAYS = ("values", "augmented", *PICTURE_FACTS)
+# What a set keeps of a sample beside its pooled row: nothing, a picture's patches, or its frames.
+PartKind = Literal["", "patches", "frames"]
 
 # What a group of samples can be, with its plural. Only the first lets a score speak of patients.
 UNITS = {
@@ -89,6 +92,7 @@ class FeatureSet:
     probe: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
     runtimes: tuple[str, ...] = ()  # where its rows were computed
     seconds: float = 0  # spent on extraction
+    parts: PartKind = ""
 
     @property
     def imported(self) -> bool:

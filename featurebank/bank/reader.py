@@ -1,10 +1,8 @@
 """Opening and reading a bank."""
 
-import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,11 +11,12 @@ import msgspec
 import numpy as np
 
 from featurebank.bank import layout
+from featurebank.bank.file import BankFile
 from featurebank.bank.layout import FeatureSet, Index, texts
+from featurebank.bank.parts import StoredParts
 from featurebank.errors import FeaturebankError, look_up
 from featurebank.options import PathLike
 from featurebank.spec import FeatureSpec, gives_rows_of
-from featurebank.support.files import is_model
 
 T = TypeVar("T")
 
@@ -28,20 +27,35 @@ FIRST_RULES = (
 )
 
 
+class BankRows(np.ndarray):
+    """Rows that remember their bank, so that a model which reads parts can find theirs."""
+
+    bank: Path | None = None
+
+    def __array_finalize__(self, source: np.ndarray | None) -> None:
+        self.bank = getattr(source, "bank", None)
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """What is computed from rows is an ordinary array or number."""
+        return result[()] if return_scalar else result
+
+
 class Bank:
     """A bank as it was when opened. Features are read on request, and no file is held open."""
 
     def __init__(self, path: PathLike) -> None:
         path = Path(path)
         self.path = path / "bank.h5" if path.is_dir() else path  # as `run` left it
-        self._identity: tuple[int, ...] | None = None
-        with self._open() as file:
+        self.file = BankFile(self.path)
+        with self.file.open() as file:
             _check_format(file, self.path)
             self.index = _read_index(file)
             groups = dict(file["features"])
             self.sets = {name: _read_set(group) for name, group in groups.items()}
             self.present = {name: _read_present(group) for name, group in groups.items()}
+            self.part_counts = {name: _read_counts(group) for name, group in groups.items()}
             lengths = {len(group["values"]) for group in groups.values()}
+            lengths |= set(map(len, self.part_counts.values()))
             if lengths.union(map(len, self.index.samples.values())) != {len(self.index)}:
                 raise ValueError("its tables differ in length")
 
@@ -77,10 +91,10 @@ class Bank:
         return _look_up_sets(features, choices)
 
     def names(self, features: str) -> list[str]:
-        parts = self.locate(features)
+        sets = self.locate(features)
         return [
-            (f"{name}/" if len(parts) > 1 else "") + self.sets[name].names[column]
-            for name, columns in parts
+            (f"{name}/" if len(sets) > 1 else "") + self.sets[name].names[column]
+            for name, columns in sets
             for column in columns
         ]
 
@@ -90,8 +104,29 @@ class Bank:
         """The matrix of `a`, `a:final` or `a+b`. Rows that a set lacks are NaN."""
         rows = np.arange(len(self.index)) if rows is None else rows
         array = "augmented" if augmented else "values"
-        parts = [self.take(name, array, rows, columns) for name, columns in self.locate(features)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+        sets = self.locate(features)
+        blocks = [self.take(name, array, rows, columns) for name, columns in sets]
+        values = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
+        if augmented or not any(self.has_parts(name) for name, _ in sets):
+            return values
+        traced = values.view(BankRows)
+        traced.bank = self.path.resolve()
+        return traced
+
+    def has_parts(self, name: str) -> bool:
+        """Whether this is a stored set, and every one of its rows has its parts."""
+        return name in self.sets and bool(
+            self.sets[name].parts and self.part_counts[name][self.present[name]].all()
+        )
+
+    def parts(self, name: str) -> StoredParts:
+        """Each sample's patches or frames, which are read when they are asked for."""
+        if not (kind := look_up("feature set", name, self.sets).parts):
+            raise FeaturebankError(f"'{name}' has no parts. `extract --patches` adds them.")
+        file, counts = BankFile(self.path.resolve(), self.file.identity), self.part_counts[name]
+        return StoredParts(
+            file, name, kind, np.arange(len(counts)), counts.cumsum() - counts, counts
+        )
 
     def facts(self, name: str, fact: str) -> np.ndarray:
         """One of the PICTURE_FACTS of a set that has a spec; zeros for the rows that it lacks."""
@@ -103,14 +138,14 @@ class Bank:
 
     def arrays(self, name: str) -> list[str]:
         """Those of the SET_ARRAYS that a set has."""
-        with self._open() as file:
+        with self.file.open() as file:
             return [array for array in layout.SET_ARRAYS if array in file["features"][name]]
 
     def take(
         self, name: str, array: str, rows: np.ndarray, columns: np.ndarray | None = None
     ) -> np.ndarray:
         """The given rows of one of a set's arrays, read a block at a time."""
-        with self._open() as file:
+        with self.file.open() as file:
             stored = file["features"][name][array]
             last = slice(None) if columns is None or len(columns) == stored.shape[-1] else columns
             taken = np.empty((len(rows), *stored[:0][..., last].shape[1:]), stored.dtype)
@@ -141,39 +176,13 @@ class Bank:
                     "spec": msgspec.to_builtins(held.spec),
                     "runtimes": list(held.runtimes),
                     "seconds": held.seconds,
+                    "parts": held.parts,
+                    "rows_with_parts": int(np.count_nonzero(self.part_counts[name])),
                 }
                 for name, held in self.sets.items()
             },
             "skipped": [{"id": id, "reason": why} for id, why in self.index.skipped.items()],
         }
-
-    @contextmanager
-    def _open(self) -> Iterator[h5py.File]:
-        if not self.path.is_file():
-            raise FeaturebankError(f"There is no bank at {self.path}. `extract` makes one.")
-        if not h5py.is_hdf5(self.path):
-            if is_model(self.path):
-                advice = "`predict`, `evaluate` and `info` take a model."
-                raise FeaturebankError(f"{self.path} is a model, not a bank. {advice}")
-            raise FeaturebankError(f"{self.path} is not a bank: it is not an HDF5 file.")
-        try:
-            # Through a Python file, HDF5 takes none of the locks that NFS may lack. A bank is
-            # never changed in place, so it needs none.
-            with self.path.open("rb") as stream, h5py.File(stream, "r") as file:
-                status = os.fstat(stream.fileno())
-                identity = (status.st_ino, status.st_mtime_ns, status.st_size)
-                if self._identity not in (None, identity):
-                    raise FeaturebankError(f"{self.path} has just been rewritten. Open it again.")
-                self._identity = identity
-                yield file
-        except PermissionError:
-            raise
-        except (OSError, KeyError, OverflowError, ValueError, RuntimeError, TypeError) as error:
-            state = "truncated" if "truncated file" in str(error) else "corrupted"
-            raise FeaturebankError(
-                f"The bank {self.path} is {state} ({error}). Copy it again, or delete it and "
-                "extract again."
-            ) from error
 
 
 def open_bank(path: PathLike) -> Bank:
@@ -247,7 +256,12 @@ def _read_set(group: h5py.Group) -> FeatureSet:
         probe=group["probe"][()] if ours else np.empty(0, np.float32),
         runtimes=tuple(_attribute(group, "runtimes").splitlines()),
         seconds=float(group.attrs.get("seconds", 0)),
+        parts=msgspec.convert(_attribute(group, "parts"), layout.PartKind),
     )
+
+
+def _read_counts(group: h5py.Group) -> np.ndarray:
+    return group["parts/counts"][()] if "parts" in group else np.zeros(len(group["values"]), int)
 
 
 def _read_present(group: h5py.Group) -> np.ndarray:

@@ -12,6 +12,7 @@ from featurebank.support.files import sole_writer
 
 class Workspace:
     def __init__(self, bank: Path) -> None:
+        self.bank = bank
         self.folder = bank.with_name(f".{bank.name}.work")
 
     def new_piece(self) -> Path:

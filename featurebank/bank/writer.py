@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +12,12 @@ import msgspec
 import numpy as np
 
 from featurebank.bank.layout import FORMAT, FORMAT_VERSION, FeatureSet, Index
+from featurebank.bank.parts import Parts
 from featurebank.bank.reader import Bank, rows_per_block
 from featurebank.support.files import replacing
 
 CHUNK_BYTES = 1 << 20
+FRAMES_PER_CHUNK = 16
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,12 @@ def write_bank(
     sets: Mapping[str, FeatureSet],
     arrays: Mapping[str, Mapping[str, np.ndarray | Gathered]],
     scratch: Path | None = None,
+    parts: Mapping[str, tuple[np.ndarray, Iterable[Parts]]] | None = None,
 ) -> None:
-    """`arrays` has each set's SET_ARRAYS, with a row for each sample."""
+    """`arrays` has each set's SET_ARRAYS, with a row for each sample.
+
+    `parts` has, for a set that keeps them, each sample's count, and the parts of those with any.
+    """
     with replacing(path, scratch) as draft, _creating(draft) as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
         file.attrs.update(groups_from=_fixed(index.groups_from), shard=_fixed(index.shard))
@@ -74,6 +80,9 @@ def write_bank(
             _write(group, "present", _present(arrays[name]["values"]).astype(np.uint8))
             for array, rows in arrays[name].items():
                 _write(group, array, rows)
+            if parts and name in parts:
+                group.attrs["parts"] = _fixed(held.parts)
+                _write_parts(group.create_group("parts"), *parts[name])
 
 
 def _present(values: np.ndarray | Gathered) -> np.ndarray:
@@ -106,6 +115,27 @@ def _write(group: h5py.Group, name: str, array: np.ndarray | Gathered) -> None:
     )
     for start in range(0, length, 32 * chunk):
         dataset[start : start + 32 * chunk] = array[start : start + 32 * chunk]
+
+
+def _write_parts(group: h5py.Group, counts: np.ndarray, samples: Iterable[Parts]) -> None:
+    """A sample at a time, in chunks so small that reading one sample reads little else."""
+    _write(group, "counts", counts)
+    ends, total = counts.cumsum(), counts.sum()
+    datasets: dict[str, h5py.Dataset] = {}
+    for row, parts in zip(np.flatnonzero(counts), samples, strict=True):
+        own = slice(ends[row] - counts[row], ends[row])
+        chunk = counts[row] if parts.kind == "patches" else min(FRAMES_PER_CHUNK, total)
+        for name, array, length, rows, where in (
+            ("codes", parts.codes, total, chunk, own),
+            ("places", parts.places, total, chunk, own),
+            ("scales", parts.scale[None], len(counts), 1, slice(row, row + 1)),
+        ):
+            if name not in datasets:
+                rest = array.shape[1:]
+                datasets[name] = group.create_dataset(
+                    name, (length, *rest), array.dtype, chunks=(rows, *rest), fletcher32=True
+                )
+            datasets[name][where] = array
 
 
 def _fixed(values: Sequence | np.ndarray) -> np.ndarray:

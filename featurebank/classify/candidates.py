@@ -8,14 +8,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from featurebank.bank.reader import Bank
 from featurebank.classify.features import Features
-from featurebank.classify.heads import DEFAULT_HEADS, HEADS, Head
+from featurebank.classify.heads import DEFAULT_HEADS, NAMED, Head
+from featurebank.classify.heads.ensemble import Ensemble
 from featurebank.cohort.splits import Split
-from featurebank.errors import UsageError, look_up
+from featurebank.errors import FeaturebankError, UsageError, look_up, some
 from featurebank.options import CompareOptions
 from featurebank.select import SELECTORS, Selector, Smote
 
 STEPS = ("features", "select", "balance", "head")
+ENSEMBLE = Ensemble()
+THOROUGH = (*DEFAULT_HEADS, "attention", ENSEMBLE.name)  # what `run` compares
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Candidate:
     tuned: Mapping[str, Tuned] = field(default_factory=dict)  # by split
     reference: bool = False  # shown for comparison, never saved
     note: str = ""  # for the leaderboard
+    varied: str = ""  # how it differs from the same head as it was asked for
+    seeds: int = 1  # of a head that takes parts: so many fits are averaged
 
     @property
     def steps(self) -> dict[str, str]:
@@ -49,6 +55,18 @@ class Candidate:
     def head_on(self, split: Split) -> Head:
         return replace(self.head, **self.tuned[split.name].params) if self.tuned else self.head
 
+    def seeded(self) -> list["Candidate"]:
+        first = self.head.random_state or 0
+        return [
+            self,
+            *(self.with_params({"random_state": first + n}) for n in range(1, self.seeds)),
+        ]
+
+    @property
+    def named(self) -> dict[str, str]:
+        """The leaderboard's columns that tell it from the others."""
+        return self.steps | {"optimizer": self.optimizer, "settings": self.varied}
+
     def with_params(self, params: Mapping[str, Any]) -> "Candidate":
         return replace(self, head=replace(self.head, **params))
 
@@ -58,22 +76,31 @@ class Candidate:
         return self.with_params(self.head.settled(rows * (1 + features.augmentations.shape[1])))
 
     def __str__(self) -> str:
-        return pipeline_name(self.steps | {"optimizer": self.optimizer})
+        return pipeline_name(self.named)
 
 
 def pipeline_name(row: Any) -> str:
-    """From the STEPS and any optimiser, by name, as in a row of the leaderboard."""
+    """From the STEPS and any optimiser or settings, by name, as in a row of the leaderboard."""
     name = " > ".join(row[step] for step in STEPS if row[step] != "none")
-    return f"{name} ({row['optimizer']})" if row.get("optimizer") else name
+    detail = row.get("optimizer") or row.get("settings")
+    return f"{name} ({detail})" if detail else name
+
+
+def sets_of(*candidates: Candidate) -> list[str]:
+    """The terms of their features, each once."""
+    terms = (term.strip() for each in candidates for term in each.features.split("+"))
+    return list(dict.fromkeys(terms))
 
 
 def named_heads(names: Sequence[str], options: CompareOptions) -> list[Head]:
     """With the settings that the options give them."""
-    names = list(HEADS) if "all" in names else list(dict.fromkeys(names or DEFAULT_HEADS))
+    names = list(NAMED) if "all" in names else list(dict.fromkeys(names or DEFAULT_HEADS))
+    if set(names) - {"attention"} == {ENSEMBLE.name}:  # it has to be made of something
+        names = list(THOROUGH)
     # Only plain accuracy is served by letting the large classes win the close calls.
     weighting = None if options.metric == "accuracy" else "balanced"
     heads = [
-        look_up("head", name, HEADS)(class_weight=weighting, random_state=options.seed)
+        look_up("head", name, NAMED)(class_weight=weighting, random_state=options.seed)
         for name in names
     ]
     fixed = fixed_params(options)
@@ -97,8 +124,9 @@ def fixed_params(options: CompareOptions) -> dict[str, Any]:
 
 
 def combinations(
-    features: Sequence[str], heads: Sequence[Head], options: CompareOptions
+    bank: Bank, features: Sequence[str], heads: Sequence[Head], options: CompareOptions
 ) -> list[Candidate]:
+    """All but the ensemble. A head that takes parts gets the sets that have them, as they are."""
     selectors = [
         None if name == "none" else SELECTORS[name](options.keep, options.seed)
         for name in dict.fromkeys(options.select)
@@ -106,5 +134,27 @@ def combinations(
     samplers = [
         None if name == "none" else Smote(options.seed) for name in dict.fromkeys(options.balance)
     ]
-    steps = product(dict.fromkeys(features), selectors, samplers, heads)
+    of_rows = [head for head in heads if head.takes == "rows" and not isinstance(head, Ensemble)]
+    of_parts = [head for head in heads if head.takes == "parts"]
+    sets = list(dict.fromkeys(features))
+    steps = [
+        *product(sets, selectors, samplers, of_rows),
+        *product(filter(bank.has_parts, sets), [None], [None], of_parts),
+    ]
     return [Candidate(*each) for each in steps]
+
+
+def check_parts(bank: Bank, features: Sequence[str]) -> None:
+    """For when `attention` is asked for by name."""
+    if any(map(bank.has_parts, features)):
+        return
+    if others := list(filter(bank.has_parts, bank.sets)):
+        advice = f"Give --features {others[0]}, with no :final or +."
+    else:
+        advice = (
+            f"`featurebank extract DATA -o {bank.path.name} --patches` adds them to a network's "
+            "features, and to any of volumes or clips."
+        )
+    raise FeaturebankError(
+        f"The attention head needs patches or frames, and {some(features)} has none. {advice}"
+    )

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from featurebank.classify.loading import load_features
 from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.splits import Split
 from featurebank.compute.cluster import Cluster
-from featurebank.compute.executor import Call, Executor, Failure
+from featurebank.compute.executor import Call, Executor, Failure, OutOfTime
 from featurebank.support.progress import progress_bar
 from featurebank.support.versions import code_version
 
@@ -39,7 +39,7 @@ class Evaluator:
     """Fits candidates on splits. Nothing is computed twice, even across a kill."""
 
     def __init__(self, bank: Bank, cohort: Cohort, executor: Executor, journal: Journal) -> None:
-        self.bank, self.cohort = bank, cohort
+        self.bank, self.cohort, self.jobs = bank, cohort, executor.jobs
         self._executor, self._journal = executor, journal
         self._loaded: dict[str, _Loaded] = {}
         self._prepared: dict[str, tuple[Prepared, object]] = {}
@@ -48,8 +48,10 @@ class Evaluator:
         return self._load(names).features
 
     def prepared(self, candidate: Candidate, split: Split) -> Prepared:
-        """The preparation behind a fit that has succeeded."""
-        return self._prepared[self._preparation_key(candidate, split)][0]
+        """Of a candidate whose fits have succeeded."""
+        if (key := self._preparation_key(candidate, split)) not in self._prepared:
+            self._prepare([(candidate, split)])
+        return self._prepared[key][0]
 
     def fit(
         self, fits: Sequence[Fit], title: str | None = None, searching: bool = False
@@ -85,6 +87,16 @@ class Evaluator:
                         done[key] = self._journal.put(key, outcome)
                     bar.update()
         return [done[key] for key in keys]
+
+    @contextmanager
+    def until(self, deadline: float | None) -> Iterator[None]:
+        """End the block, and the fits that are running, when `time.monotonic` gets there."""
+        self._executor.deadline = deadline
+        try:
+            with suppress(OutOfTime):
+                yield
+        finally:
+            self._executor.deadline = None
 
     def close(self) -> None:
         """Let go of the shared files, which Windows cannot delete while they are mapped."""
@@ -128,7 +140,8 @@ class Evaluator:
     def _load(self, names: str) -> _Loaded:
         if names not in self._loaded:
             features, cohort = load_features(self.bank, self.cohort, names), self.cohort
-            digest = _digest(code_version(), cohort.y, cohort.units, *vars(features).values())
+            arrays = features.rows, features.augmentations, features.gaps  # parts follow from rows
+            digest = _digest(code_version(), cohort.y, cohort.units, *arrays)
             shared = self._executor.share(features)
             self._loaded[names] = _Loaded(self._executor.view(features, shared), shared, digest)
         return self._loaded[names]

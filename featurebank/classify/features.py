@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from featurebank.bank.parts import StoredParts
 from featurebank.classify.transform import Transform
 
 
@@ -15,6 +16,7 @@ class Features:
     rows: np.ndarray  # (samples, width)
     augmentations: np.ndarray  # (samples, augmentations, width), for training only
     gaps: np.ndarray  # as in a Transform
+    parts: StoredParts | None = None  # of a single set that has them; they stay on disk
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -23,7 +23,8 @@ class Fitted:
     fit_seconds: float = 0
     predict_seconds: float = 0
     notes: tuple[str, ...] = ()
-    state: dict[str, np.ndarray] = field(default_factory=dict)  # kept when nothing is held out
+    # One for each seed. Kept when nothing is held out, and of any head that takes parts.
+    states: tuple[dict[str, np.ndarray], ...] = ()
 
 
 def select(
@@ -67,11 +68,11 @@ def _try(head: Head, fold: Fold) -> Fitted:
 
 def _fit(head: Head, fold: Fold) -> Fitted:
     _warm_up(type(head))
-    train, held_out = fold.train, fold.held_out  # making these is not the head's time
+    train, y, held_out = head.inputs(fold)  # making these is not the head's time
     logits = np.empty((0, fold.task.outputs), np.float32)
     with keeping_notices() as notes:
         start = time.perf_counter()
-        head.fit(train, fold.y)
+        head.fit(train, y)
         fitted = time.perf_counter()
         if len(held_out):
             logits = _completed(head.logits(held_out), head, fold)
@@ -80,7 +81,7 @@ def _fit(head: Head, fold: Fold) -> Fitted:
         fitted - start,
         time.perf_counter() - fitted,
         tuple(filter(None, [*notes, *fold.prepared.notes, head.note])),
-        {} if len(held_out) else head.state_,
+        () if len(held_out) and head.takes == "rows" else (head.state_,),
     )
 
 

@@ -30,7 +30,8 @@ def load_features(bank: Bank, cohort: Cohort, names: str) -> Features:
         augmentations = np.ascontiguousarray(bank.features(names, augmented=True))
     place = {name: column for column, name in enumerate(bank.names(names))}
     gaps = [(place[name], place[name + MISSING]) for name in place if name + MISSING in place]
-    return Features(rows, augmentations, np.array(gaps, int).reshape(-1, 2))
+    parts = bank.parts(names) if bank.has_parts(names) else None
+    return Features(rows, augmentations, np.array(gaps, int).reshape(-1, 2), parts)
 
 
 def _check_imported(bank: Bank, cohort: Cohort, features: str, values: np.ndarray) -> None:

@@ -1,16 +1,22 @@
 """A fitted model: a target, weighted members and a rule. It holds no code and no ids."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from featurebank.bank.layout import FeatureSet
+from featurebank.bank.parts import Parts
+from featurebank.bank.reader import Bank
 from featurebank.classify.heads import Head
+from featurebank.classify.heads.neural import Attention
 from featurebank.classify.transform import Transform
 from featurebank.compute.processes import start_in_worker
-from featurebank.errors import FeaturebankError
+from featurebank.errors import FeaturebankError, log
 from featurebank.options import PathLike
 from featurebank.targets import Answers, Target
 from featurebank.targets.rule import Rule
@@ -21,18 +27,34 @@ class Input:
     """Some columns of a feature set, with all that is needed to compute it again."""
 
     name: str
-    made: FeatureSet
+    made: FeatureSet  # with parts only if the model reads them
     columns: np.ndarray
+
+
+class Evidence(NamedTuple):
+    """What each of a sample's parts adds to the model's logits."""
+
+    logits: np.ndarray  # (parts, outputs)
+    places: np.ndarray
 
 
 @dataclass(frozen=True)
 class Member:
+    """It adds its head's logits to the model's, times its weight and its sharpness."""
+
     transform: Transform
     head: Head
-    weight: float = 1
+    weight: float = 1  # the members' add up to 1
+    sharpness: float = 1  # brings different heads' logits to one scale
+    columns: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # empty for all
+    reads: str = ""  # the set whose parts its head takes in place of rows
+
+    def own(self, rows: np.ndarray) -> np.ndarray:
+        """From the model's rows, those that its transform takes."""
+        return rows[:, self.columns] if len(self.columns) else rows
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
-        prepared = self.transform.apply(rows)
+        prepared = self.transform.apply(self.own(rows))
         if self.head.openmp == "booster":
             return start_in_worker(self.head.logits, prepared)()
         return self.head.logits(prepared)
@@ -47,16 +69,19 @@ class Description:
     metric: str
     usual_distance: float  # from the training mean; 99% of held-out samples lay within it
     versions: dict[str, str]
+    weights: dict[str, float] = field(default_factory=dict, kw_only=True)  # of an ensemble, by name
 
 
 @dataclass(frozen=True)
 class Model:
     description: Description
     target: Target
-    members: tuple[Member, ...] = field(repr=False)  # all take the same rows
+    members: tuple[Member, ...] = field(repr=False)  # the weightiest candidate's come first
     rule: Rule = field(repr=False)
-    inputs: tuple[Input, ...] = field(repr=False)
+    inputs: tuple[Input, ...] = field(repr=False)  # their columns, side by side, make its rows
     seen: np.ndarray = field(repr=False)  # sorted hashes of the training pixels, for `evaluate`
+    # For a model that reads parts: the member and rule that answer rows which come without any.
+    stand_in: tuple[Member, Rule] | None = field(default=None, repr=False)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -69,27 +94,67 @@ class Model:
 
     @property
     def lead(self) -> Member:
-        """The weightiest member, which reports describe."""
-        return max(self.members, key=lambda member: member.weight)
+        """The member that reports describe, and by whose scaling a sample is unusual."""
+        return self.members[0]
+
+    @property
+    def width(self) -> int:
+        return sum(len(each.columns) for each in self.inputs)
+
+    @property
+    def held(self) -> tuple[Member, ...]:
+        """Its members, and then any stand-in."""
+        return (*self.members, self.stand_in[0]) if self.stand_in else self.members
 
     @property
     def extracted(self) -> dict[str, FeatureSet]:
         """The sets that can be computed from files. The others were imported."""
         return {each.name: each.made for each in self.inputs if each.made.spec}
 
-    def logits(self, rows: np.ndarray) -> np.ndarray:
-        each = [member.logits(rows) for member in self.members]
-        return np.average(each, axis=0, weights=[member.weight for member in self.members])
+    @property
+    def reads(self) -> list[str]:
+        """The sets whose parts it needs, the weightiest first."""
+        return list(dict.fromkeys(member.reads for member in self.members if member.reads))
 
-    def answer(self, features: ArrayLike) -> Answers:
-        """Class numbers and calibrated probabilities, for rows like those of `Bank.features`."""
-        rows, width = np.asarray(features, np.float32), len(self.lead.transform.mean)
+    def evidence(self, name: str, parts: Parts) -> Evidence:
+        """From one sample's parts of one set."""
+        each = [
+            member.weight * member.sharpness * member.head.evidence(parts)
+            for member in self.members
+            if member.reads == name and isinstance(member.head, Attention)
+        ]
+        return Evidence(np.sum(each, axis=0), parts.places)
+
+    def logits_in(self, bank: Bank, rows: np.ndarray) -> np.ndarray:
+        """What the parts of these samples of a bank add to their logits."""
+        logits = np.zeros((len(rows), self.target.width))
+        for name in self.reads:
+            for total, parts in zip(logits, bank.parts(name).take(rows), strict=True):
+                total += self.evidence(name, parts).logits.sum(axis=0)
+        return logits
+
+    def logits_of(self, evidence: Sequence[Mapping[str, Evidence]]) -> np.ndarray:
+        """The same from each sample's evidence, by set."""
+        nothing = np.zeros(self.target.width)
+        return np.array([sum((e.logits.sum(0) for e in own.values()), nothing) for own in evidence])
+
+    def answer(self, features: ArrayLike, from_parts: np.ndarray | None = None) -> Answers:
+        """Class numbers and calibrated probabilities, for rows like those of `Bank.features`.
+
+        A model that reads parts finds them in the rows' bank, unless it is given their logits.
+        """
+        rows, width = np.asarray(features, np.float32), self.width
         if rows.ndim != 2 or rows.shape[1] != width:
             raise FeaturebankError(
                 f"This model takes rows of {width} features ({self.description.features}), not an "
                 f"array of shape {rows.shape}."
             )
-        return self.rule.answer(self.logits(rows))
+        if from_parts is None and self.reads:
+            if not (found := self._find(rows, getattr(features, "bank", None))):
+                return self._without_parts().answer(rows)
+            from_parts = self.logits_in(*found)
+        each = [m.weight * m.sharpness * m.logits(rows) for m in self.members if not m.reads]
+        return self.rule.answer(np.sum(each if from_parts is None else [*each, from_parts], axis=0))
 
     def save(self, path: PathLike) -> None:
         from featurebank.classify.model_file import save_model  # which imports this module
@@ -99,3 +164,31 @@ class Model:
     def predict_features(self, features: ArrayLike) -> np.ndarray:
         """A label for each row."""
         return self.target.decode(self.answer(features).predicted)
+
+    def _find(self, rows: np.ndarray, path: Path | None) -> tuple[Bank, np.ndarray] | None:
+        """Rows are known by their values, however they have been picked or ordered."""
+        if path is None:
+            return None
+        with suppress(FeaturebankError, KeyError):
+            bank, sets = Bank(path), self.extracted
+            alike = (bank.sets[name].parts == sets[name].parts for name in self.reads)
+            if all(alike) and all(map(bank.has_parts, self.reads)):
+                stored = bank.features(self.description.features)
+                place = {hash(row.tobytes()): number for number, row in enumerate(stored)}
+                return bank, np.array([place[hash(row.tobytes())] for row in rows], int)
+        return None
+
+    def _without_parts(self) -> "Model":
+        problem = (
+            "This model also reads each sample's patches or frames, which these rows do not lead to"
+        )
+        advice = "Use `predict`, or rows from `features` of a bank that has parts."
+        if self.stand_in is None:
+            raise FeaturebankError(f"{problem.replace(' also', '')}. {advice}")
+        member, rule = self.stand_in
+        log.warning(
+            "%s. So its %s head answers alone, with cut-offs of its own, and the reported score "
+            "does not apply. %s",
+            *(problem, member.head.name, advice),
+        )
+        return replace(self, members=(member,), rule=rule)

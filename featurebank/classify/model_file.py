@@ -4,15 +4,16 @@ import io
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from featurebank.bank.layout import FeatureSet
-from featurebank.classify.heads import HEADS
+from featurebank.bank.layout import FeatureSet, PartKind
+from featurebank.classify.heads import HEADS, NAMED
+from featurebank.classify.heads.neural import Attention
 from featurebank.classify.model import Description, Input, Member, Model
 from featurebank.classify.transform import Transform
 from featurebank.errors import FeaturebankError
@@ -28,11 +29,23 @@ CHECK_ROWS = 8
 
 
 @dataclass(frozen=True)
+class _Held:
+    head: str
+    params: dict[str, Any]
+    weight: float = 1
+    sharpness: float = 1
+    reads: str = ""
+    folder: str = ""  # of its arrays
+
+
+@dataclass(frozen=True)
 class _Stored(Description):
     params: dict[str, Any]
     classes: tuple[str, ...]
     positive: str | None
     rule: Rule
+    members: list[_Held] = field(default_factory=list)  # if none, `head` and `params` are the one
+    stand_in: tuple[_Held, Rule] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,7 @@ class _Made:
     spec: FeatureSpec | None
     names: tuple[str, ...]
     runtimes: tuple[str, ...]
+    reads: PartKind = ""
 
 
 @dataclass(frozen=True)
@@ -52,28 +66,38 @@ class _Header:
 
 
 def save_model(model: Model, path: Path) -> None:
-    [member] = model.members  # this version of the format has room for one
-    transform = member.transform
-    noise = np.random.default_rng(0).normal(size=(CHECK_ROWS, len(transform.mean)))
-    spread = np.where(np.isfinite(transform.scale), transform.scale, 0)
-    check_rows = (transform.mean + noise * spread).astype(np.float32)
     arrays = {
-        **{f"transform/{name}": array for name, array in vars(transform).items()},
-        **{f"head/{name}": array for name, array in member.head.state_.items()},
         **{f"parts/{n}/probe": each.made.probe for n, each in enumerate(model.inputs)},
         **{f"parts/{n}/columns": each.columns for n, each in enumerate(model.inputs)},
         "seen": model.seen,
-        "check/rows": check_rows,
-        "check/logits": model.logits(check_rows),
+        "check/rows": (check_rows := _check_rows(model)),
+        "check/logits": _check_logits(model, check_rows),
     }
+    held = []
+    first_with: dict[int, int] = {}  # a stand-in may be a member too
+    for number, member in enumerate(model.held):
+        head, folder = member.head, _folder(first_with.setdefault(id(member.head), number))
+        arrays |= {f"{folder}transform/{name}": a for name, a in vars(member.transform).items()}
+        arrays |= {f"{folder}head/{name}": array for name, array in head.state_.items()}
+        arrays[f"{folder}columns"] = member.columns
+        held.append(
+            _Held(
+                head.name, head.get_params(), member.weight, member.sharpness, member.reads, folder
+            )
+        )
     stored = _Stored(
         **vars(model.description),
-        params=member.head.get_params(),
+        params={} if model.description.weights else held[0].params,
         classes=model.classes,
         positive=model.target.positive,
         rule=model.rule,
+        members=held[: len(model.members)],
+        stand_in=model.stand_in and (held[-1], model.stand_in[1]),
     )
-    made = [_Made(i.name, i.made.spec, i.made.names, i.made.runtimes) for i in model.inputs]
+    made = [
+        _Made(i.name, i.made.spec, i.made.names, i.made.runtimes, i.made.parts)
+        for i in model.inputs
+    ]
     header = msgspec.to_builtins(_Header(FORMAT, FORMAT_VERSION, stored, made))
     header["model"]["cutoffs"] = model.cutoffs  # for people to read: they follow from the rule
     with (
@@ -90,21 +114,31 @@ def load_model(path: PathLike) -> Model:
     """Open a `model.fbm`, and make sure that it still gives the answers it was saved with."""
     file = Path(path) / "model.fbm" if Path(path).is_dir() else Path(path)
     with opened_model(file) as (header, arrays):
-        stored, transform = header.model, Transform(**_under("transform/", arrays))
-        target, head = Classes(stored.classes, stored.positive), HEADS[stored.head](**stored.params)
-        head.restore(_under("head/", arrays), np.arange(target.width), transform.width)
+        stored = header.model
+        target = Classes(stored.classes, stored.positive)
         inputs = tuple(
             Input(
                 made.name,
-                FeatureSet(made.spec, made.names, arrays[f"parts/{n}/probe"], made.runtimes),
+                FeatureSet(
+                    made.spec, made.names, arrays[f"parts/{n}/probe"], made.runtimes, 0, made.reads
+                ),
                 arrays[f"parts/{n}/columns"],
             )
             for n, made in enumerate(header.parts)
         )
+
+        def member(held: _Held) -> Member:
+            transform = Transform(**_under(f"{held.folder}transform/", arrays))
+            head, state = HEADS[held.head](**held.params), _under(f"{held.folder}head/", arrays)
+            head.restore(state, np.arange(target.width), transform.width)
+            columns = arrays.get(f"{held.folder}columns", np.empty(0, int))
+            return Member(transform, head, held.weight, held.sharpness, columns, held.reads)
+
         description = msgspec.convert(vars(stored), Description)
-        members = (Member(transform, head),)
-        model = Model(description, target, members, stored.rule, inputs, arrays["seen"])
-        logits, expected = model.logits(arrays["check/rows"]), arrays["check/logits"]
+        members = tuple(map(member, stored.members))
+        stand_in = stored.stand_in and (member(stored.stand_in[0]), stored.stand_in[1])
+        model = Model(description, target, members, stored.rule, inputs, arrays["seen"], stand_in)
+        logits, expected = _check_logits(model, arrays["check/rows"]), arrays["check/logits"]
         unchanged = np.allclose(logits, expected, rtol=1e-3, atol=1e-3 * np.ptp(expected))
     if not unchanged:
         versions = ", ".join(f"{name} {number}" for name, number in stored.versions.items())
@@ -113,6 +147,31 @@ def load_model(path: PathLike) -> Model:
             f"library has changed. Fit it again, or go back to {versions}."
         )
     return model
+
+
+def _folder(number: int) -> str:
+    return f"members/{number}/" if number else ""
+
+
+def _check_rows(model: Model) -> np.ndarray:
+    """Generated, in the range of the training rows."""
+    noise = np.random.default_rng(0).normal(size=(CHECK_ROWS, model.width))
+    rows = np.zeros(noise.shape, np.float32)
+    for member in model.held:
+        [columns], transform = member.own(np.arange(model.width)[None]), member.transform
+        spread = np.where(np.isfinite(transform.scale), transform.scale, 0)
+        rows[:, columns] = transform.mean + noise[:, columns] * spread
+    return rows
+
+
+def _check_logits(model: Model, rows: np.ndarray) -> np.ndarray:
+    """Every head has its say, so that damage to any shows."""
+    total = np.zeros((len(rows), model.target.width))
+    for member in model.held:
+        head = member.head
+        logits = head.logits(head.example()) if isinstance(head, Attention) else member.logits(rows)
+        total += member.weight * member.sharpness * logits
+    return total
 
 
 def _under(folder: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -145,7 +204,7 @@ def _read(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
         header = msgspec.json.decode(archive.read("model.json"))
         if header.get("format") != FORMAT:
             raise foreign
-        if header["format_version"] > FORMAT_VERSION or header["model"]["head"] not in HEADS:
+        if header["format_version"] > FORMAT_VERSION or not _knows_heads(header["model"]):
             raise FeaturebankError(f"{file} was made by a newer featurebank. Upgrade to open it.")
         arrays = {
             name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
@@ -156,4 +215,9 @@ def _read(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
     parts = [
         replace(p, spec=p.spec and p.spec.migrated(stored.format_version)) for p in stored.parts
     ]
-    return replace(stored, parts=parts), arrays
+    members = stored.model.members or [_Held(stored.model.head, stored.model.params)]
+    return replace(stored, model=replace(stored.model, members=members), parts=parts), arrays
+
+
+def _knows_heads(model: dict[str, Any]) -> bool:
+    return all(each["head"] in NAMED for each in (model, *model.get("members", ())))

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from featurebank.bank.reader import Bank
 from featurebank.classify.candidates import Candidate
 from featurebank.classify.heads import Head
@@ -24,12 +26,13 @@ def without_rows(candidate: Candidate, bank: Bank, asked_for: tuple[str, ...]) -
 
 def stored_rows_warnings(model: Model) -> list[str]:
     imported = [each.name for each in model.inputs if not each.made.spec]
+    of_files = np.concatenate([[bool(each.made.spec)] * len(each.columns) for each in model.inputs])
+    holders = [m for m in model.held if m.head.stores_rows and not m.own(of_files[None]).all()]
     return [
         f"The saved {head.name} stores training rows, so people's imported values "
         f"({some(imported)}) can be read back from model.fbm. Treat that file as patient data, "
         + (f"or use --params {_rowless(head)}." if head.rowless else "or choose another head.")
-        for head in (member.head for member in model.members)
-        if imported and head.stores_rows
+        for head in {member.head.name: member.head for member in holders}.values()
     ]
 
 

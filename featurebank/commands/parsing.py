@@ -17,7 +17,7 @@ from featurebank.options.checking import options_in, shown_default, value_type
 CATALOGUES = {
     "backbones": "featurebank.extract.encoders.backbones:BACKBONES",
     "filters": "featurebank.extract.filters:FILTERS",
-    "heads": "featurebank.classify.heads:HEADS",
+    "heads": "featurebank.classify.heads:NAMED",
     "metrics": "featurebank.targets.class_metrics:METRICS",
     "objectives": "featurebank.tune.objectives:OBJECTIVES",
     "optimizers": "featurebank.tune.optimizers:OPTIMIZERS",

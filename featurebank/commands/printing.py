@@ -34,6 +34,9 @@ def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:
         details = info["details"][name]
         lacking = info["samples"] - details["rows"]
         text = f"{name}: {width} columns" + "".join(f" ({r})" for r in details["runtimes"])
+        if kind := details["parts"]:
+            count = details["rows_with_parts"]
+            text += f", with {kind}" + f" for {count} samples" * (count < details["rows"])
         lines.append(("Features", text + f"; missing for {lacking} samples" * bool(lacking)))
     if info["skipped"]:
         lines.append(("Skipped", str(len(info["skipped"]))))
@@ -48,21 +51,23 @@ def _counts(named: Any) -> str:
 
 def show_model(path: Path, info: dict[str, Any]) -> None:
     positive = f"; positive: {info['positive']}" * bool(info["positive"])
+    weights = ", ".join(f"{weight:.2f} {name}" for name, weight in info["weights"].items())
     lines = [
         ("Model", str(path)),
         ("Classes", some(info["classes"], 20) + positive),
         ("Cut-offs", some((f"{name}={at:.4g}" for name, at in info["cutoffs"].items()), 20)),
-        ("Head", f"{info['head']}: {_settings(info['params']) or 'default settings'}"),
+        ("Head", f"{info['head']}: {weights or _settings(info['params']) or 'default settings'}"),
         ("Training", _settings({name: info[name] for name in ("select", "balance", "metric")})),
     ]
     for name, held in info["feature_sets"].items():
         runtimes = "".join(f" ({runtime})" for runtime in held["runtimes"])
-        lines.append(("Features", f"{name}: {held['columns']} columns{runtimes}"))
+        parts = f", and {held['parts']}" * bool(held["parts"])
+        lines.append(("Features", f"{name}: {held['columns']} columns{runtimes}{parts}"))
         lines += [("", _settings(held["spec"]))] if held["spec"] else []
     lines.append(("Versions", _settings(info["versions"])))
     for heading, text in lines:
-        parts = textwrap.wrap(text, 90, break_on_hyphens=False, break_long_words=False)
-        click.echo(f"{heading:<10}" + f"\n{'':<10}".join(parts))
+        pieces = textwrap.wrap(text, 90, break_on_hyphens=False, break_long_words=False)
+        click.echo(f"{heading:<10}" + f"\n{'':<10}".join(pieces))
 
 
 def _settings(values: dict[str, Any], prefix: str = "") -> str:
@@ -95,6 +100,12 @@ def show_predictions(table: "DataFrame", model: "Model") -> None:
         click.echo(f"For {unlikely} samples that is not the likeliest class; the table has both.")
     if unusual := (answered["note"] != "").sum():
         click.echo(f"{unusual} samples are unlike the training data; the note column marks them.")
+
+
+def show_explanations(table: "DataFrame") -> None:
+    answered = table["predicted"][table["predicted"] != ""]
+    click.echo(f"Explained {len(answered)} samples: {_counts(answered.value_counts())}")
+    click.echo(f"Wrote a picture of each, and explain.csv, in {table.attrs['folder']}")
 
 
 def show_entry(kind: str, name: str, entry: Any) -> None:

@@ -126,6 +126,16 @@ def predict(model: str, data: str, output: str, **options: Any) -> None:
 @program.command()
 @click.argument("model")
 @click.argument("data")
+@output_option("DIR", "Folder for the pictures. [default: explanation, explanation-2...]")
+@options_of(calls.ExplainCall)
+def explain(**arguments: Any) -> None:
+    """Draw where a model found its evidence in new files."""
+    printing.show_explanations(featurebank.explain(**arguments))
+
+
+@program.command()
+@click.argument("model")
+@click.argument("data")
 @output_option("DIR", "Folder for the results. [default: evaluation, evaluation-2...]")
 @options_of(calls.EvaluateCall)
 def evaluate(**arguments: Any) -> None:

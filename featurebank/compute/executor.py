@@ -1,11 +1,12 @@
 """Running calls in local processes or on a cluster, so that a crash or a hang costs only itself."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -26,6 +27,10 @@ class Failure:
     reason: str
 
 
+class OutOfTime(Exception):
+    pass
+
+
 CRASHED = Failure("its process died, perhaps for lack of memory")
 HUNG = Failure("it did not finish in time")
 
@@ -36,11 +41,13 @@ def run_chunks(
     call_for: Callable[[Sequence[T]], Call],
     in_flight: Callable[[], int],
     patience: Callable[[Sequence[T]], float] | None = None,
+    deadline: float | None = None,
 ) -> Iterator[tuple[Sequence[T], Any]]:
     """Each chunk with the result of its call, or with CRASHED or HUNG if it has a single item.
 
     They come as they finish. With `patience`, a limit in seconds that only a Pool can enforce,
-    they come in order: the oldest call is the one that is sure to be running.
+    they come in order: the oldest call is the one that is sure to be running. Without it,
+    OutOfTime is raised at the `deadline`, a value of `time.monotonic`.
     """
     waiting = iter(chunks)
     running: dict[Any, Sequence[T]] = {}  # by future, the oldest first
@@ -56,7 +63,7 @@ def run_chunks(
                     future.add_done_callback(finished.put)
             if not running:
                 return
-            future = next(iter(running)) if patience else finished.get()
+            future = next(iter(running)) if patience else _next(finished, deadline)
             if future not in running:  # it was lost with another
                 continue
             try:
@@ -74,6 +81,13 @@ def run_chunks(
     except BaseException:  # Ctrl-C, or the caller has stopped listening
         workers.stop()
         raise
+
+
+def _next(finished: SimpleQueue, deadline: float | None) -> Any:
+    try:
+        return finished.get(timeout=deadline and max(0, deadline - time.monotonic()))
+    except Empty:
+        raise OutOfTime from None
 
 
 def _run_alone(workers: Workers, call: Call, seconds: float | None) -> Any:
@@ -97,6 +111,7 @@ class Executor:
     jobs: int
     scratch: Path  # for what is shared with local workers
     cluster: Cluster | None = None
+    deadline: float | None = None
 
     def share(self, value: object) -> object:
         """A stand-in to pass as an argument, so that a large value reaches each worker once."""
@@ -117,7 +132,8 @@ class Executor:
             return _attempt, (function, bool(self.cluster), *args)
 
         workers = self.cluster or kept_pool(self.jobs, with_torch)
-        outcomes = run_chunks(workers, ([key] for key in calls), call_for, lambda: len(calls))
+        chunks = ([key] for key in calls)
+        outcomes = run_chunks(workers, chunks, call_for, lambda: len(calls), deadline=self.deadline)
         return ((key, outcome) for [key], outcome in outcomes)
 
 

@@ -75,6 +75,7 @@ class Frame:
 
     pixels: np.ndarray  # uint8, (height, width) or (height, width, 3) in RGB order
     mask: np.ndarray | None = None  # bool, (height, width)
+    number: int = 0  # in its file, as `frame_numbers` counts
 
     @cached_property
     def grey(self) -> np.ndarray:

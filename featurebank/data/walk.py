@@ -67,7 +67,8 @@ def walk(root: Path, include: Sequence[str]) -> Listing:
             listing.skipped.append((prefix[:-1] or ".", f"cannot be opened: {error.strerror}"))
             return
         names = {entry.name for entry in entries}
-        if prefix and {"results.json", "duplicates.csv"} <= names:
+        is_explanation = "explain.csv" in names and any(n.endswith(".evidence.png") for n in names)
+        if prefix and ({"results.json", "duplicates.csv"} <= names or is_explanation):
             listing.left_out["featurebank's own output"].append(prefix[:-1])
             return
         for entry in entries:

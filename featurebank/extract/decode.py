@@ -16,6 +16,7 @@ from featurebank.data.sample import Frame, Sample, Source
 from featurebank.data.views import plane_of
 from featurebank.errors import UnreadableError, keeping_notices
 from featurebank.extract.encoders import Encoder, encoder_for
+from featurebank.extract.parts import outline
 from featurebank.extract.signature import signature
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
@@ -56,6 +57,7 @@ class Decoded:
     notices: frozenset[str]
     inputs: Mapping[str, list[np.ndarray]]  # by set, for each view (frames, 1 + augmentations, ...)
     seconds: Mapping[str, float]  # by set
+    outlines: np.ndarray  # of each frame, view after view
 
 
 def decode(exams: Sequence[Exam]) -> list[Decoded | Skipped]:
@@ -107,9 +109,9 @@ def _decoded(
     distinct = {encoder.input_key: encoder for encoder in encoders.values()}
     made: dict[FeatureSpec, list[np.ndarray]] = defaultdict(list)
     spent: dict[FeatureSpec, float] = defaultdict(float)
-    digest, small, flat = hashlib.sha256(), [], True
+    digest, small, outlines, flat = hashlib.sha256(), [], [], True
 
-    for frames in views:
+    for view, frames in enumerate(views):
         prepared = defaultdict(list)
         for frame in frames:
             pixels = np.ascontiguousarray(frame.pixels)
@@ -117,6 +119,7 @@ def _decoded(
             flat = flat and frame.grey.min() == frame.grey.max()
             box = Image.fromarray(frame.grey).resize((128, 128), Image.Resampling.BOX)
             small.append(np.asarray(box))
+            outlines.append(outline(view, frame))
             for key, encoder in distinct.items():
                 start = time.perf_counter()
                 prepared[key].append(encoder.prepare(frame, seed))
@@ -132,4 +135,4 @@ def _decoded(
     }
     inputs = {name: made[encoder.input_key] for name, encoder in encoders.items()}
     seconds = {name: spent[encoder.input_key] for name, encoder in encoders.items()}
-    return Decoded(id, facts, frozenset(), inputs, seconds)
+    return Decoded(id, facts, frozenset(), inputs, seconds, np.array(outlines))

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from featurebank.bank.parts import Parts
 from featurebank.extract.decode import Decoded, Skipped
 from featurebank.extract.encoders.base import Encoder
+from featurebank.extract.parts import frame_parts, patch_parts
 from featurebank.extract.pooling import pooled
 from featurebank.extract.runtimes import Pending
 
@@ -20,6 +22,7 @@ class Encoded:
     facts: Mapping[str, np.ndarray]  # by PICTURE_FACTS
     notices: frozenset[str]
     features: Mapping[str, np.ndarray]  # by set: (1 + augmentations, width)
+    parts: Mapping[str, Parts]  # of the sets that keep them
     runtimes: Mapping[str, str]  # by set
     seconds: Mapping[str, float]  # by set
 
@@ -49,29 +52,41 @@ def _started(batch: list[Decoded], encoders: Mapping[str, Encoder]) -> Iterator[
     """Start the work now. Going through the result waits for it."""
     rows, seconds = {}, {}
     for name, encoder in encoders.items():
-        if inputs := [sample.inputs[name] for sample in batch if name in sample.inputs]:
+        if own := [sample for sample in batch if name in sample.inputs]:
             start = time.perf_counter()
-            images = [view.reshape(-1, *view.shape[2:]) for views in inputs for view in views]
-            rows[name] = _rows(encoder.start(np.concatenate(images)), inputs, encoder.spec.pool)
-            seconds[name] = (time.perf_counter() - start) / len(inputs)
+            images = [view.reshape(-1, *view.shape[2:]) for s in own for view in s.inputs[name]]
+            rows[name] = _rows(encoder.start(np.concatenate(images)), own, name, encoder)
+            seconds[name] = (time.perf_counter() - start) / len(own)
 
     def finished(sample: Decoded) -> Encoded | Skipped:
-        features = {name: next(rows[name]) for name in sample.inputs}
+        made = {name: next(rows[name]) for name in sample.inputs}
+        features = {name: row for name, (row, _) in made.items()}
         if not all(np.isfinite(values).all() for values in features.values()):
             return Skipped(sample.id, "the network gave features that are not numbers")
         runtimes = {name: encoders[name].runtime.description for name in features}
         spent = {name: sample.seconds[name] + seconds[name] for name in features}
-        return Encoded(sample.id, sample.facts, sample.notices, features, runtimes, spent)
+        parts = {name: kept for name, (_, kept) in made.items() if kept}
+        return Encoded(sample.id, sample.facts, sample.notices, features, parts, runtimes, spent)
 
     return map(finished, batch)
 
 
-def _rows(pending: Pending, inputs: list[list[np.ndarray]], pool: str) -> Iterator[np.ndarray]:
-    """For each sample, the pooled features of its views, side by side."""
-    features = pending()
-    for views in inputs:
-        row = []
-        for view in views:
-            own, features = np.split(features, [len(view) * view.shape[1]])
-            row.append(pooled(own.reshape(*view.shape[:2], -1), pool))
-        yield np.concatenate(row, axis=1)
+def _rows(
+    pending: Pending, samples: list[Decoded], name: str, encoder: Encoder
+) -> Iterator[tuple[np.ndarray, Parts | None]]:
+    """For each sample, the pooled features of its views, side by side, and any parts."""
+    outputs, width = pending(), encoder.view_width
+    for sample in samples:
+        views = []
+        for view in sample.inputs[name]:
+            own, outputs = np.split(outputs, [len(view) * view.shape[1]])
+            views.append(own.reshape(*view.shape[:2], -1))
+        row = np.concatenate([pooled(view[..., :width], encoder.spec.pool) for view in views], 1)
+        parts = None
+        if encoder.parts == "frames":
+            parts = frame_parts(np.concatenate([view[:, 0] for view in views]), sample.outlines)
+        elif encoder.parts == "patches":
+            middle = len(views[0]) // 2  # stands for a stray clip among pictures
+            patches = views[0][middle, 0, width:].reshape(encoder.runtime.patch_shape)
+            parts = patch_parts(patches, sample.outlines[middle])
+        yield row, parts

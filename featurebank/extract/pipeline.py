@@ -104,7 +104,7 @@ def _on_worker(
     options = replace(options, jobs=options.jobs or get_worker().state.nthreads)
     # One task at a time: a runtime uses all of the worker's threads by itself.
     with _worker_lock:
-        keys = {name: repr((held.spec, options)) for name, held in sets.items()}
+        keys = {name: repr((held.spec, held.parts, options)) for name, held in sets.items()}
         for stale in _worker_encoders.keys() - keys.values():
             del _worker_encoders[stale]
         for name, held in sets.items():

@@ -97,7 +97,7 @@ def plan_specs(
 ) -> dict[str, FeatureSpec]:
     views, reading = views_of(samples, reading_of(options))
     common = FeatureSpec(
-        size=TEXTURE_SIZE,
+        size=options.size or TEXTURE_SIZE,
         reading=reading,
         filters=parse_filters(options.preprocess),
         pool=check_pool(options.pool),
@@ -112,7 +112,7 @@ def plan_specs(
             spec = replace(common, texture=TEXTURES[source])
         else:
             network = _network(source, options, files.get(source), old.network if old else None)
-            spec = replace(common, network=network, size=find_backbone(source).size)
+            spec = replace(common, network=network, size=options.size or find_backbone(source).size)
         spec = spec.following(old)
         if name in stored and not gives_rows_of(old, spec):
             raise FeaturebankError(

@@ -1,11 +1,14 @@
 """Computing a saved model's features for new files, through the code that made its bank."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from featurebank.bank.layout import PICTURE_FACTS, FeatureSet
+from featurebank.bank.parts import Parts
 from featurebank.data import Inventory
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError
@@ -15,18 +18,25 @@ from featurebank.extract.plan import search_reading
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
-class Replayed:
+class Replayed(Generic[T]):
     samples: list[Sample]
     features: dict[str, np.ndarray]  # by set
+    from_parts: list[dict[str, T]]  # for each sample, by set
     facts: dict[str, np.ndarray]  # as the first set reads the files
     skipped: dict[str, str]
 
 
 def replay(
-    sets: Mapping[str, FeatureSet], inventory: Inventory, options: RuntimeOptions
-) -> Replayed:
+    sets: Mapping[str, FeatureSet],
+    inventory: Inventory,
+    options: RuntimeOptions,
+    digest: Callable[[str, Parts], T],
+) -> Replayed[T]:
+    """Parts are large, so only what `digest` makes of a set's name and parts is kept."""
     encoders = {}
     for name, spec in _specs(sets).items():
         encoders[name] = encoder_for(spec, options, replace(sets[name], spec=spec))
@@ -37,7 +47,9 @@ def replay(
     jobs = [(s, 0, tuple(encoders)) for s in inventory.samples if s.id not in skipped]
     features: dict[tuple[str, str], np.ndarray] = {}
     facts: dict[str, Mapping[str, np.ndarray]] = {}
+    digested: dict[str, dict[str, T]] = defaultdict(dict)
     for encoded in compute_rows(jobs, encoders, options, skipped):
+        digested[encoded.id] |= {name: digest(name, parts) for name, parts in encoded.parts.items()}
         features |= {(name, encoded.id): rows[0] for name, rows in encoded.features.items()}
         facts.setdefault(encoded.id, encoded.facts)
 
@@ -48,6 +60,7 @@ def replay(
     return Replayed(
         samples,
         {name: np.stack([features[name, s.id] for s in samples]) for name in encoders},
+        [digested[sample.id] for sample in samples],
         {f: np.stack([facts[s.id][f] for s in samples]) for f in PICTURE_FACTS if encoders},
         skipped,
     )

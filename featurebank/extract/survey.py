@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -22,26 +23,50 @@ SURVEYED = 100  # exams
 _STILLS = (".png", ".jpg", ".jpeg", ".bmp")
 
 
-def settled(spec: FeatureSpec, samples: Sequence[Sample], jobs: int | None) -> FeatureSpec:
-    """The spec with a value in place of each AUTO, unless these samples need none."""
-    exams = list({sample.exam: sample for sample in samples}.values())
-    others = [sample for sample in exams if not is_plain(sample)] if spec.is_open else []
-    others.sort(key=_lot)
-    seen = [view for views in look_at(others[:SURVEYED], spec, jobs).values() for view in views]
-    if not seen:
+class Survey:
+    """Sets that read their files alike share one look, and what it tells the user."""
+
+    def __init__(self, samples: Sequence[Sample], jobs: int | None) -> None:
+        self._exams, self._jobs = list({sample.exam: sample for sample in samples}.values()), jobs
+        self._seen, self._settled = cache(self._glances), cache(self._settle)
+
+    def settled(self, spec: FeatureSpec) -> FeatureSpec:
+        """The spec with a value in place of each AUTO, unless these samples need none."""
+        return spec.following(self._settled(_reading_only(spec))) if spec.is_open else spec
+
+    def frames(self, spec: FeatureSpec) -> list[int]:
+        """How many frames a view has, for a fair share of the samples."""
+        if spec.reading.per_frame or not (seen := self._seen(_reading_only(spec))):
+            return [1]
+        stills = len(seen) * (len(self._exams) - len(self._others)) // len(self._others)
+        return [view.frames for view in seen] + [1] * stills
+
+    @cached_property
+    def _others(self) -> list[Sample]:
+        return sorted((sample for sample in self._exams if not is_plain(sample)), key=_lot)
+
+    def _glances(self, spec: FeatureSpec) -> list[Glance]:
+        by_exam = look_at(self._others[:SURVEYED], spec, self._jobs)
+        return [view for views in by_exam.values() for view in views]
+
+    def _settle(self, spec: FeatureSpec) -> FeatureSpec:
+        if not (seen := self._seen(spec)):
+            return spec
+        counts = self.frames(spec)
+        if spec.reading.window == AUTO:
+            spec = replace(spec, reading=replace(spec.reading, window=_window(seen)))
+        if spec.pool == AUTO:
+            spec = replace(spec, pool=even_pool(counts))
+            if min(counts) < max(counts):
+                log.info(
+                    "Samples have %d to %d frames. Equally many of each are pooled: --pool %s.",
+                    *(min(counts), max(counts), spec.pool),
+                )
         return spec
-    if spec.reading.window == AUTO:
-        spec = replace(spec, reading=replace(spec.reading, window=_window(seen)))
-    if spec.pool == AUTO:
-        stills = [1] * (len(seen) * (len(exams) - len(others)) // len(others))
-        counts = [1] if spec.reading.per_frame else [view.frames for view in seen] + stills
-        spec = replace(spec, pool=even_pool(counts))
-        if min(counts) < max(counts):
-            log.info(
-                "Samples have %d to %d frames. Equally many of each are pooled: --pool %s.",
-                *(min(counts), max(counts), spec.pool),
-            )
-    return spec
+
+
+def _reading_only(spec: FeatureSpec) -> FeatureSpec:
+    return FeatureSpec(0, reading=spec.reading, pool=spec.pool, views=spec.views)
 
 
 def is_plain(sample: Sample) -> bool:

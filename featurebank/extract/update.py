@@ -3,12 +3,11 @@
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from featurebank.bank.assemble import assemble, has_rows
+from featurebank.bank.assemble import assemble, has_parts, has_rows
 from featurebank.bank.layout import EXTRACTING, FeatureSet, Index
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import Workspace, writing
@@ -20,11 +19,12 @@ from featurebank.extract import losses
 from featurebank.extract.earlier import misread_rows, tell_kept
 from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.fingerprints import index_samples, is_version_1
+from featurebank.extract.keeping import choose_parts
 from featurebank.extract.pieces import PieceWriter
 from featurebank.extract.pipeline import Job, check_strict, compute_rows, report_skipped
 from featurebank.extract.plan import kept_reading, plan_specs, search_reading, set_names
 from featurebank.extract.pooling import is_short
-from featurebank.extract.survey import settled
+from featurebank.extract.survey import Survey
 from featurebank.options import ExtractOptions
 from featurebank.spec import FeatureSpec
 
@@ -101,17 +101,25 @@ class _Update:
         losses.check_masks(self.inventory.samples, next(iter(self.specs.values())))
 
     def encoders(self) -> dict[str, Encoder]:
-        """Each with its window and pooling settled, and bound to the rows that its set has."""
+        """Each with its window, pooling and parts settled, and bound to its set's rows."""
         tell_kept(self.specs, self.options, self.inventory.samples)
         # Shards must agree, so each of them surveys the whole data set.
-        survey = cache(lambda spec: settled(spec, self.inventory.samples, self.options.jobs))
+        survey = Survey(self.inventory.samples, self.options.jobs)
         encoders = {}
         for name, spec in self.specs.items():
             held = self.stored.get(name)
             if self.index.shard or not (held and self._has_rows(name, held.spec).all()):
-                spec = spec.following(survey(replace(spec, size=0, network=None, texture=None)))
+                spec = survey.settled(spec)
             earlier = (bank.sets[name] for bank in self.banks if bank.holds(name, spec))
             encoders[name] = encoder_for(spec, self.options, next(earlier, None))
+        choose_parts(
+            encoders,
+            self.options.patches,
+            lambda name: survey.frames(self.specs[name]),
+            total=len(self.inventory.samples),
+            missing=lambda name: int((~self._has_parts(name, encoders[name])).sum()),
+            bank=self.workspace.bank,
+        )
         return encoders
 
     def compute(self, encoders: Mapping[str, Encoder]) -> dict[str, str]:
@@ -148,14 +156,15 @@ class _Update:
     def save(self, path: Path, encoders: Mapping[str, Encoder], index: Index) -> None:
         """Write the samples that have a row in any set, unless the bank is like that already."""
         report_skipped(index.skipped)
-        sets = self.stored | {name: FeatureSet(encoder.spec) for name, encoder in encoders.items()}
+        sets = self.stored | {n: FeatureSet(e.spec, parts=e.parts) for n, e in encoders.items()}
         pieces = self.workspace.pieces()
         banks = ([self.old] if self.old else []) + pieces
         present = {name: has_rows(name, held.spec, index, banks) for name, held in sets.items()}
         if not index.shard and not any(present[name].any() for name in encoders):
             raise FeaturebankError("No sample could be used, so nothing was written.")
         index = index.take(np.flatnonzero(np.any(list(present.values()), axis=0)))
-        if pieces or not (self.old and index.same_as(self.old.index)):
+        dropped = any(held.parts != sets[name].parts for name, held in self.stored.items())
+        if pieces or dropped or not (self.old and index.same_as(self.old.index)):
             assemble(path, index, sets, banks, self.workspace.folder)
         # Pieces that another, interrupted command left behind wait for that command.
         used = [p for p in pieces if all(n in sets and p.holds(n, sets[n].spec) for n in p.sets)]
@@ -164,6 +173,8 @@ class _Update:
     def _jobs(self, encoders: Mapping[str, Encoder]) -> list[Job]:
         known = {name: self._has_rows(name, encoder.spec) for name, encoder in encoders.items()}
         for name, has in known.items():
+            if self.options.patches and encoders[name].parts:
+                has &= self._has_parts(name, encoders[name])
             log.info("%s: %d samples to compute, %d already done.", name, (~has).sum(), has.sum())
         by_id = {sample.id: sample for sample in self.samples}
         ids, contents = self.index.ids, self.index.keys()
@@ -176,6 +187,10 @@ class _Update:
 
     def _has_rows(self, name: str, spec: FeatureSpec | None) -> np.ndarray:
         return has_rows(name, spec, self.index, self.banks)
+
+    def _has_parts(self, name: str, encoder: Encoder) -> np.ndarray:
+        wanted = FeatureSet(encoder.spec, parts=encoder.parts)
+        return has_parts(name, wanted, self.index, self.banks)
 
 
 def _choices(options: ExtractOptions, old: Bank | None) -> Choices:

@@ -28,7 +28,7 @@ else:
 
 Names = Several[str]
 
-UNDOABLE = ("per_frame", "masks")  # switches that a recipe may turn on, and --no-... turns off
+UNDOABLE = ("per_frame", "masks", "patches")  # switches that --no-... turns off
 
 
 def option(default: Any, text: str, metavar: str | None = None) -> Any:
@@ -78,6 +78,9 @@ class ViewOptions:
     preprocess: Names = option(
         (), "Filters, as in median:size=5,bbhe: {filters}; or none.", "FILTERS"
     )
+    size: Annotated[int, msgspec.Meta(ge=16, le=2048)] | None = option(
+        None, "The side that frames are resized to. [default: the backbone's own]", "N"
+    )
     window: str = option("auto", "CENTRE,WIDTH, a CT preset such as lung, or per-file.", "WINDOW")
     plane: str = option("acquired", "Slice volumes as axial, coronal or sagittal.", "PLANE")
     frames: Count | None = option(None, "Take N evenly spaced frames, not all.", "N")
@@ -108,6 +111,9 @@ class ExtractOptions(RuntimeOptions, FileOptions, LabelOptions, ViewOptions):
     pool: str = option("auto", "How frames become one row: even:N, max or mean.", "POOL")
     augment: Annotated[int, msgspec.Meta(ge=0, le=100)] = option(
         0, "Augmentations of each sample, for training only.", "N"
+    )
+    patches: bool | None = option(
+        None, "Keep each sample's patches or frames, for `attention`. [default: if they fit]"
     )
     name: str | None = option(None, "The feature set's name.", "NAME")
     prune: bool = option(False, "Drop the samples whose files are gone.")
@@ -152,11 +158,16 @@ class CompareOptions(JobOptions, ReportOptions):
     positive: str | None = option(None, "Of two classes, the one to detect.", "CLASS")
     sensitivity: Share | None = option(None, "Set the cut-off for this sensitivity.", "SHARE")
     specificity: Share | None = option(None, "Set the cut-off for this specificity.", "SHARE")
+    time_limit: Annotated[float, msgspec.Meta(gt=0, le=1e7)] | None = option(
+        None, "Spend so long on the most promising heads, seeds and settings.", "SECONDS"
+    )
 
 
 @dataclass(kw_only=True)
 class SweepOptions(CompareOptions):
-    heads: Names = option((), "Compare {heads}, or all. [default: logistic,ridge,svm]", "NAMES")
+    heads: Names = option(
+        (), "Compare {heads}, or all. [default: ensemble for run, else logistic,ridge,svm]", "NAMES"
+    )
 
 
 @dataclass(kw_only=True)

@@ -97,6 +97,12 @@ class PredictCall(options.PredictOptions, Request):
 
 
 @dataclass
+class ExplainCall(PredictCall):
+    _: KW_ONLY
+    overwrite: bool = option(False, "Replace the explanations that the folder holds.")
+
+
+@dataclass
 class EvaluateCall(options.ReportOptions, PredictCall, options.LabelOptions):
     pass
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-Pictures = Callable[[str], bytes | None]  # a sample's id to a small JPEG
+# From a sample's id to a small JPEG. If a class is named too, it shows the evidence for that.
+Pictures = Callable[[str, str], bytes | None]
 
 # Each is drawn by the function of that name, in comparison_figures.py or model_figures.py.
 OF_COMPARISON = ("leaderboard", "grid", "time", "selection", "convergence", "loss")

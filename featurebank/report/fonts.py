@@ -2,17 +2,46 @@
 
 import logging
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 import matplotlib
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
+from PIL import ImageDraw, ImageFont
 
 from featurebank.errors import log, some
 
 DEFAULT = str(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf")
+
+
+class Pen:
+    """Writes each run of characters in a font that has them, which Pillow leaves to its caller."""
+
+    def __init__(self, files: Mapping[str, Iterable[str]], size: int) -> None:
+        self.usual = ImageFont.truetype(DEFAULT, size)
+        self.fonts: dict[str, ImageFont.FreeTypeFont] = {}
+        for file, characters in files.items():
+            self.fonts |= dict.fromkeys(characters, ImageFont.truetype(file, size))
+
+    def length(self, text: str) -> float:
+        return sum(font.getlength(run) for font, run in self._runs(text))
+
+    def write(self, draw: ImageDraw.ImageDraw, x: float, y: int, text: str, colour: str) -> None:
+        for font, run in self._runs(text):
+            draw.text((x, y + self.usual.getmetrics()[0]), run, colour, font, anchor="ls")
+            x += font.getlength(run)
+
+    def _runs(self, text: str) -> list[tuple[ImageFont.FreeTypeFont, str]]:
+        runs = groupby(composed(text), lambda c: self.fonts.get(c, self.usual))
+        return [(font, "".join(run)) for font, run in runs]
+
+
+def composed(text: str) -> str:
+    """On one line. macOS stores Korean and Japanese file names with their characters in pieces."""
+    return unicodedata.normalize("NFC", " ".join(text.splitlines()))
 
 
 def fonts_for(texts: Iterable[str]) -> dict[str, set[str]]:

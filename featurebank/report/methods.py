@@ -1,7 +1,8 @@
 """A methods paragraph for a manuscript, from what was really done."""
 
 from featurebank.classify.candidates import STEPS
-from featurebank.classify.model import Input
+from featurebank.classify.heads import Head
+from featurebank.classify.model import Input, Model
 from featurebank.classify.transform import MOST_DEVIATIONS
 from featurebank.cohort.splits import INNER_FOLDS
 from featurebank.report import wording
@@ -114,9 +115,9 @@ def _comparison(results: Results, comparison: Comparison) -> list[str]:
         + f", keeping {kept} in one fold" * bool(kept)
         + "."
     ]
-    if comparison.objective:
+    if len(results.trials):
         sentences.append(
-            f"Each search minimised {comparison.objective} in {summary.origin.settings['budget']} "
+            f"Each search minimised {comparison.objective} in {results.trials['evaluation'].max()} "
             f"evaluations on {INNER_FOLDS} inner folds, nested within each training fold."
         )
     return sentences
@@ -124,20 +125,23 @@ def _comparison(results: Results, comparison: Comparison) -> list[str]:
 
 def _pipeline(results: Results) -> list[str]:
     chosen, settings = results.findings.chosen, results.findings.origin.settings
-    params = {name: value for name, value in chosen.params.items() if name != "random_state"}
-    weighted = params.pop("class_weight") == "balanced"
+    model = results.model
+    weighted = model.lead.head.class_weight == "balanced"
     steps = [f"standardisation clipped at {MOST_DEVIATIONS} deviations"]
     if chosen.select != "none":
         steps.append(f"{SELECTORS[chosen.select].summary} (keeping {chosen.n_features})")
     if chosen.balance == "smote":
         steps.append("SMOTE")
-    head = ", ".join(f"{name}={value}" for name, value in params.items())
+    head = _settings(model.lead.head)
     if chosen.optimizer not in ("", "defaults"):
         head += f"; tuned by the {chosen.optimizer} optimiser"
     steps.append(f"the {chosen.head} classifier ({head})")
-    offsets = results.model.lead.head.state_.get("offsets")
+    offsets = None if chosen.weights else model.lead.head.state_.get("offsets")
     sentences = [
-        f"The final pipeline was {wording.listed(steps)}, each fitted on training rows only.",
+        _ensemble(model)
+        if chosen.weights
+        else f"The final pipeline was {wording.listed(steps)}, each fitted on training rows only.",
+        *(_attention(model, name) for name in model.reads),
         "Class weights were inversely proportional to class size."
         if weighted
         else "No class weights were used.",
@@ -158,6 +162,36 @@ def _pipeline(results: Results) -> list[str]:
         if settings[name]
     ]
     return sentences
+
+
+def _settings(head: Head) -> str:
+    params = head.get_params().items()
+    return ", ".join(f"{k}={v}" for k, v in params if k not in ("random_state", "class_weight"))
+
+
+def _ensemble(model: Model) -> str:
+    weights = [f"{name} ({weight:.2f})" for name, weight in model.description.weights.items()]
+    settings = dict.fromkeys(f"{m.head.name}: {_settings(m.head)}" for m in model.members)
+    return (
+        "The final model was a weighted mean of the calibrated logits of "
+        f"{wording.listed(weights)}, each fitted on standardised training samples only "
+        f"({'; '.join(settings)}). The weights were chosen on out-of-fold predictions by forward "
+        "selection (Caruana and others, 2004), and for each fold's own score on those of the other "
+        "folds alone."
+    )
+
+
+def _attention(model: Model, name: str) -> str:
+    parts = {
+        "patches": "patch features from the two read-out depths before the last",
+        "frames": "frames' unpooled features",
+    }[model.extracted[name].parts]
+    count = sum(member.reads == name for member in model.members)
+    return (
+        f"The attention head on {name} took each sample's {parts}, stored in 8 bits"
+        + f", and was the mean of the {count} networks trained in cross-validation" * (count > 1)
+        + "."
+    )
 
 
 def _estimate(summary: Summary) -> list[str]:

@@ -18,13 +18,13 @@ from featurebank.report import comparison_figures, fonts, model_figures, style, 
 from featurebank.report.embedding import map_points
 from featurebank.score.results import Results
 
-MISTAKES = 12
+CARDS = 12
 CLUSTERS = 12
 
 
 def write_report(results: Results, folder: Path, pictures: report.Pictures | None) -> None:
-    def picture(id: str) -> str | None:
-        jpeg = pictures(id) if pictures else None
+    def picture(id: str, evidence_for: str) -> str | None:
+        jpeg = pictures(id, evidence_for) if pictures else None
         return _data_url("image/jpeg", jpeg) if jpeg else None
 
     environment = jinja2.Environment(
@@ -42,7 +42,9 @@ def write_report(results: Results, folder: Path, pictures: report.Pictures | Non
         pipeline_name=pipeline_name,
         leaderboard=results.leaderboard.to_dict("records"),
         figures=_draw(results, folder / "figures"),
-        mistakes=_mistakes(results),
+        mistakes=_surest(results, right=False).head(CARDS).to_dict("records"),
+        examples=_examples(results) if pictures and results.model.reads else [],
+        parts=results.model.reads and results.model.extracted[results.model.reads[0]].parts,
         clusters=_clusters(results.duplicates),
         picture=picture,
         with_pictures=pictures is not None,
@@ -82,12 +84,18 @@ def _data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _mistakes(results: Results) -> list[dict[Any, Any]]:
+def _surest(results: Results, right: bool) -> pd.DataFrame:
     table = model_figures.headline_rows(results)
-    wrong = table[table["label"] != table["predicted"]]
-    wrong = wrong.assign(confidence=[r[f"p_{r['predicted']}"] for r in wrong.to_dict("records")])
-    ranked = wrong.sort_values("confidence", ascending=False, kind="stable")
-    return ranked.drop_duplicates("id").head(MISTAKES).to_dict("records")
+    table = table[(table["label"] == table["predicted"]) == right]
+    table = table.assign(confidence=[r[f"p_{r['predicted']}"] for r in table.to_dict("records")])
+    return table.sort_values("confidence", ascending=False, kind="stable").drop_duplicates("id")
+
+
+def _examples(results: Results) -> list[dict[Any, Any]]:
+    """The surest right answers, equally many of each class."""
+    each = max(1, CARDS // len(results.model.classes))
+    shown = _surest(results, right=True).groupby("label").head(each).head(CARDS)
+    return shown.sort_values("label", kind="stable").to_dict("records")
 
 
 def _clusters(duplicates: pd.DataFrame) -> list[list[dict[Any, Any]]]:

@@ -1,13 +1,11 @@
 """The contact sheet that `preview` draws. Pixels are pasted as they are, with no resampling."""
 
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from featurebank.report import fonts
 from featurebank.support.files import replacing
@@ -23,37 +21,10 @@ class Tile:
     steps: list[np.ndarray]  # square RGB images, one per step
 
 
-class _Pen:
-    """Writes each run of characters in a font that has them, which Pillow leaves to its caller."""
-
-    def __init__(self, files: Mapping[str, Iterable[str]], size: int) -> None:
-        self.usual = ImageFont.truetype(fonts.DEFAULT, size)
-        self.fonts: dict[str, ImageFont.FreeTypeFont] = {}
-        for file, characters in files.items():
-            self.fonts |= dict.fromkeys(characters, ImageFont.truetype(file, size))
-
-    def length(self, text: str) -> float:
-        return sum(font.getlength(run) for font, run in self._runs(text))
-
-    def write(self, draw: ImageDraw.ImageDraw, x: float, y: int, text: str, colour: str) -> None:
-        for font, run in self._runs(text):
-            draw.text((x, y + self.usual.getmetrics()[0]), run, colour, font, anchor="ls")
-            x += font.getlength(run)
-
-    def _runs(self, text: str) -> list[tuple[ImageFont.FreeTypeFont, str]]:
-        runs = groupby(_composed(text), lambda c: self.fonts.get(c, self.usual))
-        return [(font, "".join(run)) for font, run in runs]
-
-
-def _composed(text: str) -> str:
-    """On one line. macOS stores Korean and Japanese file names with their characters in pieces."""
-    return unicodedata.normalize("NFC", " ".join(text.splitlines()))
-
-
 def draw_sheet(sections: Mapping[str, Sequence[Tile]], steps: Sequence[str], path: Path) -> None:
     names = [tile.name[-60:] for tiles in sections.values() for tile in tiles]
-    files = fonts.fonts_for(map(_composed, [*sections, *names]))
-    large, small = _Pen(files, 20), _Pen(files, 13)
+    files = fonts.fonts_for(map(fonts.composed, [*sections, *names]))
+    large, small = fonts.Pen(files, 20), fonts.Pen(files, 13)
     side = len(next(iter(sections.values()))[0].steps[0])
     left = GAP + (int(max(map(small.length, steps))) + GAP if len(steps) > 1 else 0)
     row_height = len(steps) * (side + GAP) + CAPTION

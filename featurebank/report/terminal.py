@@ -47,7 +47,9 @@ def _table(rows: list[list[Any]], headers: list[str], texts: int) -> str:
 
 def _leaderboard(table: pd.DataFrame, comparison: Comparison) -> str:
     metric, validation = comparison.ranked_by, comparison.cross_validation
-    steps = [s for s in (*STEPS, "optimizer") if s in table and (table[s] != "none").any()]
+    steps = [
+        s for s in (*STEPS, "optimizer", "settings") if s in table and (table[s] != "none").any()
+    ]
     scores = list(dict.fromkeys([metric, validation.estimate.metric, "accuracy", "auc"]))
     times = ["select_seconds", "fit_seconds", "predict_seconds"]
     shown = table[(table.index < MOST_ROWS) | table[metric].isna()]

@@ -21,7 +21,11 @@ from featurebank.score.threats import disagreement, duplicates_table, shortcut, 
 
 
 def comparison_results(
-    ranking: Ranking, options: CompareOptions, origin: Origin, objective: str | None
+    ranking: Ranking,
+    options: CompareOptions,
+    origin: Origin,
+    objective: str | None,
+    notes: list[str],
 ) -> Results:
     model, chosen, splits = ranking.model, ranking.chosen, ranking.splits
     rows = ranking.evaluator.features(model.description.features).rows
@@ -43,7 +47,8 @@ def comparison_results(
     headline, estimates = folds, validated
     tables = [folds.table(np.concatenate([[split.name] * len(split.held_out) for split in splits]))]
     if len(cohort.test):
-        headline = Answered(cohort, cohort.test, model.answer(rows[cohort.test]), seed)
+        from_parts = model.logits_in(ranking.evaluator.bank, cohort.test)
+        headline = Answered(cohort, cohort.test, model.answer(rows[cohort.test], from_parts), seed)
         estimates = [headline.estimate(metric) for metric in judged]
         tables.append(headline.table("test"))
         warnings += disagreement(folds, validated, headline)
@@ -57,8 +62,8 @@ def comparison_results(
         options,
         origin,
         warnings=warnings + stored_rows_warnings(model),
-        notes=_notes(ranking, options),
-        optimizer=chosen.candidate.optimizer,
+        notes=_notes(ranking, options) + notes,
+        candidate=chosen.candidate,
         comparison=comparison,
     )
     predictions = pd.concat(tables, ignore_index=True)
@@ -71,7 +76,7 @@ def _comparison(
 ) -> Comparison:
     bank, model, splits = ranking.evaluator.bank, ranking.model, ranking.splits
     seconds = board[board["tied_with_best"]].filter(like="_seconds").sum(axis=1)
-    clue = None
+    clue, rules = None, ranking.chosen.rules
     if pictured := [*model.extracted, *(name for name, held in bank.sets.items() if held.spec)]:
         clue = shortcut(ranking.evaluator.cohort, bank.facts(pictured[0], "shape"), splits, seed)
     return Comparison(
@@ -81,8 +86,8 @@ def _comparison(
         fastest_tied=str(ranking.ranked[seconds.idxmin()].candidate),
         cross_validation=validation,
         folds=[
-            FoldFacts(n, s.repeat, len(s.train), len(s.held_out), rule.cutoffs(model.classes))
-            for n, (s, rule) in enumerate(zip(splits, ranking.chosen.rules, strict=True))
+            FoldFacts(n, s.repeat, len(s.train), len(s.held_out), rules[s].cutoffs(model.classes))
+            for n, s in enumerate(splits)
         ],
         selection=_selection(ranking),
         shortcut=clue,
@@ -118,7 +123,8 @@ def _selection(ranking: Ranking) -> Selection | None:
     kept = [set(transform.columns.tolist()) for transform in transforms]
     times = Counter(column for columns in kept for column in sorted(columns))
     overlaps = [len(a & b) / len(a | b) for a, b in combinations(kept, 2) if a | b]
-    saved = [names[column] for column in ranking.model.lead.transform.columns]
+    is_saved = best is ranking.chosen.candidate
+    saved = [names[n] for n in ranking.model.lead.transform.columns] if is_saved else None
     return Selection(
         features=best.features,
         method=best.steps["select"],
@@ -126,5 +132,5 @@ def _selection(ranking: Ranking) -> Selection | None:
         kept_per_fold=[transform.width for transform in transforms],
         overlap=float(np.mean(overlaps)) if overlaps else None,
         folds_keeping={names[column]: count for column, count in times.most_common()},
-        kept_by_model=saved if best is ranking.chosen.candidate else None,
+        kept_by_model=saved,
     )

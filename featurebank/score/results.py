@@ -52,4 +52,4 @@ def rows_to_map(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Some standardised rows and their classes, for the report's map."""
     shown = np.sort(np.random.default_rng(seed).permutation(cohort.used)[:MAP_ROWS])
-    return model.lead.transform.standardise(rows[shown]), cohort.strata[shown]
+    return model.lead.transform.standardise(model.lead.own(rows[shown])), cohort.strata[shown]

@@ -21,12 +21,14 @@ def score_cohort(
     model: Model,
     index: Index,
     rows: np.ndarray,
+    from_parts: np.ndarray,
     facts: Mapping[str, np.ndarray],
     options: ReportOptions,
     origin: Origin,
 ) -> Results:
     cohort = _cohort(model, index, facts)
-    answered = Answered(cohort, cohort.test, model.answer(rows[cohort.test]), options.seed)
+    answers = model.answer(rows[cohort.test], from_parts[cohort.test])
+    answered = Answered(cohort, cohort.test, answers, options.seed)
     estimates = [answered.estimate(metric) for metric in judged_metrics(model)]
     findings = summarise(
         model, answered, estimates, options, origin, drift=drift(cohort, model, rows)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from featurebank.bank.layout import UNITS
-from featurebank.classify.candidates import STEPS, pipeline_name
+from featurebank.classify.candidates import STEPS, Candidate, pipeline_name
 from featurebank.classify.model import Model
 from featurebank.cohort.cohort import Cohort
 from featurebank.options import ReportOptions
@@ -33,7 +33,7 @@ def summarise(
     *,
     warnings: Sequence[str] = (),
     notes: Sequence[str] = (),
-    optimizer: str = "",
+    candidate: Candidate | None = None,
     comparison: summary.Comparison | None = None,
     drift: summary.Drift | None = None,
 ) -> summary.Summary:
@@ -44,7 +44,7 @@ def summarise(
     baseline = {m: constant.score(m) for m in (*(e.metric for e in estimates), target.simplest)}
     ranked, tested = estimates[-1], len(cohort.test) > 0
     source = cohort.test_name if tested else "cross-validation"
-    steps = {step: getattr(described, step) for step in STEPS} | {"optimizer": optimizer}
+    steps = {step: getattr(described, step) for step in STEPS}
     return summary.Summary(
         estimate=summary.Headline(**vars(estimates[0]), source=source, scope=_scope(cohort)),
         baseline=summary.Baseline(target.decode(constant.answers.predicted)[0], baseline),
@@ -56,12 +56,14 @@ def summarise(
         ],
         notes=[*cohort_notes(cohort), *notes],
         chosen=summary.Chosen(
-            pipeline_name(steps),
+            str(candidate) if candidate else pipeline_name(steps),
             **steps,
-            params=model.lead.head.get_params(),
-            n_features=model.lead.transform.width,
+            params={} if described.weights else model.lead.head.get_params(),
+            n_features=max(member.head.n_features_in_ for member in model.members),
             positive=target.positive,
             cutoffs=model.cutoffs,
+            optimizer=candidate.optimizer if candidate else "",
+            weights=described.weights,
         ),
         data=_data(cohort),
         versions=library_versions(),

@@ -62,6 +62,7 @@ class Chosen:
     positive: str | None
     cutoffs: dict[str, float]
     optimizer: str
+    weights: dict[str, float]  # of an ensemble's candidates, by name
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def shortcut_threats(clue: Shortcut | None) -> list[str]:
 
 
 def drift(cohort: Cohort, model: Model, rows: np.ndarray) -> Drift:
-    transform = model.lead.transform
+    transform, rows = model.lead.transform, model.lead.own(rows)
     far = float(np.mean(transform.distances(rows, cohort.test) > model.description.usual_distance))
     shift = float(np.sqrt(np.mean(transform.standardise(rows[cohort.test]).mean(axis=0) ** 2)))
     by_sampling = len(np.unique(cohort.units[cohort.test])) ** -0.5

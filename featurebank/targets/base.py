@@ -1,5 +1,6 @@
 """What the rest of featurebank may ask of a kind of question."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -52,8 +53,16 @@ class Target(Protocol):
     def fit_rule(self, outputs: np.ndarray, y: np.ndarray, all_y: np.ndarray, repeats: int) -> Rule:
         """From held-out rows, each answered `repeats` times, for a population like `all_y`."""
 
+    def weigh(
+        self, outputs: Sequence[np.ndarray], rules: Sequence[Rule], y: np.ndarray
+    ) -> np.ndarray:
+        """Each candidate's weight in an ensemble, from its held-out outputs and its own rule."""
+
     def columns(self, answers: Answers) -> dict[str, np.ndarray]:
         """Those of a table of predictions."""
+
+    def support(self, outputs: np.ndarray, predicted: int) -> np.ndarray:
+        """How far each of these additions to one sample's outputs speaks for its answer."""
 
     def scores(self, y: np.ndarray, answers: Answers) -> Scores: ...
 

@@ -1,6 +1,7 @@
 """Each sample belongs to one of several unordered classes, which are encoded as their numbers."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from featurebank.targets.base import Scores, Target
 from featurebank.targets.class_metrics import METRICS, ONE_VS_REST, PerClass, calibration_error
 from featurebank.targets.metric import Answers, Metric, Resamples
 from featurebank.targets.rule import OperatingPoint, Rule, fit_rule
+from featurebank.targets.weights import forward_selection
 
 MOST_CLASSES = 200
 POINT_SLACK = 0.02
@@ -74,6 +76,11 @@ class Classes(Target):
     def fit_rule(self, outputs: np.ndarray, y: np.ndarray, all_y: np.ndarray, repeats: int) -> Rule:
         return fit_rule(outputs, y, np.bincount(all_y) / len(all_y), self.point, repeats)
 
+    def weigh(
+        self, outputs: Sequence[np.ndarray], rules: Sequence[Rule], y: np.ndarray
+    ) -> np.ndarray:
+        return forward_selection(outputs, rules, y)
+
     def columns(self, answers: Answers) -> dict[str, np.ndarray]:
         predicted, probabilities = answers
         return {
@@ -81,6 +88,9 @@ class Classes(Target):
             "likeliest": self.decode(probabilities.argmax(axis=1)),
             **{f"p_{name}": p for name, p in zip(self.classes, probabilities.T, strict=True)},
         }
+
+    def support(self, outputs: np.ndarray, predicted: int) -> np.ndarray:
+        return outputs[:, predicted] - np.delete(outputs, predicted, axis=1).mean(axis=1)
 
     def scores(self, y: np.ndarray, answers: Answers) -> Scores:
         metrics = [*map(self.metric, METRICS), ONE_VS_REST]

@@ -24,6 +24,7 @@ from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS, Optimizer
 
 # Over the root of the patients: four standard errors of a difference in accuracy, at their largest.
 HOPELESS = 2.8
+SEARCH_SHARE = 0.7  # of a time limit; the outer folds, the model and the report need the rest
 
 
 @dataclass
@@ -93,16 +94,25 @@ def _free_space(head: Head, options: TuneOptions) -> Space:
 
 
 def search(
-    evaluator: Evaluator, untuned: list[Candidate], splits: list[Split], options: TuneOptions
+    evaluator: Evaluator,
+    untuned: list[Candidate],
+    splits: list[Split],
+    options: TuneOptions,
+    start: float,
 ) -> tuple[list[Candidate], pd.DataFrame]:
-    """The untuned and tuned candidates for the outer folds to score, and every evaluation."""
+    """The untuned and tuned candidates for the outer folds to score, and every evaluation.
+
+    Any time limit counts from `start`.
+    """
     cohort, names = evaluator.cohort, _optimizer_names(options)
     objective = find_objective(options, cohort.target)
     nested = {s: inner_splits(cohort, s, options.seed) for s in (*splits, final_split(cohort))}
     wanted = [replace(candidate, optimizer=name) for candidate in untuned for name in names]
     groups = [list(_searches(cohort, candidate, nested, options)) for candidate in wanted]
     searches = [one for group in groups for one in group]
-    with progress_bar("Searching", options.budget * len(searches), "trials") as bar:
+    deadline = options.time_limit and start + SEARCH_SHARE * options.time_limit
+    bar = progress_bar("Searching", options.budget * len(searches), "trials")
+    with bar, evaluator.until(deadline):
         # All searches step together, so that even one that asks for single points fills the cores.
         while active := [one for one in searches if not one.optimizer.done]:
             asked = [
@@ -121,6 +131,8 @@ def search(
         tuned = {one.outer.name: one.best for one in group if one.best}
         if len(tuned) == len(group):
             candidates.append(replace(each, tuned=tuned))
+        elif not group[0].trials:
+            log.warning("The time limit left no room for a search by %s.", each.optimizer)
         else:
             log.warning("Every trial of a search by %s failed, so it has no row.", each.optimizer)
     return candidates, _trials_table(searches)
@@ -131,10 +143,10 @@ def _searches(
 ) -> Iterator[_Search]:
     """One for each outer split, on its inner ones."""
     kind, space = OPTIMIZERS[candidate.optimizer], _free_space(candidate.head, options)
-    start = encode(space, candidate.head.get_params())
+    defaults = encode(space, candidate.head.get_params())
     for number, (outer, inner) in enumerate(nested.items()):
         seed = int(np.random.SeedSequence([options.seed, number]).generate_state(1)[0])
-        optimizer = kind(len(space), options.budget, seed, options.population, start)
+        optimizer = kind(len(space), options.budget, seed, options.population, defaults)
         patients = np.array(list(cohort.units_per_class(inner[0].held_out).values())).clip(1)
         margin = HOPELESS / np.sqrt(balanced_count(patients))
         yield _Search(candidate, outer, inner, space, optimizer, margin)

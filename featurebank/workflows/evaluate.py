@@ -58,9 +58,14 @@ def evaluate(call: EvaluateCall) -> Results:
             warnings=tuple(warnings),
         )
         origin = provenance(["evaluate", "model.fbm", data.resolve().name], call.given, call)
-        results = score_cohort(model, index, rows, replayed.facts, call, origin)
-        spec = next(iter(model.extracted.values())).spec
-        pictures = thumbnails(replayed.samples, spec) if call.thumbnails and spec else None
+        from_parts = model.logits_of(replayed.from_parts)
+        results = score_cohort(model, index, rows, from_parts, replayed.facts, call, origin)
+        pictures = None
+        if call.thumbnails and (spec := next(iter(model.extracted.values())).spec):
+            found = dict(zip(index.ids, replayed.from_parts, strict=True))
+            pictures = thumbnails(
+                replayed.samples, spec, model, lambda id: found[id][model.reads[0]]
+            )
         return write_results(results, folder, draft, pictures)
 
 

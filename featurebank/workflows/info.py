@@ -25,6 +25,7 @@ def model_info(file: Path) -> dict[str, Any]:
                 "columns": len(arrays[f"parts/{n}/columns"]),
                 "spec": msgspec.to_builtins(part.spec),
                 "runtimes": list(part.runtimes),
+                "parts": part.reads,
             }
             for n, part in enumerate(header.parts)
         }

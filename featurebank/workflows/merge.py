@@ -11,7 +11,7 @@ from featurebank.bank.assemble import assemble, has_rows
 from featurebank.bank.layout import SAMPLE_TEXTS, UNITS, FeatureSet, Index, texts
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import writing
-from featurebank.errors import FeaturebankError, UsageError, offer, some
+from featurebank.errors import FeaturebankError, UsageError, log, offer, some
 from featurebank.options import PathLike
 from featurebank.spec import FeatureSpec, gives_rows_of, spec_differences
 from featurebank.support.spelling import one_spelling
@@ -21,43 +21,43 @@ def merge_banks(banks: Sequence[PathLike], output: PathLike, *, prefix: bool = F
     """Join banks whose specs agree. `prefix` puts each bank's name before its ids and patients."""
     path = Path(output)
     with writing(path) as workspace:
-        parts = [Bank(bank) for bank in banks]
-        _check_shards(parts)
-        sets = _common_sets(parts)
+        sources = [Bank(bank) for bank in banks]
+        _check_shards(sources)
+        sets = _common_sets(sources)
         if prefix:
-            for part, site in zip(parts, _site_names(parts), strict=True):
-                part.index = _prefixed(part.index, site)
-        index = _joined(parts)
+            for source, site in zip(sources, _site_names(sources), strict=True):
+                source.index = _prefixed(source.index, site)
+        index = _joined(sources)
         if path.exists():
-            _check_replaceable(Bank(path), parts)
-        assemble(path, index, sets, parts, workspace.folder)
+            _check_replaceable(Bank(path), sources)
+        assemble(path, index, sets, sources, workspace.folder)
     return Bank(path)
 
 
-def _check_shards(parts: Sequence[Bank]) -> None:
-    shards = {part.index.shard for part in parts} - {""}
+def _check_shards(sources: Sequence[Bank]) -> None:
+    shards = {source.index.shard for source in sources} - {""}
     counts = {int(shard.partition("/")[2]) for shard in shards}
     if len(counts) > 1:
         raise FeaturebankError(f"These shards come from different jobs: {some(sorted(shards))}.")
     for count in counts:
         if missing := [f"{n}/{count}" for n in range(count) if f"{n}/{count}" not in shards]:
             raise FeaturebankError(f"Missing shards: {some(missing)}. Extract them, then merge.")
-    filled = [part for part in parts if part.index.shard and len(part.index)]
-    for part in filled:
-        if lacking := {name for other in filled for name in other.sets} - part.sets.keys():
+    filled = [source for source in sources if source.index.shard and len(source.index)]
+    for source in filled:
+        if lacking := {name for other in filled for name in other.sets} - source.sets.keys():
             raise FeaturebankError(
-                f"Shard {part.index.shard} lacks {some(sorted(lacking))}. Extract it too."
+                f"Shard {source.index.shard} lacks {some(sorted(lacking))}. Extract it too."
             )
 
 
-def _common_sets(parts: Sequence[Bank]) -> dict[str, FeatureSet]:
+def _common_sets(sources: Sequence[Bank]) -> dict[str, FeatureSet]:
     first: dict[str, Bank] = {}
-    for part in parts:
-        for name, held in part.sets.items():
-            origin = first.setdefault(name, part)
+    for source in sources:
+        for name, held in source.sets.items():
+            origin = first.setdefault(name, source)
             other = origin.sets[name]
             if gives_rows_of(other.spec, held.spec) and other.spec != held.spec:
-                first[name], other, held = part, held, other
+                first[name], other, held = source, held, other
             if not gives_rows_of(held.spec, other.spec) or held.names != other.names:
                 how = spec_differences(other.spec, held.spec) or "their columns differ"
             elif not other.reproduced_by(held.probe, held.runtimes):
@@ -65,10 +65,23 @@ def _common_sets(parts: Sequence[Bank]) -> dict[str, FeatureSet]:
             else:
                 continue
             raise FeaturebankError(
-                f"'{name}' was made differently in {origin.path} and {part.path} ({how}). "
+                f"'{name}' was made differently in {origin.path} and {source.path} ({how}). "
                 f"Extract both in the same way.{_way_to(other.spec, held.spec)}"
             )
-    return {name: origin.sets[name] for name, origin in first.items()}
+    return {name: _with_parts(name, origin.sets[name], sources) for name, origin in first.items()}
+
+
+def _with_parts(name: str, held: FeatureSet, sources: Sequence[Bank]) -> FeatureSet:
+    """The parts that any bank has are kept, so that only the others' need be computed."""
+    kinds = {bank.path: bank.sets[name].parts for bank in sources if name in bank.sets}
+    kind = max(kinds.values(), key=bool)
+    if lacking := [str(path) for path, own in kinds.items() if own != kind]:
+        log.warning(
+            "'%s' has no %s in %s, and `attention` needs them of every sample. Extract there with "
+            "--patches, and merge again.",
+            *(name, kind, some(lacking)),
+        )
+    return replace(held, parts=kind)
 
 
 def _way_to(wanted: FeatureSpec | None, other: FeatureSpec | None) -> str:
@@ -87,8 +100,8 @@ def _way_to(wanted: FeatureSpec | None, other: FeatureSpec | None) -> str:
     return offer([("the second, into a new bank, with", options)]) if options else ""
 
 
-def _site_names(parts: Sequence[Bank]) -> list[str]:
-    paths = [part.path.resolve() for part in parts]
+def _site_names(sources: Sequence[Bank]) -> list[str]:
+    paths = [source.path.resolve() for source in sources]
     for names in ([p.stem for p in paths], [p.parent.name for p in paths]):
         if len(set(names)) == len(names):
             return names
@@ -109,8 +122,8 @@ def _prefixed(index: Index, site: str) -> Index:
     )
 
 
-def _joined(parts: Sequence[Bank]) -> Index:
-    indexes = [part.index for part in parts]
+def _joined(sources: Sequence[Bank]) -> Index:
+    indexes = [source.index for source in sources]
     column_names = dict.fromkeys(name for index in indexes for name in index.columns)
     selections = {index.choices for index in indexes}
     whole = Index(
@@ -138,9 +151,9 @@ def _joined(parts: Sequence[Bank]) -> Index:
     return whole.take(np.array([rows[sample] for sample in sorted(rows)], int))
 
 
-def _check_replaceable(old: Bank, parts: Sequence[Bank]) -> None:
+def _check_replaceable(old: Bank, sources: Sequence[Bank]) -> None:
     for name, held in old.sets.items():
-        if (old.present[name] & ~has_rows(name, held.spec, old.index, parts)).any():
+        if (old.present[name] & ~has_rows(name, held.spec, old.index, sources)).any():
             raise FeaturebankError(
                 f"{old.path} holds features that these banks lack. Name it among them, or use "
                 "another -o."

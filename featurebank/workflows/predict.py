@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from featurebank.classify.model import Model
@@ -15,10 +14,7 @@ from featurebank.errors import FeaturebankError
 from featurebank.options import ColumnOptions, PredictOptions
 from featurebank.options.calls import PredictCall, takes
 from featurebank.support.csv_files import write_csv
-from featurebank.workflows.common.new_samples import find_for, rows_for
-
-# One held-out sample in a hundred lies beyond the usual distance; this is well beyond that.
-UNUSUAL = 1.2
+from featurebank.workflows.common.new_samples import find_for, notes_on, rows_for
 
 
 @takes(PredictCall)
@@ -41,12 +37,10 @@ def predict(call: PredictCall) -> pd.DataFrame:
         inventory = find_for(model, data, choices, needs_labels=False)
     replayed, rows = rows_for(model, inventory, call.only(PredictOptions), own)
 
-    distances = model.lead.transform.distances(rows, np.arange(len(rows)))
-    far = distances > UNUSUAL * model.description.usual_distance
     answered = pd.DataFrame(
         {"id": [sample.id for sample in replayed.samples]}
-        | model.target.columns(model.answer(rows))
-        | {"note": np.where(far, "unlike the training data", "")}
+        | model.target.columns(model.answer(rows, model.logits_of(replayed.from_parts)))
+        | {"note": notes_on(model, rows)}
     )
     blank = dict.fromkeys(answered.select_dtypes(exclude="number"), "")
     skipped = [

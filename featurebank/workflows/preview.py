@@ -1,5 +1,6 @@
 """`preview`: a sheet of samples exactly as the backbone will see them."""
 
+import warnings
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -8,19 +9,20 @@ import numpy as np
 
 from featurebank.data import find_samples
 from featurebank.data.labels import choices_of
-from featurebank.data.sample import Sample
+from featurebank.data.pixels import frame_numbers, read_frames
+from featurebank.data.sample import Frame, Sample
 from featurebank.errors import FeaturebankError, UnreadableError, UsageError
 from featurebank.extract import plan
+from featurebank.extract.decode import view_source
 from featurebank.extract.encoders.backbones import find_backbone
 from featurebank.extract.filters import apply_filters, parse_filters, short_name
 from featurebank.extract.filters.definitions import luminance, to_levels
 from featurebank.extract.inputs import network_image, resized
 from featurebank.extract.pipeline import report_skipped
-from featurebank.extract.survey import settled
+from featurebank.extract.survey import Survey
 from featurebank.options.calls import PreviewCall, takes
 from featurebank.report.sheet import Tile, draw_sheet
 from featurebank.spec import FeatureSpec
-from featurebank.workflows.common.thumbnails import middle_frame
 
 TILES = 48  # by default, shared among the classes
 MOST_TILES = 600
@@ -33,14 +35,14 @@ def preview(call: PreviewCall) -> Path:
     if output.suffix.lower() != ".png":
         raise UsageError("The preview is a PNG file. End -o in .png.")
     backbones, filters = plan.backbones_of(call), parse_filters(call.preprocess)
-    size = find_backbone(backbones[0]).size if backbones else plan.TEXTURE_SIZE
+    size = call.size or (find_backbone(backbones[0]).size if backbones else plan.TEXTURE_SIZE)
     reading = plan.reading_of(call)
     inventory = find_samples(Path(call.data), choices_of(call, call), plan.search_reading(reading))
     views, reading = plan.views_of(inventory.samples, reading)
 
     # A pool is named, since only the window is to be settled.
     common = FeatureSpec(size, reading=reading, filters=filters, pool="max", views=views)
-    common = settled(common, inventory.samples, None)
+    common = Survey(inventory.samples, None).settled(common)
 
     by_class = defaultdict(list)
     for sample in inventory.samples:
@@ -67,6 +69,15 @@ def preview(call: PreviewCall) -> Path:
         raise FeaturebankError("No sample could be read, so there is nothing to draw.")
     draw_sheet(sections, ["resized", *(short_name([step]) for step in filters)], output)
     return output
+
+
+def middle_frame(sample: Sample, spec: FeatureSpec) -> tuple[Frame, int]:
+    """The frame that stands for a sample, and how many frames its row is made from."""
+    source, reading = view_source(sample, spec.views[0], spec)
+    with warnings.catch_warnings(action="ignore"):
+        numbers = frame_numbers(source, reading) if sample.frame is None else [sample.frame]
+        [frame] = read_frames(source, reading, [numbers[len(numbers) // 2]])
+    return frame, len(numbers)
 
 
 def _tile(sample: Sample, spec: FeatureSpec, for_network: bool) -> Tile:

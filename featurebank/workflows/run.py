@@ -43,6 +43,8 @@ def run(
         )
     first = pick(ExtractOptions, given)
     second = pick(TuneOptions, given) if TUNING & given.keys() else pick(SweepOptions, given)
+    if isinstance(second, SweepOptions):
+        second = replace(second, heads=second.heads or ("ensemble",))
     # A mistake should not wait for the files.
     if given.keys() - options_in(ExtractOptions) - {"no_report", "overwrite"}:
         from featurebank.workflows.common.comparison import checked_heads

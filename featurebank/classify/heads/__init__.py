@@ -5,6 +5,7 @@ To add one, put a `@registered` subclass of Head in a file of this folder.
 
 import importlib
 import pkgutil
+from collections import ChainMap
 
 # In the order in which they are listed and compared.
 # isort: off
@@ -15,8 +16,11 @@ from featurebank.classify.heads.trees import GradientBoosting as GradientBoostin
 from featurebank.classify.heads.trees import RandomForest as RandomForest
 from featurebank.classify.heads.boosters import CatBoost as CatBoost
 from featurebank.classify.heads.boosters import LightGBM as LightGBM, XGBoost as XGBoost
+from featurebank.classify.heads.ensemble import Ensemble
 
 for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
     importlib.import_module(_module.name)
 
+# All that --heads takes.
+NAMED: ChainMap[str, type[Head]] = ChainMap({Ensemble.name: Ensemble}, HEADS)
 DEFAULT_HEADS = ("logistic", "ridge", "svm")

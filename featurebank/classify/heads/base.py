@@ -33,6 +33,7 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     summary: ClassVar[str]
     space: ClassVar[Space] = {}  # the settings that `tune` searches
     targets: ClassVar[tuple[str, ...]] = ("classes",)  # the kinds of question that it answers
+    takes: ClassVar[Literal["rows", "parts"]] = "rows"
     rowless: ClassVar[dict[str, Any]] = {}  # the settings that keep training rows out of `state_`
     # These bring rival OpenMP runtimes, which crash on macOS if they meet in one process.
     openmp: ClassVar[Literal["", "torch", "booster"]] = ""
@@ -77,7 +78,12 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
 
     def trial(self, fold: Fold) -> np.ndarray:
         """The held-out logits for a search, in which a head may take short cuts."""
-        return self.fit(fold.train, fold.y).logits(fold.held_out)
+        train, y, held_out = self.inputs(fold)
+        return self.fit(train, y).logits(held_out)
+
+    def inputs(self, fold: Fold) -> tuple[Any, np.ndarray, Any]:
+        """What it is fitted on, their labels, and what it then answers."""
+        return fold.train, fold.y, fold.held_out
 
     def _weighed(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Learn the classes, and give each row's class number and weight."""

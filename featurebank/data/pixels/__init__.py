@@ -5,4 +5,4 @@ from featurebank.data.pixels.arrays import slice_orders
 from featurebank.data.pixels.detached import data_files, pair_header
 from featurebank.data.pixels.formats import kind_of, may_be_deep
 from featurebank.data.pixels.frames import check_reading, frame_numbers, read_frames
-from featurebank.data.pixels.regions import crop_to_mask
+from featurebank.data.pixels.regions import crop_box, crop_to_mask

@@ -85,7 +85,8 @@ def read_frames(
             stack = in_plane(stored[volume], reading.plane)  # anew: it may hold its voxels
             for number, values in zip(slices, _in_any_order(stack, slices), strict=True):
                 pixels = np.ascontiguousarray(to_8_bits(volume, values))
-                yield Frame(pixels, None if region is None else region[number].copy())
+                mask = None if region is None else region[number].copy()
+                yield Frame(pixels, mask, volume * count + number)
 
 
 def _open(source: Source, reading: Reading) -> tuple[list[Stack], list[Stack], np.ndarray | None]:

@@ -38,19 +38,24 @@ def read_region(source: Source, image: Stack, reading: Reading) -> np.ndarray:
 
 
 def crop_to_mask(frame: Frame) -> Frame:
+    box = crop_box(frame)
+    return frame if frame.mask is None else Frame(frame.pixels[box], frame.mask[box])
+
+
+def crop_box(frame: Frame) -> tuple[slice, slice]:
     """A square around the region and a margin of its surroundings, as far as the frame allows."""
+    height, width = frame.pixels.shape[:2]
     if frame.mask is None:
-        return frame
+        return slice(0, height), slice(0, width)
     rows, columns = np.flatnonzero(frame.mask.any(axis=1)), np.flatnonzero(frame.mask.any(axis=0))
     longer = max(rows[-1] - rows[0], columns[-1] - columns[0]) + 1
     side = max(round(longer * (1 + 2 * _MARGIN)), _SMALLEST_CROP)
-    box = _around(rows, side, frame.mask.shape[0]), _around(columns, side, frame.mask.shape[1])
-    return Frame(frame.pixels[box], frame.mask[box])
+    return _around(rows, side, height), _around(columns, side, width)
 
 
 def _around(occupied: np.ndarray, side: int, length: int) -> slice:
     start = max(0, min((occupied[0] + occupied[-1] + 1 - side) // 2, length - side))
-    return slice(start, start + side)
+    return slice(start, min(start + side, length))
 
 
 def _read_mask(path: Path, source: Source, image: Stack, reading: Reading) -> np.ndarray:

@@ -1,12 +1,12 @@
 """One feature set's spec, brought to life on this machine."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from featurebank.bank.layout import FeatureSet
+from featurebank.bank.layout import FeatureSet, PartKind
 from featurebank.data.sample import Frame
 from featurebank.errors import FeaturebankError
 from featurebank.extract.inputs import probe_frame
@@ -22,6 +22,10 @@ class Encoder(ABC):
     spec: FeatureSpec
     options: RuntimeOptions
     stored: FeatureSet | None  # rows that this machine must be able to reproduce
+    parts: PartKind = field(init=False)  # those that it gives; at first, the stored set's
+
+    def __post_init__(self) -> None:
+        self.parts = self.stored.parts if self.stored else ""
 
     @abstractmethod
     def prepare(self, frame: Frame, seed: int) -> np.ndarray:
@@ -43,8 +47,16 @@ class Encoder(ABC):
     def check_files(self) -> None:  # noqa: B027
         """Fail before the long work if the runtime will lack a file."""
 
-    @cached_property
+    @property
     def feature_set(self) -> FeatureSet:
+        return replace(self._checked, parts=self.parts)
+
+    @property
+    def view_width(self) -> int:
+        return len(self._checked.probe)
+
+    @cached_property
+    def _checked(self) -> FeatureSet:
         probe = self.runtime.start(self.prepare(probe_frame(), seed=0)[:1])()[0]
         runtime = self.runtime.description
         if not np.isfinite(probe).all():
@@ -62,6 +74,6 @@ class Encoder(ABC):
         return replace(self.stored, spec=self.spec, runtimes=(runtime,), seconds=0)
 
     def start(self, inputs: np.ndarray) -> Pending:
-        """Begin on a batch of prepared inputs. Calling the result gives a row for each."""
-        assert self.feature_set  # the machine is checked before it computes any row
-        return self.runtime.start(inputs)
+        """Begin on prepared inputs. Calling the result gives each one's row, then any patches."""
+        assert self._checked  # before this machine computes any row
+        return self.runtime.start(inputs, self.parts == "patches")

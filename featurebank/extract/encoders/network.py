@@ -1,5 +1,6 @@
 """A backbone as a torch module, from uint8 images to the blocks of its read-out."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ import torchvision
 from timm.layers import resample_abs_pos_embed
 from timm.models import VisionTransformer
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torchvision.models.feature_extraction import create_feature_extractor
 
-from featurebank.errors import FeaturebankError, some
+from featurebank.errors import FeaturebankError, UsageError, first_line, some
 from featurebank.extract.encoders.backbones import find_backbone
 from featurebank.spec import Network
 
@@ -25,10 +27,14 @@ TORCHVISION_LAYERS = {
     "vit_l_32": [*(f"encoder.layers.encoder_layer_{n}" for n in (5, 11, 17, 23)), "encoder.ln"],
 }
 CLASSIFIERS = ("classifier", "fc", "heads")  # what they call their last layer
+MOST_PATCH_BYTES = 398_000  # a picture: 1 for each value, 8 for a channel's scale, 16 for a place
 
 
 class Reader(nn.Module):
-    """Gives the final embedding or the logits, then each stage's mean and deviation per channel."""
+    """Gives the final embedding or the logits.
+
+    With `depths`, each stage's mean and deviation per channel follow, and last the patches.
+    """
 
     mean: Tensor
     std: Tensor
@@ -58,7 +64,18 @@ class Reader(nn.Module):
             values = stage.float()
             mean = values.mean((2, 3), keepdim=True)
             blocks += [mean.flatten(1), (values - mean).square().mean((2, 3)).sqrt()]
-        return tuple(blocks)
+        return (*blocks, _patches(stages)) if depths else tuple(blocks)
+
+
+def _patches(stages: list[Tensor]) -> Tensor:
+    """(n, side, side, channels), from the two stages before the last: they teach a head most."""
+    middle = stages[-3:-1] or stages
+    channels, finest = sum(int(stage.shape[1]) for stage in middle), int(middle[-1].shape[2])
+    side = min(finest, math.isqrt((MOST_PATCH_BYTES - 8 * channels) // (channels + 16)))
+    maps = [
+        stage if stage.shape[2] == side else F.adaptive_avg_pool2d(stage, side) for stage in middle
+    ]
+    return torch.cat(maps, dim=1).permute(0, 2, 3, 1).float()
 
 
 def _embed_timm(model: Any, x: Tensor, depths: bool) -> tuple[Tensor, list[Tensor]]:
@@ -79,7 +96,8 @@ def _embed_torchvision(model: Any, x: Tensor, layers: list[str]) -> tuple[Tensor
     if last.ndim == 4:
         return last.mean((2, 3)), stages
     # A transformer's first token is its embedding, and the others are patches.
-    return last[:, 0], [model.encoder.ln(s)[:, 1:].transpose(1, 2).unsqueeze(3) for s in stages]
+    grid = [math.isqrt(int(last.shape[1]))] * 2
+    return last[:, 0], [model.encoder.ln(s)[:, 1:].mT.unflatten(2, grid) for s in stages]
 
 
 def bare_model(name: str, size: int) -> nn.Module:
@@ -100,7 +118,22 @@ def build_reader(network: Network, size: int, weights: Path) -> Reader:
     if network.readout == "depths" and not has_stages:
         raise FeaturebankError(f"timm shows no stages of {network.backbone}. Use --readout final.")
     _load(model, state, network, weights)
-    return Reader(model, network).eval().requires_grad_(False)
+    reader = Reader(model, network).eval().requires_grad_(False)
+    if size != find_backbone(network.backbone).size:
+        _check_size(reader, network.backbone, size)
+    return reader
+
+
+def _check_size(reader: Reader, name: str, size: int) -> None:
+    patch = getattr(getattr(reader.model, "patch_embed", None), "patch_size", (1,))[0]
+    if size % patch:  # the network would drop the frame's right and lower edge
+        raise UsageError(f"{name} needs a --size that is a multiple of {patch}, its patch's side.")
+    try:
+        reader(torch.zeros(1, size, size, 3))
+    except (RuntimeError, AssertionError) as error:
+        raise UsageError(
+            f"{name} cannot take --size {size} ({first_line(error)}). Try another, or leave it out."
+        ) from None
 
 
 def _read_state(path: Path) -> dict[str, Tensor]:

@@ -79,7 +79,7 @@ class TextureEncoder(Encoder):
 class _Unchanged(Runtime):
     description, batch_size, widths = "cpu, mahotas, fp32", 64, ()
 
-    def start(self, images: np.ndarray) -> Pending:
+    def start(self, images: np.ndarray, patches: bool = False) -> Pending:
         return lambda: images
 
 

@@ -19,9 +19,13 @@ class Runtime(Protocol):
     description: str  # ends with the precision
     batch_size: int  # images worth collecting before a start
     widths: Sequence[int]  # of the read-out's blocks, known after the first start
+    patch_shape: tuple[int, ...] = ()  # (side, side, channels), if it has patches; known likewise
 
-    def start(self, images: np.ndarray) -> Pending:
-        """Begin on a batch: for a network, uint8 (n, size, size, 3). Call the result for rows."""
+    def start(self, images: np.ndarray, patches: bool = False) -> Pending:
+        """Begin on a batch: for a network, uint8 (n, size, size, 3). Call the result for rows.
+
+        With `patches`, each row ends in the image's patches, flattened.
+        """
 
 
 def open_runtime(network: Network, size: int, weights: Path, options: RuntimeOptions) -> Runtime:

@@ -1,6 +1,7 @@
 """The CPU path: a network converted for OpenVINO, with a stream of images per core."""
 
 import hashlib
+import math
 import sys
 import tempfile
 import warnings
@@ -81,23 +82,26 @@ class CompiledRuntime(Runtime):
         compiled = ov.Core().compile_model(model, "CPU", settings)
         self.description = f"cpu, OpenVINO {version('openvino')}, {precision}"
         self.batch_size = 16 * threads
-        self.widths = [output.shape[1] for output in compiled.outputs]
+        shapes = [tuple(output.shape)[1:] for output in compiled.outputs]
+        self.patch_shape = shapes.pop() if len(shapes[-1]) > 1 else ()
+        self.widths = [width for (width,) in shapes]
         self._shape = tuple(compiled.inputs[0].shape)
         self._queue = ov.AsyncInferQueue(compiled, 2 * threads)
         self._queue.set_callback(_store)
         # After an error or Ctrl-C, a callback must not arrive in a dying interpreter.
         weakref.finalize(self, self._queue.wait_all)
 
-    def start(self, images: np.ndarray) -> Pending:
+    def start(self, images: np.ndarray, patches: bool = False) -> Pending:
         """Returns with the last images still running, so that no core waits between batches."""
-        features = np.empty((len(images), sum(self.widths)), np.float32)
+        widths = [*self.widths, *[math.prod(self.patch_shape)] * patches]
+        features = np.empty((len(images), sum(widths)), np.float32)
         together = self._shape[0]
         unfinished = set(range(0, len(images), together))
         for first in sorted(unfinished):
             part = slice(first, first + together)
             # Always the same shape, so that a row cannot depend on how many came with it.
             filled = np.resize(images[part], self._shape)
-            self._queue.start_async(filled, (features[part], unfinished, first))
+            self._queue.start_async(filled, (features[part], len(widths), unfinished, first))
 
         def finish() -> np.ndarray:
             if unfinished:
@@ -107,7 +111,8 @@ class CompiledRuntime(Runtime):
         return finish
 
 
-def _store(request: ov.InferRequest, job: tuple[np.ndarray, set[int], int]) -> None:
-    rows, unfinished, first = job
-    np.concatenate([tensor.data[: len(rows)] for tensor in request.output_tensors], 1, out=rows)
+def _store(request: ov.InferRequest, job: tuple[np.ndarray, int, set[int], int]) -> None:
+    rows, count, unfinished, first = job
+    blocks = [tensor.data[: len(rows)] for tensor in request.output_tensors[:count]]
+    np.concatenate([block.reshape(len(rows), -1) for block in blocks], 1, out=rows)
     unfinished.remove(first)

@@ -26,10 +26,11 @@ class TorchRuntime(Runtime):
         self.batch_size = sum(lane.batch_size for lane in self._lanes)
         self.widths = []
 
-    def start(self, images: np.ndarray) -> Pending:
+    def start(self, images: np.ndarray, patches: bool = False) -> Pending:
         shares = np.array_split(images, min(len(images), len(self._lanes)))
-        started = [lane.start(share) for lane, share in zip(self._lanes, shares, strict=False)]
-        self.widths = self._lanes[0].widths
+        lanes = zip(self._lanes, shares, strict=False)
+        started = [lane.start(share, patches) for lane, share in lanes]
+        self.widths, self.patch_shape = self._lanes[0].widths, self._lanes[0].patch_shape
         return lambda: np.concatenate([finish() for finish in started])
 
 
@@ -41,16 +42,17 @@ class _Lane:
         self.reader = copy.deepcopy(reader).to(device).eval()
         self.batch_size = 256 if self.cuda else 32
         self.widths: list[int] = []
+        self.patch_shape: tuple[int, ...] = ()
         if self.cuda:
             self.reader.to(memory_format=torch.channels_last)
             if dtype == torch.float32:
                 torch.backends.cudnn.allow_tf32 = False  # which has only half's precision
             self.uploads = torch.cuda.Stream(device)
 
-    def start(self, images: np.ndarray) -> Pending:
+    def start(self, images: np.ndarray, patches: bool) -> Pending:
         """On CUDA this returns at once, so that the next batch uploads while this one runs."""
         with torch.cuda.device(self.device) if self.cuda else nullcontext():
-            features = self._run(images, self.dtype).to("cpu", non_blocking=self.cuda)
+            features = self._run(images, self.dtype, patches).to("cpu", non_blocking=self.cuda)
             arrived = torch.cuda.current_stream().record_event() if self.cuda else None
 
         def finish() -> np.ndarray:
@@ -59,14 +61,15 @@ class _Lane:
             values = features.numpy().copy()  # the copy frees the pinned memory
             overflowed = ~np.isfinite(values).all(axis=1)
             if overflowed.any() and self.dtype != torch.float32:
-                values[overflowed] = self._run(images[overflowed], torch.float32).cpu().numpy()
+                redone = self._run(images[overflowed], torch.float32, patches)
+                values[overflowed] = redone.cpu().numpy()
             return values
 
         return finish
 
     @torch.inference_mode()
-    def _run(self, images: np.ndarray, dtype: torch.dtype) -> Tensor:
-        parts, done = [], 0
+    def _run(self, images: np.ndarray, dtype: torch.dtype, patches: bool) -> Tensor:
+        rows, done = [], 0
         while done < len(images):
             batch = images[done : done + self.batch_size]
             try:
@@ -83,10 +86,11 @@ class _Lane:
                     ) from None
                 self.batch_size = len(batch) // 2
                 continue
-            self.widths = [block.shape[1] for block in blocks]
-            parts.append(torch.cat(blocks, dim=1))
+            self.widths = [block.shape[1] for block in blocks if block.ndim == 2]
+            self.patch_shape = tuple(blocks[-1].shape[1:]) if blocks[-1].ndim > 2 else ()
+            rows.append(torch.cat([b.flatten(1) for b in blocks if b.ndim == 2 or patches], dim=1))
             done += len(batch)
-        return torch.cat(parts)
+        return torch.cat(rows)
 
     def _upload(self, batch: np.ndarray) -> Tensor:
         images = torch.from_numpy(batch)

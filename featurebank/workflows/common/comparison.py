@@ -1,5 +1,6 @@
 """What `sweep`, `tune` and `run` share: from an open bank to a folder of results."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,18 +11,26 @@ import psutil
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
-from featurebank.classify.candidates import Candidate, combinations, named_heads
-from featurebank.classify.evaluator import evaluating
+from featurebank.classify.candidates import (
+    ENSEMBLE,
+    THOROUGH,
+    Candidate,
+    check_parts,
+    combinations,
+    named_heads,
+)
+from featurebank.classify.evaluator import Evaluator, evaluating
 from featurebank.classify.heads import Head
 from featurebank.classify.privacy import without_rows
 from featurebank.cohort.cohort import load_cohort, make_cohort
-from featurebank.cohort.splits import outer_splits
+from featurebank.cohort.splits import Split, outer_splits
 from featurebank.data.labels.words import split_name
 from featurebank.errors import FeaturebankError, UsageError, look_up, some
 from featurebank.options import CompareOptions, LabelOptions, SweepOptions, TuneOptions
 from featurebank.options.calls import SweepCall, TuneCall
 from featurebank.options.provenance import Origin, provenance
 from featurebank.report.output import write_results
+from featurebank.score.budget import LATER, Budget
 from featurebank.score.compared import comparison_results
 from featurebank.score.ranking import rank
 from featurebank.score.results import Results
@@ -47,8 +56,14 @@ def checked_heads(options: SweepOptions | TuneOptions) -> list[Head]:
     if options.hold_out and options.test_size:
         raise UsageError("Choose the test rows with --hold-out or --test-size, not both.")
     if isinstance(options, SweepOptions):
-        return named_heads(options.heads, options)
-    if options.head in (None, "all"):
+        is_open = options.time_limit and set(options.heads) <= {ENSEMBLE.name}
+        heads = named_heads([*THOROUGH, *LATER] if is_open else options.heads, options)
+        if set(options.select + options.balance) != {"none"} and all(
+            h.takes == "parts" for h in heads
+        ):
+            raise UsageError("--select and --balance work on rows, which attention does not take.")
+        return heads
+    if options.head in (None, "all", ENSEMBLE.name):
         raise UsageError("Name one head to tune with --head. `featurebank list heads` shows them.")
     [head] = named_heads([options.head], options)
     check_search(head, options)
@@ -92,7 +107,7 @@ def compare_into(
     data: Path | None,
     beside_logistic: bool = False,
 ) -> Results:
-    features = options.features or tuple(bank.sets)
+    start, features = time.monotonic(), options.features or tuple(bank.sets)
     if not features:
         raise FeaturebankError(f"{bank.path} holds no features.")
     check_free(folder, options.overwrite)
@@ -101,30 +116,63 @@ def compare_into(
     heads = checked_heads(options)
     if unfit := [head.name for head in heads if cohort.target.name not in head.targets]:
         raise UsageError(f"{some(unfit)} cannot predict {cohort.target.name}. Choose other heads.")
-    asked = combinations(features, heads, options)
+    if "attention" in (options.heads if isinstance(options, SweepOptions) else [options.head]):
+        check_parts(bank, features)
+    asked = combinations(bank, features, heads, options)
+    with_ensemble = any(head.name == ENSEMBLE.name for head in heads)
+    if with_ensemble and len(asked) < 2:
+        raise UsageError("An ensemble needs two other candidates. Name more --heads, or it alone.")
     jobs = options.jobs or _default_jobs(bank, features, options)
     references = _references(asked, options) if beside_logistic else []
 
     with filling(folder, options.overwrite) as (work, draft):
         with evaluating(bank, cohort, work, jobs, options.cluster) as evaluator:
             y, trials, minimised = cohort.y[cohort.train], pd.DataFrame(), None
+            notes: list[str] = []
             asked = [each.settled(y, evaluator.features(each.features)) for each in asked]
             if isinstance(options, TuneOptions):
-                candidates, trials = search(evaluator, asked, splits, options)
+                candidates, trials = search(evaluator, asked, splits, options, start)
                 minimised = find_objective(options, cohort.target).summary
             else:
-                candidates = [without_rows(each, bank, options.heads) for each in asked]
-            ranking = rank(evaluator, candidates + references, splits, options.metric)
-            results = comparison_results(ranking, options, origin, minimised)
-        pictures = bank_thumbnails(bank, data) if options.thumbnails and data else None
+                candidates, notes = _swept(evaluator, asked, splits, options, start)
+            ranking = rank(
+                evaluator, candidates + references, splits, options.metric, with_ensemble
+            )
+            results = comparison_results(ranking, options, origin, minimised, notes)
+        pictures = (
+            bank_thumbnails(bank, data, results.model) if options.thumbnails and data else None
+        )
         return write_results(replace(results, trials=trials), folder, draft, pictures)
+
+
+def _swept(
+    evaluator: Evaluator,
+    asked: list[Candidate],
+    splits: list[Split],
+    options: SweepOptions,
+    start: float,
+) -> tuple[list[Candidate], list[str]]:
+    """The candidates to rank, and notes on those that are not among them."""
+    bank, notes = evaluator.bank, []
+    candidates = [without_rows(each, bank, options.heads) for each in asked]
+    if options.time_limit:
+        budget = Budget(evaluator, splits, options, start + options.time_limit)
+        candidates = budget.spend(candidates)
+        if budget.left_out:
+            notes.append(f"The time limit left no room for {some(map(str, budget.left_out))}.")
+    elif not options.heads and any(bank.has_parts(each.features) for each in asked):
+        notes.append(
+            "Only the quick heads were compared. --heads ensemble adds attention, which takes "
+            "longer and is often more accurate, and a weighted mean of them all."
+        )
+    return candidates, notes
 
 
 def _default_jobs(bank: Bank, features: tuple[str, ...], options: CompareOptions) -> int:
     """Every worker holds a fold, so a large bank does not get all the cores of a large machine."""
     widths = [
-        sum(len(columns) * (1 + bank.sets[name].augmentations) for name, columns in parts)
-        for parts in map(bank.locate, features)
+        sum(len(columns) * (1 + bank.sets[name].augmentations) for name, columns in sets)
+        for sets in map(bank.locate, features)
     ]
     matrix, room = 4 * len(bank.index) * max(widths), psutil.virtual_memory().available // 2
     if isinstance(options, SweepOptions) and not options.heads and options.select == ("none",):

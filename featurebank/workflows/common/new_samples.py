@@ -1,4 +1,4 @@
-"""What `predict` and `evaluate` share: from new files to the rows that a model takes."""
+"""What `predict`, `explain` and `evaluate` share: from new files to the rows that a model takes."""
 
 from dataclasses import replace
 from itertools import cycle
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from featurebank.classify.model import Model
+from featurebank.classify.model import Evidence, Model
 from featurebank.data import Choices, Inventory, find_samples
 from featurebank.data.imported import FeatureTable, encode, read_features
 from featurebank.data.sample import Sample
@@ -17,6 +17,9 @@ from featurebank.options import ColumnOptions, PredictOptions
 from featurebank.spec import Reading
 from featurebank.workflows.importing import table_rows
 
+# One held-out sample in a hundred lies beyond the usual distance; this is well beyond that.
+UNUSUAL = 1.2
+
 
 def find_for(model: Model, data: Path, choices: Choices, needs_labels: bool) -> Inventory:
     reading = search_for(model.extracted) if model.extracted else Reading()
@@ -25,17 +28,23 @@ def find_for(model: Model, data: Path, choices: Choices, needs_labels: bool) -> 
 
 def rows_for(
     model: Model, inventory: Inventory, options: PredictOptions, own: FeatureTable | None = None
-) -> tuple[Replayed, np.ndarray]:
+) -> tuple[Replayed[Evidence], np.ndarray]:
     """Tables come first: what is wrong with them should not wait for the networks."""
     imported, lacking = _imported_rows(model, inventory.samples, options, own)
     usable = [sample for sample in inventory.samples if sample.id not in lacking]
     inventory = replace(inventory, samples=usable, skipped=[*inventory.skipped, *lacking.items()])
-    replayed = replay(model.extracted, inventory, options)
+    replayed = replay(model.extracted, inventory, options, model.evidence)
     ids = [sample.id for sample in replayed.samples]
     features = replayed.features | {
         name: rows.loc[ids].to_numpy() for name, rows in imported.items()
     }
     return replayed, np.hstack([features[each.name][:, each.columns] for each in model.inputs])
+
+
+def notes_on(model: Model, rows: np.ndarray) -> np.ndarray:
+    distances = model.lead.transform.distances(model.lead.own(rows), np.arange(len(rows)))
+    far = distances > UNUSUAL * model.description.usual_distance
+    return np.where(far, "unlike the training data", "")
 
 
 def _imported_rows(

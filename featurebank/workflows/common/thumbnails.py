@@ -1,41 +1,40 @@
 """Small pictures of samples, for a report that was asked to show them."""
 
 import io
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from featurebank.bank.reader import Bank
+from featurebank.classify.model import Evidence, Model
 from featurebank.data import Choices, find_samples
-from featurebank.data.pixels import frame_numbers, read_frames
-from featurebank.data.sample import Frame, Sample
+from featurebank.data.sample import Sample
 from featurebank.errors import UnreadableError, log
-from featurebank.extract.decode import view_source
 from featurebank.extract.replay import search_for
 from featurebank.report import Pictures
 from featurebank.spec import FeatureSpec
+from featurebank.workflows.common.located import Located
+from featurebank.workflows.preview import middle_frame
 
 SIDE = 192
 
 
-def middle_frame(sample: Sample, spec: FeatureSpec) -> tuple[Frame, int]:
-    """The frame that stands for a sample, and how many frames its row is made from."""
-    source, reading = view_source(sample, spec.views[0], spec)
-    with warnings.catch_warnings(action="ignore"):
-        numbers = frame_numbers(source, reading) if sample.frame is None else [sample.frame]
-        [frame] = read_frames(source, reading, [numbers[len(numbers) // 2]])
-    return frame, len(numbers)
-
-
-def thumbnails(samples: Sequence[Sample], spec: FeatureSpec) -> Pictures:
+def thumbnails(
+    samples: Sequence[Sample], spec: FeatureSpec, model: Model, evidence: Callable[[str], Evidence]
+) -> Pictures:
+    """`evidence` gives that of an id, from the first set that the model reads."""
     by_id = {sample.id: sample for sample in samples}
 
-    def picture(id: str) -> bytes | None:
+    def picture(id: str, evidence_for: str) -> bytes | None:
         with suppress(KeyError, UnreadableError):
-            image = Image.fromarray(middle_frame(by_id[id], spec)[0].pixels)
+            if evidence_for:
+                code = model.classes.index(evidence_for)
+                image = Located.of(model, by_id[id], evidence(id), code).picture()
+            else:
+                image = Image.fromarray(middle_frame(by_id[id], spec)[0].pixels)
             image.thumbnail((SIDE, SIDE))
             image.save(buffer := io.BytesIO(), "JPEG", quality=85)
             return buffer.getvalue()
@@ -45,7 +44,11 @@ def thumbnails(samples: Sequence[Sample], spec: FeatureSpec) -> Pictures:
     return picture
 
 
-def bank_thumbnails(bank: Bank, data: Path) -> Pictures | None:
+def bank_thumbnails(bank: Bank, data: Path, model: Model) -> Pictures | None:
+    def evidence(id: str) -> Evidence:
+        [parts] = bank.parts(model.reads[0]).take(np.flatnonzero(bank.ids == id))
+        return model.evidence(model.reads[0], parts)
+
     sets = {name: held for name, held in bank.sets.items() if held.spec}
     specs = [held.spec for held in sets.values() if held.spec]
     if not specs:
@@ -53,4 +56,4 @@ def bank_thumbnails(bank: Bank, data: Path) -> Pictures | None:
     remembered = Choices.from_json(bank.index.choices)
     choices = Choices(include=remembered.include, exclude=remembered.exclude, ungrouped=True)
     inventory = find_samples(data, choices, search_for(sets), needs_labels=False)
-    return thumbnails(inventory.samples, specs[0])
+    return thumbnails(inventory.samples, specs[0], model, evidence)

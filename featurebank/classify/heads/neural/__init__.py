@@ -6,3 +6,4 @@ from featurebank.classify.heads.neural.mlp import MLP as MLP
 from featurebank.classify.heads.neural.dbn import DBN as DBN
 from featurebank.classify.heads.neural.dssae import DSSAE as DSSAE
 from featurebank.classify.heads.neural.cdae import CDAE as CDAE
+from featurebank.classify.heads.neural.attention import Attention as Attention

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from featurebank.classify.heads.neural.training import Layer, Trainer
 
 ROWS_AT_ONCE = 64
-COUNTS = ("epochs", "batch_size", "layers", "channels", "width")
+COUNTS = ("epochs", "batch_size", "layers", "channels", "width", "queries")
 
 
 class NeuralHead(Head):
@@ -36,7 +36,7 @@ class NeuralHead(Head):
         """The logits of a few rows."""
 
     def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
-        self._check_parameters()
+        check_settings(self)
         from featurebank.classify.heads.neural.training import Trainer
 
         trainer = Trainer(X, codes, weights, self.random_state)
@@ -47,23 +47,7 @@ class NeuralHead(Head):
         }
         for i, layer in enumerate(layers):
             state[f"weights_{i}"], state[f"bias_{i}"] = (part.numpy(force=True) for part in layer)
-        if not all(np.isfinite(array).all() for array in state.values()):
-            raise FeaturebankError(
-                f"The {self.name} head diverged. Standardise its features or lower its rates."
-            )
-        return state
-
-    def _check_parameters(self) -> None:
-        """Refuse the values that would give an untrained network without any error."""
-        for name, value in self.get_params().items():
-            if name.rstrip("_1234") in COUNTS and value < 1:
-                raise UsageError(f"The {self.name} head needs {name} of 1 or more, not {value}.")
-            if name.endswith("rate") and value <= 0:
-                raise UsageError(f"The {self.name} head needs {name} above 0, not {value}.")
-            if name == "sparsity" and not 0 < value < 1:
-                raise UsageError(f"The {self.name} head needs {name} in (0, 1), not {value}.")
-            if name == "dropout" and not 0 <= value < 1:
-                raise UsageError(f"The {self.name} head needs {name} in [0, 1), not {value}.")
+        return check_state(self, state)
 
     def _logits(self, X: np.ndarray) -> np.ndarray:
         # In float64, so that a row's result does not depend on the rows that come with it.
@@ -91,6 +75,27 @@ class SigmoidHead(NeuralHead):
 
     def _forward(self, X: np.ndarray) -> np.ndarray:
         return self._dense(unit_range(X, self.state_["low"], self.state_["span"]), expit)
+
+
+def check_settings(head: Head) -> None:
+    """Refuse the values that would give an untrained network without any error."""
+    for name, value in head.get_params().items():
+        if name.rstrip("_1234") in COUNTS and value < 1:
+            raise UsageError(f"The {head.name} head needs {name} of 1 or more, not {value}.")
+        if name.endswith("rate") and value <= 0:
+            raise UsageError(f"The {head.name} head needs {name} above 0, not {value}.")
+        if name == "sparsity" and not 0 < value < 1:
+            raise UsageError(f"The {head.name} head needs {name} in (0, 1), not {value}.")
+        if name == "dropout" and not 0 <= value < 1:
+            raise UsageError(f"The {head.name} head needs {name} in [0, 1), not {value}.")
+
+
+def check_state(head: Head, state: State) -> State:
+    if not all(np.isfinite(array).all() for array in state.values()):
+        raise FeaturebankError(
+            f"The {head.name} head diverged. Standardise its features or lower its rates."
+        )
+    return state
 
 
 def unit_range(X: np.ndarray, low: np.ndarray, span: np.ndarray) -> np.ndarray:

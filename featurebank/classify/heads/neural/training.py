@@ -15,6 +15,15 @@ from featurebank.compute.devices import choose_devices
 MIN_BATCHES = 8
 
 
+def training_device() -> str:
+    return choose_devices("auto")[0] if torch.cuda.is_available() else "cpu"
+
+
+def batch_count(rows: int, size: int) -> int:
+    # A small table gets smaller batches, or its epochs would hold too few steps to learn.
+    return min(max(math.ceil(rows / size), MIN_BATCHES), rows)
+
+
 class Layer(NamedTuple):
     weights: Tensor
     bias: Tensor
@@ -27,7 +36,7 @@ class Trainer:
     def __init__(
         self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, random_state: int | None
     ) -> None:
-        self.device = choose_devices("auto")[0] if torch.cuda.is_available() else "cpu"
+        self.device = training_device()
         seed = int(check_random_state(random_state).randint(2**31 - 1))
         self.generator = torch.Generator(self.device).manual_seed(seed)
         self.rows = torch.tensor(np.ascontiguousarray(X), device=self.device)
@@ -57,8 +66,7 @@ class Trainer:
         return order.tensor_split(self.batch_count(size))
 
     def batch_count(self, size: int) -> int:
-        # A small table gets smaller batches, or its epochs would hold too few steps to learn.
-        return min(max(math.ceil(len(self.rows) / size), MIN_BATCHES), len(self.rows))
+        return batch_count(len(self.rows), size)
 
     def score(self, logits: Tensor, batch: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
         """The weighted cross-entropy and the plain accuracy of these rows."""

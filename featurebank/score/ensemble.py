@@ -1,0 +1,39 @@
+"""A weighted mean of candidates, scored so that the choice of weights cannot flatter it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from featurebank.classify.candidates import ENSEMBLE, Candidate, sets_of
+from featurebank.cohort.cohort import Cohort
+from featurebank.cohort.splits import Split
+from featurebank.score.scoring import Scored, answers_and_scores, blended, rule_from, taught_by
+
+
+def ensemble_of(
+    cohort: Cohort, rivals: Sequence[Scored], splits: Sequence[Split], final: Split, metric: str
+) -> Scored:
+    """Each fold is answered with weights and a rule that were learnt from the other folds."""
+    fits, rules, weights = {}, {}, {}
+    for split in (*splits, final):
+        (rows, *_), logits = zip(*(taught_by(split, each.fits) for each in rivals), strict=True)
+        own_rules = [each.rules[split] for each in rivals]
+        weights[split] = cohort.target.weigh(logits, own_rules, cohort.y[rows])
+        factors = weights[split] * [rule.sharpness for rule in own_rules]
+        rules[split] = rule_from(cohort, rows, np.tensordot(factors, logits, 1))
+        if split is not final:
+            fits[split] = blended([each.fits[split] for each in rivals], factors)
+
+    order = np.argsort(-weights[final], kind="stable")
+    members = [(rivals[n], float(weights[final][n])) for n in order if weights[final][n]]
+    features = "+".join(sets_of(*(each.candidate for each, _ in members)))
+    note = "; ".join(f"{weight:.2f} for {each.candidate}" for each, weight in members)
+    return Scored(
+        Candidate(features, None, None, ENSEMBLE, note=f"Weights: {note}."),
+        fits,
+        rules,
+        *answers_and_scores(cohort, fits, rules, metric),
+        width=max(each.width for each, _ in members),
+        select_seconds=sum(each.select_seconds for each, _ in members),
+        members=members,
+    )

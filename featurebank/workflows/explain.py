@@ -1,0 +1,115 @@
+"""`explain`: where a saved model found the evidence for its answers."""
+
+import re
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+
+from featurebank.classify.model import Model
+from featurebank.classify.model_file import load_model
+from featurebank.data import Choices
+from featurebank.errors import FeaturebankError
+from featurebank.options import PredictOptions
+from featurebank.options.calls import ExplainCall, takes
+from featurebank.report.evidence import captioned
+from featurebank.report.fonts import Pen, composed, fonts_for
+from featurebank.support.csv_files import write_csv
+from featurebank.support.files import sole_writer
+from featurebank.support.progress import progress_bar
+from featurebank.workflows.common.located import Located
+from featurebank.workflows.common.new_samples import find_for, notes_on, rows_for
+
+TABLE, SUFFIX = "explain.csv", ".evidence.png"
+COLUMNS = ["id", "predicted", "frame", "x", "y", "plane", "probability", "picture", "note"]
+LONGEST_NAME = 200  # bytes; most file systems allow 255
+
+
+@takes(ExplainCall)
+def explain(call: ExplainCall) -> pd.DataFrame:
+    """Draw the evidence for each sample's predicted class, and list where it is strongest.
+
+    `model` is a Model or its path. The pictures and explain.csv, which is the table returned, go to
+    the folder `output`, or else to `explanation`.
+    """
+    model = call.model if isinstance(call.model, Model) else load_model(call.model)
+    _check_model(model)
+    folder = _free_folder(call)
+    choices = Choices(include=call.include, exclude=call.exclude, ungrouped=not call.table)
+    inventory = find_for(model, Path(call.data), choices, needs_labels=False)
+    replayed, rows = rows_for(model, inventory, call.only(PredictOptions))
+    codes, probabilities = model.answer(rows, model.logits_of(replayed.from_parts))
+    labels, notes = model.target.decode(codes), notes_on(model, rows)
+    files, pen = (
+        _file_names(s.id for s in replayed.samples),
+        Pen(fonts_for(map(composed, labels)), 15),
+    )
+
+    found: list[dict[str, object]] = [
+        {"id": id, "note": f"skipped: {why}"} for id, why in replayed.skipped.items()
+    ]
+    with (
+        sole_writer(folder / ".lock", folder),
+        progress_bar("Drawing", len(files), "samples") as bar,
+    ):
+        for old in (folder / TABLE, *folder.glob(f"*{SUFFIX}")):
+            old.unlink(missing_ok=True)
+        for n, sample in enumerate(replayed.samples):
+            located = Located.of(model, sample, replayed.from_parts[n][model.reads[0]], codes[n])
+            answer = {"predicted": labels[n], "probability": probabilities[n, codes[n]]}
+            caption = "Evidence for {predicted} (probability {probability:.2f})".format(**answer)
+            captioned(located.picture(pen), caption, pen).save(folder / files[n], compress_level=1)
+            described = {"id": sample.id, "picture": files[n], "note": notes[n]}
+            found.append(described | answer | located.strongest())
+            bar.update()
+        table = pd.DataFrame(found, columns=COLUMNS).sort_values("id", ignore_index=True)
+        table = table.fillna({"predicted": "", "plane": "", "picture": ""}).astype(
+            {"frame": "Int64"}
+        )
+        table = table if table["plane"].any() else table.drop(columns="plane")
+        write_csv(table, folder / TABLE)
+    table.attrs["folder"] = str(folder)
+    return table
+
+
+def _check_model(model: Model) -> None:
+    if model.reads:
+        return
+    way = "`featurebank run DATA --patches --heads attention` makes a model that has."
+    if not any(made.spec and made.spec.network for made in model.extracted.values()):
+        way += " For pictures it needs a --backbone."
+    raise FeaturebankError(
+        f"This model ({model.description.head}) sees one pooled row of each sample. It has no "
+        f"parts, neither patches nor frames, so it cannot show where it looked. {way}"
+    )
+
+
+def _free_folder(call: ExplainCall) -> Path:
+    def is_taken(folder: Path) -> bool:
+        return folder.is_file() or ((folder / TABLE).exists() and not call.overwrite)
+
+    if call.output is None:
+        folders = (Path("explanation" + f"-{number}" * (number > 1)) for number in count(1))
+        return next(folder for folder in folders if not is_taken(folder))
+    folder = Path(call.output)
+    if folder.is_file():
+        raise FeaturebankError(f"{folder} is a file. Give -o a folder for the pictures.")
+    if is_taken(folder):
+        raise FeaturebankError(
+            f"{folder} already holds {TABLE}. Choose another -o, or add --overwrite."
+        )
+    if folder.resolve() == Path(call.data).resolve():
+        raise FeaturebankError(f"In {folder} the pictures would pass for data. Choose another -o.")
+    return folder
+
+
+def _file_names(ids: Iterable[str]) -> list[str]:
+    """After the ids, in one folder, and distinct even where letter case is not."""
+    names: dict[str, str] = {}
+    for id in ids:
+        plain = re.sub(r"[^\w.() -]", "_", id).encode()[-LONGEST_NAME:].decode(errors="ignore")
+        stems = (plain.lstrip(".-") + f"-{number}" * (number > 1) for number in count(1))
+        stem = next(stem for stem in stems if stem.casefold() not in names)
+        names[stem.casefold()] = stem + SUFFIX
+    return list(names.values())
