@@ -15,12 +15,12 @@ ROWS, WIDTH = (1_500, 15_000, 150_000), 3456
 class GeneratedFeatures:
     """In place of a network, which would take hours and whose own memory does not grow."""
 
-    description, batch_size, widths = "generated, fp32", 32, (WIDTH,)
+    description, batch_size, widths, patch_shape = "generated, fp32", 32, (WIDTH,), ()
 
     def __init__(self, *arguments):
         self.rng = np.random.default_rng(0)
 
-    def start(self, images):
+    def start(self, images, patches=False):
         return lambda: self.rng.random((len(images), WIDTH), np.float32)
 
 

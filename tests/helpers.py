@@ -52,12 +52,15 @@ def blobs(path, counts=(40, 40), width=10, gap=3.0, seed=0, **described):
     return made_bank(path, values, [chr(97 + code) for code in y], **described)
 
 
-def assert_same_bank(first, second):
+def assert_same_bank(first, second, names=None):
     for name in ("id", "label", "group", "split", "content"):
         assert first.index.samples[name].tolist() == second.index.samples[name].tolist()
-    assert first.sets.keys() == second.sets.keys()
-    for name, held in first.sets.items():
-        assert held.spec == second.sets[name].spec
+    assert names or first.sets.keys() == second.sets.keys()
+    for name in names or first.sets:
+        held = first.sets[name]
+        assert (held.spec, held.parts) == (second.sets[name].spec, second.sets[name].parts)
+        for pair in zip(first.parts(name), second.parts(name), strict=True) if held.parts else ():
+            np.testing.assert_equal(*map(vars, pair))
         np.testing.assert_array_equal(first.features(name), second.features(name))
         if held.augmentations:
             rows = [bank.features(name, augmented=True) for bank in (first, second)]

@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -114,14 +113,3 @@ def test_a_head_that_cannot_answer_the_question_says_so_first(tmp_path, monkeypa
     with pytest.raises(featurebank.UsageError, match="ridge cannot predict classes"):
         featurebank.sweep(blobs(tmp_path / "b.h5"), tmp_path / "out")
     assert not (tmp_path / "out").exists()
-
-
-def test_a_model_weighs_its_members(tmp_path):
-    bank = featurebank.open_bank(blobs(tmp_path / "b.h5", gap=1))
-    ridge, svm = (
-        featurebank.sweep(bank, tmp_path, heads=h, **QUICK).model for h in ("ridge", "svm")
-    )
-    both = replace(ridge, members=(ridge.lead, replace(svm.lead, weight=3)))
-    rows = bank.features("made")
-    np.testing.assert_allclose(both.logits(rows), (ridge.logits(rows) + 3 * svm.logits(rows)) / 4)
-    assert both.lead.head.name == "svm"

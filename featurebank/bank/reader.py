@@ -256,7 +256,8 @@ def _read_set(group: h5py.Group) -> FeatureSet:
         probe=group["probe"][()] if ours else np.empty(0, np.float32),
         runtimes=tuple(_attribute(group, "runtimes").splitlines()),
         seconds=float(group.attrs.get("seconds", 0)),
-        parts=msgspec.convert(_attribute(group, "parts"), layout.PartKind),
+        # Only ours: a model could not compute another program's for new samples.
+        parts=msgspec.convert(_attribute(group, "parts") * ours, layout.PartKind),
     )
 
 

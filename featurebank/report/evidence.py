@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from featurebank.report.fonts import Pen
 
 SHORTEST, LONGEST = 448, 1024  # the longer side of a picture, in pixels
-GLOW, OPACITY = (255, 230, 0), 0.7
+GLOW, OPACITY = (0, 230, 90), 0.65  # green shows on grey scans and on pink stains alike
 TILE, GAP, BARS, LINE = 224, 8, 90, 22
 ACCENT, MUTED = "#d97706", "#9ca3af"
 

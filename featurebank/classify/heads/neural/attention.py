@@ -32,14 +32,14 @@ class Attention(Head):
     openmp = "torch"
     space = {
         "width": Integer(32, 128, log=True),
-        "queries": Choice((2, 4, 8, 16)),
-        "rate": Real(5e-4, 1e-2, log=True),
+        "queries": Choice((1, 2, 4, 8)),
+        "rate": Real(1e-3, 2e-2, log=True),
         "dropout": Real(0, 0.6),
     }
 
     width: int = 64
-    queries: int = 8
-    rate: float = 2e-3
+    queries: int = 4
+    rate: float = 5e-3
     dropout: float = 0.3
     epochs: int = 12
     batch_size: int = 32
@@ -82,7 +82,7 @@ class Attention(Head):
         """(parts, classes): what each adds to the logits."""
         state = self.state_
         scaled = (parts.values - state["mean"]) / state["scale"]
-        hidden = scaled.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS) @ state["inner"] + state["bias"]
+        hidden = scaled.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS) @ state["inner"].T + state["bias"]
         hidden = np.maximum(hidden.astype(np.float64), 0)
         if parts.kind == "frames":
             return self._shares(hidden + state["position"][parts.places[:, VIEW].astype(int)])

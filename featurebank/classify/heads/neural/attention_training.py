@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 from sklearn.utils import check_random_state
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from featurebank.bank.parts import VIEW, ManyParts, Parts
+from featurebank.bank.parts import ManyParts, Parts
 from featurebank.classify.heads.base import State
-from featurebank.classify.heads.neural.training import batch_count, training_device
-from featurebank.classify.transform import MOST_DEVIATIONS, Transform
+from featurebank.classify.heads.neural.attention_network import Network
+from featurebank.classify.heads.neural.training import batch_count
+from featurebank.classify.transform import Transform
 
 if TYPE_CHECKING:
     from featurebank.classify.heads.neural.attention import Attention
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 SMOOTHING = 0.05
 WEIGHT_DECAY = 0.05
 WARM_UP = 0.15  # of the steps
-SCALED_BY = 256, 16  # so many samples, and parts of each, give the columns' means and deviations
+MOMENTUM = 0.9
 
 
 def train(
@@ -31,14 +32,7 @@ def train(
     rng = np.random.default_rng(check_random_state(head.random_state).randint(2**31 - 1))
     network = Network(head, samples, int(codes.max()) + 1, rng)
     batches, members = batch_count(len(codes), head.batch_size), np.bincount(codes)
-    optimizer = torch.optim.AdamW(network.learnt.values(), weight_decay=WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer,
-        head.rate,
-        max(head.epochs * batches, 16),
-        pct_start=WARM_UP,
-        cycle_momentum=False,
-    )
+    descend = Descent(network.learnt, head.rate, head.epochs * batches)
     # Class weights shift the logits in training (Menon and others, 2021): weighted rows would be
     # learnt by heart all the same. Smoothing then has to go towards the classes' own shares.
     shift = network.tensor(-np.log(np.bincount(codes, weights) / members))
@@ -53,10 +47,7 @@ def train(
         for rows in np.array_split(order, batches):
             logits, truth = network(list(islice(stream, len(rows)))), targets[codes[rows]]
             loss = F.cross_entropy(logits + shift, truth)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            schedule.step()
+            descend(loss)
             right = (logits.argmax(dim=1) == truth.argmax(dim=1)).float().mean()
             curves[:, epoch] += torch.stack([loss.detach(), right]) * len(rows) / len(codes)
     learnt = network.learnt | {"loss_curve": curves[0], "accuracy_curve": curves[1]}
@@ -87,92 +78,40 @@ def _thinned(samples: ManyParts, counts: np.ndarray, rng: np.random.Generator) -
         yield parts
 
 
-class Network:
-    """What `Attention.evidence` computes, for a batch, with the noise that training adds."""
+class Descent:
+    """Muon (Jordan and others, 2024) for the two large matrices, and AdamW for the rest.
 
-    def __init__(
-        self, head: "Attention", samples: ManyParts, classes: int, rng: np.random.Generator
-    ) -> None:
-        self.device, self.rng, self.dropout = torch.device(training_device()), rng, head.dropout
-        chosen = samples.take(np.sort(rng.permutation(len(samples))[: SCALED_BY[0]]))
-        some = [rng.permutation(parts.values)[: SCALED_BY[1]].copy() for parts in chosen]
-        values, [first] = np.concatenate(some), chosen.take(np.arange(1))
-        self.scaling = Transform.standardising(
-            values, np.arange(len(values)), np.empty((0, 2), int)
-        )
-        self.side = math.isqrt(len(first.codes)) if first.kind == "patches" else 0
-        self._buffer = torch.empty(0)
+    Muon gets further in few epochs. torch's own works in bf16, which crawls on most CPUs.
+    """
 
-        def uniform(inputs: int, *shape: int) -> Tensor:
-            return self.tensor(rng.uniform(-1, 1, shape) / math.sqrt(inputs))
-
-        columns, width, queries = values.shape[1], head.width, head.queries
-        places = [math.ceil(self.side / 2)] * 2 if self.side else [int(first.places[-1, VIEW]) + 1]
-        self.learnt = {
-            "inner": uniform(columns, columns, width),
-            "bias": self.tensor(np.zeros(width)),
-            "position": self.tensor(np.zeros((*places, width))),
-            "queries": uniform(width, width, queries),
-            "outer": uniform(queries * width, queries, width, classes),
-        }
-        if self.side:
-            self.learnt["kernel"] = uniform(9 * width, width, width, 3, 3)
-        for part in self.learnt.values():
-            part.requires_grad_()
-
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, dtype=torch.float32, device=self.device)
-
-    def __call__(self, batch: list[Parts]) -> Tensor:
-        learnt, inputs = self.learnt, self._scaled(batch)
-        # As a convolution, this product runs in oneDNN, which is far quicker on AMD's processors.
-        as_image = inputs.view(len(batch) if self.side else 1, self.side or 1, -1, inputs.shape[1])
-        hidden = F.conv2d(
-            as_image.permute(0, 3, 1, 2), learnt["inner"].T[..., None, None], learnt["bias"]
-        )
-        if self.side:
-            hidden, absent = self._cells(hidden), hidden.new_zeros(())
-        else:
-            hidden, absent = self._frames(hidden[0, :, 0].T, batch)
-        hidden = F.layer_norm(hidden, hidden.shape[2:])
-        pooled = ((hidden @ learnt["queries"] + absent).softmax(dim=1).mT @ hidden).flatten(1)
-        return (pooled * self.tensor(self._kept(*pooled.shape))) @ learnt["outer"].flatten(0, 1)
-
-    def _cells(self, hidden: Tensor) -> Tensor:
-        moved = hidden.roll(self.rng.integers(-1, 2, 2).tolist(), (2, 3))  # by up to one patch
-        cells = F.max_pool2d(moved, 2, ceil_mode=True).relu() + self.learnt["position"].permute(
-            2, 0, 1
-        )
-        cells = cells + F.conv2d(cells, self.learnt["kernel"], padding=1).relu()
-        return cells.flatten(2).mT
-
-    def _frames(self, hidden: Tensor, batch: list[Parts]) -> tuple[Tensor, Tensor]:
-        """Padded to one length, with what keeps attention off the padding."""
-        views = np.concatenate([parts.places[:, VIEW] for parts in batch]).astype(int)
-        counts = np.array([len(parts.codes) for parts in batch])
-        each = (hidden.relu() + self.learnt["position"][views]).split(counts.tolist())
-        absent = np.where(np.arange(counts.max()) < counts[:, None], 0, -np.inf)
-        return nn.utils.rnn.pad_sequence(list(each), batch_first=True), self.tensor(
-            absent[..., None]
+    def __init__(self, learnt: dict[str, Tensor], rate: float, steps: int) -> None:
+        large = [learnt[name] for name in ("inner", "kernel") if name in learnt]
+        self.momenta = {part: torch.zeros_like(part) for part in large}
+        rest = [part for part in learnt.values() if part not in self.momenta]
+        self.adam = torch.optim.AdamW(rest, weight_decay=WEIGHT_DECAY, fused=True)
+        self.schedule = torch.optim.lr_scheduler.OneCycleLR(
+            self.adam, rate, max(steps, 16), pct_start=WARM_UP, cycle_momentum=False
         )
 
-    def _scaled(self, batch: list[Parts]) -> Tensor:
-        """All the batch's parts, standardised. Each sample lacks some columns in all of its own."""
-        counts, mean, scale = [len(p.codes) for p in batch], self.scaling.mean, self.scaling.scale
-        kept, (low, step) = self._kept(len(batch), len(mean)), np.stack([p.scale for p in batch], 1)
-        offsets, factors = (
-            self.tensor(kept * (low - mean) / scale),
-            self.tensor(kept * step / scale),
-        )
-        if len(self._buffer) < sum(counts):  # fresh memory for each batch would take as long again
-            self._buffer = torch.empty(sum(counts), len(mean), device=self.device)
-        inputs, limit = self._buffer[: sum(counts)], MOST_DEVIATIONS / (1 - self.dropout)
-        for own, parts, offset, factor in zip(
-            inputs.split(counts), batch, offsets, factors, strict=True
-        ):
-            own.copy_(torch.from_numpy(parts.codes)).mul_(factor).add_(offset).clamp_(-limit, limit)
-        return inputs
+    def __call__(self, loss: Tensor) -> None:
+        loss.backward()
+        [rate] = map(float, self.schedule.get_last_lr())
+        for part, momentum in self.momenta.items():
+            assert part.grad is not None
+            momentum.mul_(MOMENTUM).add_(part.grad)
+            step = _orthogonal(part.grad.add_(momentum, alpha=MOMENTUM).flatten(1))
+            size = 0.2 * math.sqrt(max(step.shape))  # that of Adam's steps
+            part.data.mul_(1 - rate * WEIGHT_DECAY).sub_(step.view_as(part), alpha=rate * size)
+            part.grad = None
+        self.adam.step()
+        self.adam.zero_grad()
+        self.schedule.step()
 
-    def _kept(self, *shape: int) -> np.ndarray:
-        """Dropout's factors."""
-        return (self.rng.random(shape, np.float32) >= self.dropout) / np.float32(1 - self.dropout)
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    """Its singular values brought near 1, by Muon's Newton-Schulz iteration."""
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
+    return matrix
