@@ -47,13 +47,14 @@ def simulate(seed, folder):
     images, y, patient = draw(patients, 6)
     sets = {f"set{n}": images[:, n] for n in range(1, SETS)}
     bank = made_bank(folder / "bank.h5", images[:, 0], y, patient, **sets)
-    heads = ",".join(DEFAULT_HEADS)  # named, so that the SVM is as on image features
+    heads = [*DEFAULT_HEADS, "ensemble"]  # named, so that the SVM is as on image features
     results = featurebank.sweep(
         bank, folder, heads=heads, seed=seed, overwrite=True, no_report=True
     )
     new_images, new_y, _ = draw(NEW_PATIENTS, 1)
-    chosen = ["made", *sets].index(results.summary["chosen"]["features"])
-    truth = balanced_accuracy_score(new_y, results.model.answer(new_images[:, chosen])[0])
+    chosen = [["made", *sets].index(each.name) for each in results.model.inputs]
+    new_rows = new_images[:, chosen].reshape(NEW_PATIENTS, -1)
+    truth = balanced_accuracy_score(new_y, results.model.answer(new_rows)[0])
     best, estimate = results.leaderboard.iloc[0], results.estimate
     return {
         "patients": patients,

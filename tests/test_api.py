@@ -15,7 +15,7 @@ from featurebank.commands.program import program
 ROOT = Path(__file__).resolve().parents[1]
 FUNCTIONS = {"run": "run_recipe", "extract": "extract_features", "tune": "tune_head"}
 FUNCTIONS |= {"import": "import_features"}
-FUNCTIONS |= {name: name for name in ("demo", "preview", "sweep", "predict", "evaluate")}
+FUNCTIONS |= {name: name for name in ("demo", "preview", "sweep", "predict", "explain", "evaluate")}
 
 
 @pytest.mark.parametrize("command", FUNCTIONS)

@@ -47,7 +47,7 @@ def score_candidates(
             failed.append((candidate, reasons[0]))
             continue
         fits = {split: fit for split, fit in own.items() if isinstance(fit, Fitted)}
-        rules = {s: _rule(evaluator.cohort, candidate, s, fits) for s in (*splits, final)}
+        rules = {s: rule_for(evaluator.cohort, candidate, s, fits) for s in (*splits, final)}
         prepared = [evaluator.prepared(candidate, split) for split in splits]
         width = float(np.mean([each.transform.width for each in prepared]))
         if candidate.head.takes == "parts":
@@ -79,7 +79,7 @@ def rule_from(cohort: Cohort, rows: np.ndarray, logits: np.ndarray) -> Rule:
     return cohort.target.fit_rule(logits, cohort.y[rows], cohort.y[cohort.train], repeats)
 
 
-def _rule(cohort: Cohort, candidate: Candidate, split: Split, fits: dict[Split, Fitted]) -> Rule:
+def rule_for(cohort: Cohort, candidate: Candidate, split: Split, fits: dict[Split, Fitted]) -> Rule:
     if tuned := candidate.tuned.get(split.name):  # other folds' settings have another scale
         return rule_from(cohort, tuned.rows, tuned.logits)
     return rule_from(cohort, *taught_by(split, fits))

@@ -10,7 +10,7 @@ import pandas as pd
 from featurebank.classify.model import Model
 from featurebank.classify.model_file import load_model
 from featurebank.data import Choices
-from featurebank.errors import FeaturebankError
+from featurebank.errors import FeaturebankError, log
 from featurebank.options import PredictOptions
 from featurebank.options.calls import ExplainCall, takes
 from featurebank.report.evidence import captioned
@@ -75,8 +75,17 @@ def explain(call: ExplainCall) -> pd.DataFrame:
 
 def _check_model(model: Model) -> None:
     if model.reads:
+        share = sum(member.weight for member in model.members if member.reads == model.reads[0])
+        if share < 0.999:
+            log.info(
+                "The evidence is from attention on '%s', which has %.0f%% of this model's weight.",
+                *(model.reads[0], 100 * share),
+            )
         return
-    way = "`featurebank run DATA --patches --heads attention` makes a model that has."
+    way = (
+        "`featurebank sweep BANK --heads attention` makes a model that has, and so does "
+        "`featurebank run DATA --heads attention`."
+    )
     if not any(made.spec and made.spec.network for made in model.extracted.values()):
         way += " For pictures it needs a --backbone."
     raise FeaturebankError(

@@ -21,7 +21,7 @@ from tests.helpers import blobs, cli
 QUICK = {"no_report": True, "overwrite": True, "jobs": 2}
 
 
-def halves(path, rows=600, gap=1.6):
+def halves(path, rows=3000, gap=1.6):
     """Two sets with a signal each, and one with none. A third of the rows are for testing."""
     rng, y = np.random.default_rng(0), np.arange(rows) % 2
     a, b, noise = (rng.normal(size=(rows, width)) for width in (3, 5, 4))

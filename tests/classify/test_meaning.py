@@ -205,7 +205,9 @@ def test_a_second_cohort_gets_the_same_names_and_warnings(sweep, tmp_path):
         "signature": rng.integers(0, 256, (80, 48 * 48), np.uint8),
         "pixel_hash": np.arange(1, 81, dtype=np.uint64),
     }
-    summary = score_cohort(model, index, values, facts, ReportOptions(), provenance([], {})).summary
+    summary = score_cohort(
+        model, index, values, np.zeros((80, 2)), facts, ReportOptions(), provenance([], {})
+    ).summary
     assert summary["estimate"]["name"] == "specificity for b"
     assert summary["estimate"]["value"] == pytest.approx(
         OWN["specificity"](new.labels, model.predict_features(values))

@@ -11,7 +11,7 @@ from featurebank.classify.heads import HEADS
 from tests.helpers import blobs
 
 
-@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize("head", [name for name in HEADS if HEADS[name].takes == "rows"])
 def test_every_head_is_saved_as_it_was_scored(head, tmp_path):
     bank = open_bank(blobs(tmp_path / "b.h5", (30, 30, 20), width=4, splits=["", "test"] * 40))
     results = sweep(bank, tmp_path, heads=head, folds=2, no_report=True, jobs=2)

@@ -61,7 +61,7 @@ def test_any_imported_part_counts_and_image_features_do_not(tmp_path):
     def kernels(**given):
         options = SweepOptions(**given)
         heads = named_heads(options.heads, options)
-        made = combinations(["glcm", "clinical", "glcm+clinical"], heads, options)
+        made = combinations(bank, ["glcm", "clinical", "glcm+clinical"], heads, options)
         private = [without_rows(each, bank, options.heads).head for each in made]
         return [head.kernel for head in private if head.name == "svm"]
 

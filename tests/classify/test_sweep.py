@@ -24,7 +24,7 @@ from featurebank.cohort.splits import outer_splits
 from featurebank.compute import executor as workers
 from featurebank.options import CompareOptions
 from featurebank.report.terminal import results_text
-from featurebank.score.ranking import _score
+from featurebank.score.scoring import rule_for
 from featurebank.workflows.common import comparison
 from tests.helpers import CLI, blobs
 
@@ -122,15 +122,12 @@ def test_a_folds_probabilities_do_not_depend_on_its_own_rows(tmp_path):
     cohort = load_cohort(bank, ("made",), options)
     splits = outer_splits(cohort, 4, 1, 0)
     rng = np.random.default_rng(0)
-    fits = [
-        Fitted(np.eye(2)[cohort.y[s.held_out]] + rng.normal(size=(20, 2)), 0, 0, ()) for s in splits
-    ]
-    scoring = cohort, Candidate("made", None, None, SVM()), splits, fits, "accuracy"
-    before = _score(*scoring).answers[1]
+    fits = {s: Fitted(np.eye(2)[cohort.y[s.held_out]] + rng.normal(size=(20, 2))) for s in splits}
+    candidate = Candidate("made", None, None, SVM())
+    before = [rule_for(cohort, candidate, split, fits) for split in splits]
     cohort.y[splits[0].held_out] = cohort.y[splits[0].held_out][::-1]
-    after = _score(*scoring).answers[1]
-    np.testing.assert_array_equal(before[:20], after[:20])
-    assert not np.allclose(before[20:], after[20:])
+    after = [rule_for(cohort, candidate, split, fits) for split in splits]
+    assert before[0] == after[0] and before[1] != after[1]
 
 
 def test_training_rows_of_a_test_patient_are_left_out(sweep, tmp_path):

@@ -150,7 +150,7 @@ def test_merging_with_a_shard_that_lacks_parts_loses_none(pictures, tmp_path, ca
     merged = merge_banks(shards, tmp_path / "b.h5")
     assert "has no patches in" in caplog.text and not merged.has_parts("resnet18")
     assert f"with patches for {len(shards[1].ids)} samples" in cli("info", merged.path).stdout
-    with pytest.raises(FeaturebankError, match="extract DATA -o b.h5 --patches"):
+    with pytest.raises(FeaturebankError, match=r"extract DATA -o b\.h5 --patches"):
         sweep(merged, tmp_path / "out", heads="attention")
     with caplog.at_level("INFO"):
         assert_same_bank(extract_features(data, merged.path, patches=True, **SMALL), whole)

@@ -70,6 +70,6 @@ def test_a_torchvision_network_stays_frozen_on_its_device(tmp_path):
     torch.save(model.state_dict(), tmp_path / "w.pt")
     network = Network("shufflenet_v2_x1_0", "depths", "", "", *IMAGENET)
     reader = build_reader(network, 64, tmp_path / "w.pt")
-    expected = torch.cat(reader(torch.from_numpy(IMAGES)), dim=1)
-    features = TorchRuntime(reader, ["cpu"], "fp32").start(IMAGES)()
+    expected = torch.cat([block.flatten(1) for block in reader(torch.from_numpy(IMAGES))], dim=1)
+    features = TorchRuntime(reader, ["cpu"], "fp32").start(IMAGES, patches=True)()
     np.testing.assert_allclose(features, expected, atol=1e-5)

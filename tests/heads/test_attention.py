@@ -11,13 +11,13 @@ from featurebank.classify.heads.neural.attention_network import Network
 from featurebank.classify.heads.neural.attention_training import matched_counts
 
 
-def bags(kind, counts, y, seed=0, width=12, gap=5):
+def bags(kind, counts, y, seed=0, width=24, gap=2.5):
     """Noise, in which each sample of a class above 0 has one part that tells. And which part."""
     rng, samples, telling = np.random.default_rng(seed), [], []
     for count, code in zip(np.broadcast_to(counts, len(y)), y, strict=True):
         values = rng.normal(size=(count, width))
         telling.append(rng.integers(count))
-        values[telling[-1], code] += gap * (code > 0)
+        values[telling[-1], code::3] += gap * (code > 0)
         places = np.zeros((count, 4))
         places[:, 0] = (kind == "frames") * (np.arange(count) >= count / 2)
         samples.append(Parts.of(kind, values, places))
@@ -77,7 +77,7 @@ def test_matching_lengths_makes_the_classes_alike_and_cuts_no_more(pairs):
 
 def test_a_rare_class_is_neither_drowned_nor_called_everywhere():
     y, new_y = (np.arange(600) < 18).astype(int), np.arange(400) % 2
-    samples, new = bags("frames", 2, y, gap=3)[0], bags("frames", 2, new_y, 1, gap=3)[0]
+    samples, new = bags("frames", 2, y, gap=1)[0], bags("frames", 2, new_y, 1, gap=1)[0]
     balanced = Attention().fit(samples, y).predict(new) == new_y
     plain = Attention(class_weight=None).fit(samples, y).predict(new) == new_y
     assert balanced[new_y == 0].mean() > 0.8

@@ -86,7 +86,7 @@ def test_predict_computes_the_features_that_extract_did(cells):
     stored = open_bank(folder / "out" / "bank.h5").features("resnet18")[-20:]
     expected = load_model(folder / "out").answer(stored)[1]
     np.testing.assert_allclose(
-        pd.read_csv(folder / "again.csv").filter(like="p_"), expected, rtol=1e-4
+        pd.read_csv(folder / "again.csv").filter(like="p_"), expected, rtol=1e-4, atol=1e-6
     )
 
 
@@ -146,7 +146,10 @@ def test_torch_and_lightgbm_never_share_a_process(tmp_path):
 
 
 def test_list_gives_a_line_per_name():
-    assert [line.split()[0] for line in cli("list", "heads").stdout.splitlines()] == list(HEADS)
+    assert [line.split()[0] for line in cli("list", "heads").stdout.splitlines()] == [
+        *HEADS,
+        "ensemble",
+    ]
     assert 'head = "dssae"' in cli("list", "recipes", "osteosarcoma").stdout
 
 

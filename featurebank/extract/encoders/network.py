@@ -96,8 +96,11 @@ def _embed_torchvision(model: Any, x: Tensor, layers: list[str]) -> tuple[Tensor
     if last.ndim == 4:
         return last.mean((2, 3)), stages
     # A transformer's first token is its embedding, and the others are patches.
-    grid = [math.isqrt(int(last.shape[1]))] * 2
-    return last[:, 0], [model.encoder.ln(s)[:, 1:].mT.unflatten(2, grid) for s in stages]
+    side = math.isqrt(int(last.shape[1]))
+    shape = (-1, side, side, int(last.shape[2]))
+    return last[:, 0], [
+        model.encoder.ln(s)[:, 1:].reshape(shape).permute(0, 3, 1, 2) for s in stages
+    ]
 
 
 def bare_model(name: str, size: int) -> nn.Module:

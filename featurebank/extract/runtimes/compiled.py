@@ -1,6 +1,7 @@
 """The CPU path: a network converted for OpenVINO, with a stream of images per core."""
 
 import hashlib
+import logging
 import math
 import sys
 import tempfile
@@ -44,6 +45,8 @@ def converted(network: Network, size: int, weights: Path) -> ov.Model | None:
             draft.mkdir()
             ov.save_model(model, draft / "model.xml", compress_to_fp16=False)
             draft.rename(cached)
+        # As later runs will find it, since the two differ in the last digits.
+        return ov.Core().read_model(cached / "model.xml")
     return model
 
 
@@ -55,10 +58,12 @@ def _convert(network: Network, shape: tuple[int, ...], weights: Path) -> ov.Mode
 
     reader = build_reader(network, shape[1], weights)
     example = torch.zeros(shape, dtype=torch.uint8)
+    level = logging.root.level
     # Each of OpenVINO's front ends has its own exceptions.
     with suppress(Exception), warnings.catch_warnings(action="ignore"), torch.no_grad():
         traced = torch.jit.trace(reader, example, check_trace=False)
         return ov.convert_model(traced, example_input=example, input=[list(example.shape)])
+    logging.root.setLevel(level)  # a conversion that fails leaves all warnings silenced
     return None
 
 

@@ -18,6 +18,7 @@ from featurebank.classify.candidates import (
     check_parts,
     combinations,
     named_heads,
+    sets_of,
 )
 from featurebank.classify.evaluator import Evaluator, evaluating
 from featurebank.classify.heads import Head
@@ -165,7 +166,16 @@ def _swept(
             "Only the quick heads were compared. --heads ensemble adds attention, which takes "
             "longer and is often more accurate, and a weighted mean of them all."
         )
+    elif "attention" in (head.name for head in checked_heads(options)):
+        lacking = [name for name in sets_of(*asked) if _could_have_parts(bank, name)]
+        if lacking:
+            notes.append(f"attention did not run on {some(lacking)}. It needs `extract --patches`.")
     return candidates, notes
+
+
+def _could_have_parts(bank: Bank, name: str) -> bool:
+    spec = bank.sets[name].spec if name in bank.sets and not bank.has_parts(name) else None
+    return bool(spec and spec.network and spec.network.readout == "depths")
 
 
 def _default_jobs(bank: Bank, features: tuple[str, ...], options: CompareOptions) -> int:
