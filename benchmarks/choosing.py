@@ -52,12 +52,13 @@ def backbones(folder):
 
 
 def heads(folder):
-    options = {"features": "dinov2_s", "heads": "all", "folds": 3}
+    names = [name for name, head in HEADS.items() if head.takes == "rows"]
+    options = {"features": "dinov2_s", "heads": names, "folds": 3}
     boards = [leaderboard(real_bank(task), folder, **options).set_index("head") for task in TASKS]
 
     def cell(row):
         seconds = row["fit_seconds"] + row["predict_seconds"]
         return f"{100 * row['balanced_accuracy']:.1f} in {seconds:.{2 if seconds < 1 else 1}f} s"
 
-    rows = [[f"`{name}`", *(cell(board.loc[name]) for board in boards)] for name in HEADS]
+    rows = [[f"`{name}`", *(cell(board.loc[name]) for board in boards)] for name in names]
     show(rows, ["Head", *TASKS.values()])
