@@ -46,8 +46,10 @@ def rank(
 
 
 def in_order(scored: Sequence[Scored], target: Target, metric: str) -> list[Scored]:
-    """The best first, and among equals the earlier."""
+    """The best first. Among equals, one that can show where it looked, and then the earlier."""
     keys = (target.ranking_metric(metric), 12), (target.metric(target.tie_breaker), 6)
+    explained_first = sorted(scored, key=lambda each: not each.reads_parts)
     return sorted(
-        scored, key=lambda s: [-round(m.sign * s.scores[m.name], digits) for m, digits in keys]
+        explained_first,
+        key=lambda s: [-round(m.sign * s.scores[m.name], digits) for m, digits in keys],
     )

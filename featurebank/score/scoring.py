@@ -29,6 +29,10 @@ class Scored:
     # Of an ensemble: each with its weight in the saved model, the weightiest first.
     members: list[tuple["Scored", float]] = field(default_factory=list)
 
+    @property
+    def reads_parts(self) -> bool:
+        return self.candidate.head.takes == "parts" or any(m.reads_parts for m, _ in self.members)
+
 
 def score_candidates(
     evaluator: Evaluator,

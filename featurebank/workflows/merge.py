@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from featurebank.bank.assemble import assemble, has_rows
+from featurebank.bank.assemble import assemble, has_parts, has_rows
 from featurebank.bank.layout import SAMPLE_TEXTS, UNITS, FeatureSet, Index, texts
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import writing
@@ -153,7 +153,9 @@ def _joined(sources: Sequence[Bank]) -> Index:
 
 def _check_replaceable(old: Bank, sources: Sequence[Bank]) -> None:
     for name, held in old.sets.items():
-        if (old.present[name] & ~has_rows(name, held.spec, old.index, sources)).any():
+        lost = old.present[name] & ~has_rows(name, held.spec, old.index, sources)
+        lost |= (old.part_counts[name] > 0) & ~has_parts(name, held, old.index, sources)
+        if lost.any():
             raise FeaturebankError(
                 f"{old.path} holds features that these banks lack. Name it among them, or use "
                 "another -o."

@@ -155,6 +155,8 @@ def test_merging_with_a_shard_that_lacks_parts_loses_none(pictures, tmp_path, ca
     with caplog.at_level("INFO"):
         assert_same_bank(extract_features(data, merged.path, patches=True, **SMALL), whole)
     assert f"{len(shards[0].ids)} samples to compute" in caplog.text
+    with pytest.raises(FeaturebankError, match="holds features that these banks lack"):
+        merge_banks(shards, merged.path)
 
 
 def test_parts_are_kept_only_within_the_limit_and_the_disk(pictures, tmp_path, monkeypatch, caplog):

@@ -10,6 +10,7 @@ import torchvision
 from featurebank import (
     FeaturebankError,
     evaluate,
+    explain,
     extract_features,
     load_model,
     open_bank,
@@ -166,6 +167,21 @@ def test_a_version_2_bank_and_model_keep_their_rows_and_answers(tmp_path):
     extract_features(data, bank, texture="glcm", exclude="fine", prune=True)
     again = extract_features(data, bank, texture="glcm", forget=True, ungrouped=True)
     np.testing.assert_allclose(again.features("glcm"), stored.features("glcm"), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "data"), [("frames", "version-2-parts"), ("patches", "version-1")]
+)
+def test_version_2_models_that_read_parts_keep_their_answers(kind, data, tmp_path):
+    folder = FIXTURES / "version-2-parts"
+    model, expected = load_model(folder / f"{kind}.fbm"), pd.read_csv(folder / f"{kind}.csv")
+    table = explain(model, FIXTURES / data / "data", tmp_path)
+    assert table["predicted"].tolist() == expected["predicted"].tolist()
+    for column in ("probability", "frame", "x", "y"):
+        np.testing.assert_allclose(table[column].astype(float), expected[column], atol=2e-3)
+    if kind == "frames":
+        _, stored = model.answer(open_bank(folder / "frames.h5").features("glcm"))
+        np.testing.assert_allclose(stored.max(axis=1), expected["probability"], atol=1e-5)
 
 
 def test_one_file_is_predicted_with_the_mask_beside_it(tmp_path):
