@@ -27,7 +27,7 @@ RUNS = {
     "Blood cells": (DATA / "blood-cells", [], ["--metric=accuracy"]),
     "Knee grades": (DATA / "knee", [], ["--metric=accuracy", "--hold-out=val"]),
     "RetinaMNIST": (DATA / "medmnist" / "retinamnist.npz", [], ["--metric=accuracy"]),
-    "VesselMNIST3D": (DATA / "medmnist" / "vesselmnist3d.npz", ["--size=112"], []),
+    "VesselMNIST3D": (DATA / "medmnist" / "vesselmnist3d.npz", ["--size=56"], []),
     "Breast ultrasound": (DATA / "breast-ultrasound", [], []),
     "Chest, sex": (DATA / "chest-xray", CHEST, []),
     "Osteosarcoma": (DATA / "osteosarcoma", [], []),

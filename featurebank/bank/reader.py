@@ -122,7 +122,7 @@ class Bank:
     def parts(self, name: str) -> StoredParts:
         """Each sample's patches or frames, which are read when they are asked for."""
         if not (kind := look_up("feature set", name, self.sets).parts):
-            raise FeaturebankError(f"'{name}' has no parts. `extract --patches` adds them.")
+            raise FeaturebankError(f"'{name}' has no parts. Extract it again with --patches.")
         file, counts = BankFile(self.path.resolve(), self.file.identity), self.part_counts[name]
         return StoredParts(
             file, name, kind, np.arange(len(counts)), counts.cumsum() - counts, counts

@@ -13,7 +13,7 @@ from featurebank.classify.features import Features
 from featurebank.classify.heads import DEFAULT_HEADS, NAMED, Head
 from featurebank.classify.heads.ensemble import Ensemble
 from featurebank.cohort.splits import Split
-from featurebank.errors import FeaturebankError, UsageError, look_up, some
+from featurebank.errors import UsageError, look_up
 from featurebank.options import CompareOptions
 from featurebank.select import SELECTORS, Selector, Smote
 
@@ -142,19 +142,3 @@ def combinations(
         *product(filter(bank.has_parts, sets), [None], [None], of_parts),
     ]
     return [Candidate(*each) for each in steps]
-
-
-def check_parts(bank: Bank, features: Sequence[str]) -> None:
-    """For when `attention` is asked for by name."""
-    if any(map(bank.has_parts, features)):
-        return
-    if others := list(filter(bank.has_parts, bank.sets)):
-        advice = f"Give --features {others[0]}, with no :final or +."
-    else:
-        advice = (
-            f"`featurebank extract DATA -o {bank.path.name} --patches` adds them to a network's "
-            "features, and to any of volumes or clips."
-        )
-    raise FeaturebankError(
-        f"The attention head needs patches or frames, and {some(features)} has none. {advice}"
-    )

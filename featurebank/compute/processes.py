@@ -70,6 +70,9 @@ class Pool:
     def stop(self) -> None:
         if self._loky:
             with _holding_ctrl_c():
+                # loky would forget the calls that still wait, and then fail on looking them up.
+                with (waiting := self._loky._work_ids).mutex:
+                    waiting.queue.clear()
                 self._loky.shutdown(kill_workers=True)
                 self._loky = None
 

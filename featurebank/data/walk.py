@@ -67,8 +67,7 @@ def walk(root: Path, include: Sequence[str]) -> Listing:
             listing.skipped.append((prefix[:-1] or ".", f"cannot be opened: {error.strerror}"))
             return
         names = {entry.name for entry in entries}
-        is_explanation = "explain.csv" in names and any(n.endswith(".evidence.png") for n in names)
-        if prefix and ({"results.json", "duplicates.csv"} <= names or is_explanation):
+        if prefix and {"results.json", "duplicates.csv"} <= names:
             listing.left_out["featurebank's own output"].append(prefix[:-1])
             return
         for entry in entries:
@@ -76,6 +75,8 @@ def walk(root: Path, include: Sequence[str]) -> Listing:
             readable = id_.encode(errors="replace").decode()
             if _is_hidden(entry.name) and not wanted.match(entry.name):
                 listing.left_out["hidden and system files"].append(readable)
+            elif entry.name == "explain.csv" or entry.name.endswith(".evidence.png"):
+                listing.left_out["featurebank's own output"].append(readable)
             elif readable != id_:
                 listing.skipped.append((readable, "its name is not valid UTF-8; rename it"))
             elif entry.is_symlink() and not path.exists():

@@ -168,6 +168,8 @@ class _Update:
             assemble(path, index, sets, banks, self.workspace.folder)
         # Pieces that another, interrupted command left behind wait for that command.
         used = [p for p in pieces if all(n in sets and p.holds(n, sets[n].spec) for n in p.sets)]
+        if self.options.patches is None:  # as do those of an interrupted --patches
+            used = [p for p in used if all(sets[n].parts or not s.parts for n, s in p.sets.items())]
         self.workspace.discard(used)
 
     def _jobs(self, encoders: Mapping[str, Encoder]) -> list[Job]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from featurebank.options import UNDOABLE, flag
 from featurebank.options.checking import options_in
+from featurebank.spec import FeatureSpec, is_automatic
 
 PATHS = ("labels", "weights", "data", "table")
 OF_THIS_MACHINE = ("cluster", "jobs", "overwrite")
@@ -17,6 +18,30 @@ OF_THIS_MACHINE = ("cluster", "jobs", "overwrite")
 class Origin:
     command: str
     settings: dict[str, Any]
+
+
+def options_for(name: str, spec: FeatureSpec) -> list[str]:
+    """Those by which `extract` means a stored set. It follows the set in what they leave open."""
+    reading, network = spec.reading, spec.network
+    texture = spec.texture and ("glcm9" if spec.texture.features else "glcm")
+    plane = spec.views[0] if len(spec.views) == 1 and spec.views[0] else reading.plane
+    values = {
+        "backbone": network and network.backbone,
+        "texture": texture,
+        "size": spec.size,
+        "weights": network and network.weights == "file" and "FILE",
+        "readout": network and network.readout != "depths" and network.readout,
+        "preprocess": ",".join(spec.filters),
+        "window": not is_automatic(reading.window) and reading.window,
+        "plane": plane != "acquired" and plane,
+        "frames": reading.frames,
+        "per_frame": reading.per_frame,
+        "masks": reading.masks,
+        "pool": spec.pool == "mean" and "mean",
+        "augment": spec.augment,
+        "name": name != (network.backbone if network else texture) and name,
+    }
+    return [flag(key) + f"={value}" * (value is not True) for key, value in values.items() if value]
 
 
 def provenance(words: list[str], given: Mapping[str, Any], *groups: Any) -> Origin:

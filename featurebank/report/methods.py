@@ -116,8 +116,10 @@ def _comparison(results: Results, comparison: Comparison) -> list[str]:
         + "."
     ]
     if len(results.trials):
+        counts = results.trials.groupby("optimizer")["evaluation"].max()
+        made = " to ".join(map(str, sorted({counts.min(), counts.max()})))
         sentences.append(
-            f"Each search minimised {comparison.objective} in {results.trials['evaluation'].max()} "
+            f"Each search minimised {comparison.objective} in {made} "
             f"evaluations on {INNER_FOLDS} inner folds, nested within each training fold."
         )
     return sentences

@@ -111,7 +111,7 @@ class Budget:
             if scored := self._try(replace(asked, seeds=seeds, varied=varied)):
                 line.scored[0] = scored
             return bool(scored)
-        fixed = {*fixed_params(self.options), *asked.head.rowless}
+        fixed = {*fixed_params(self.options), *asked.head.rowless, *asked.head.idle}
         space = {name: axis for name, axis in asked.head.space.items() if name not in fixed}
         if not space or len(line.tried) == MOST_VARIANTS:
             return False

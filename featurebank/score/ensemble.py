@@ -15,12 +15,15 @@ def ensemble_of(
 ) -> Scored:
     """Each fold is answered with weights and a rule that were learnt from the other folds."""
     fits, rules, weights = {}, {}, {}
+    balanced = rivals[0].candidate.head.class_weight is not None
     for split in (*splits, final):
         (rows, *_), logits = zip(*(taught_by(split, each.fits) for each in rivals), strict=True)
         own_rules = [each.rules[split] for each in rivals]
         weights[split] = cohort.target.weigh(logits, own_rules, cohort.y[rows])
         factors = weights[split] * [rule.sharpness for rule in own_rules]
-        rules[split] = rule_from(cohort, rows, np.tensordot(factors, logits, 1))
+        # Members that know different things each doubt a finding, so their mean is off centre.
+        rule = rule_from(cohort, rows, np.tensordot(factors, logits, 1))
+        rules[split] = cohort.target.deciding(rule, cohort.y[cohort.train], balanced)
         if split is not final:
             fits[split] = blended([each.fits[split] for each in rivals], factors)
 

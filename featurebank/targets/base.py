@@ -58,6 +58,9 @@ class Target(Protocol):
     ) -> np.ndarray:
         """Each candidate's weight in an ensemble, from its held-out outputs and its own rule."""
 
+    def deciding(self, rule: Rule, all_y: np.ndarray, balanced: bool) -> Rule:
+        """For outputs that hold no decision, as an ensemble's: the one that calibration implies."""
+
     def columns(self, answers: Answers) -> dict[str, np.ndarray]:
         """Those of a table of predictions."""
 

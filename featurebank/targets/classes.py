@@ -81,6 +81,9 @@ class Classes(Target):
     ) -> np.ndarray:
         return forward_selection(outputs, rules, y)
 
+    def deciding(self, rule: Rule, all_y: np.ndarray, balanced: bool) -> Rule:
+        return rule.with_cutoffs(np.bincount(all_y) if balanced else np.ones(self.width))
+
     def columns(self, answers: Answers) -> dict[str, np.ndarray]:
         predicted, probabilities = answers
         return {

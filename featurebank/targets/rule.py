@@ -2,10 +2,11 @@
 
 The decision is the head's own, or a threshold on its logits. Calibration never changes it, but
 lets it be stated: the class is chosen whose probability is the largest multiple of its cut-off.
+An ensemble has no decision of its own, and is given its cut-offs.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -27,10 +28,11 @@ class Rule:
     sharpness: float  # one over the temperature
     offsets: tuple[float, ...]
     threshold: float | None = None  # the second class is chosen when it leads by more than this
+    leanings: tuple[float, ...] = ()  # added to the logits for the decision, without a threshold
 
     def answer(self, logits: np.ndarray) -> Answers:
         if self.threshold is None:
-            predicted = logits.argmax(axis=1)
+            predicted = (logits + (self.leanings or 0)).argmax(axis=1)
         else:
             predicted = (logits[:, 1] - logits[:, 0] > self.threshold).astype(int)
         return Answers(predicted, self.probabilities(logits.astype(float)))
@@ -38,10 +40,18 @@ class Rule:
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return softmax(self.sharpness * logits + self.offsets, axis=1)
 
+    def with_cutoffs(self, cutoffs: np.ndarray) -> "Rule":
+        """The rule that decides by these, unless an operating point has set its threshold."""
+        leanings = (self.offsets - np.log(cutoffs)) / self.sharpness
+        return (
+            self if self.threshold is not None else replace(self, leanings=tuple(leanings.tolist()))
+        )
+
     def cutoffs(self, classes: Sequence[str]) -> dict[str, float]:
         """The probabilities of a row at which the decision ties between all the classes."""
         tied = np.zeros((1, len(classes)))
         tied[0, 1] = self.threshold or 0
+        tied -= self.leanings or 0
         return dict(zip(classes, self.probabilities(tied)[0].tolist(), strict=True))
 
 

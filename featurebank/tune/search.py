@@ -138,6 +138,13 @@ def search(
     return candidates, _trials_table(searches)
 
 
+def stopped_early(trials: pd.DataFrame, budget: int) -> list[str]:
+    counts = trials.groupby("optimizer")["evaluation"].max() if len(trials) else pd.Series()
+    done = ", ".join(f"{count} for {name}" for name, count in counts.items())
+    note = f"The time limit ended the searches before {budget} evaluations: {done}."
+    return [note] if (counts < budget).any() else []
+
+
 def _searches(
     cohort: Cohort, candidate: Candidate, nested: dict[Split, list[Split]], options: TuneOptions
 ) -> Iterator[_Search]:

@@ -57,11 +57,14 @@ def explain(call: ExplainCall) -> pd.DataFrame:
             old.unlink(missing_ok=True)
         for n, sample in enumerate(replayed.samples):
             located = Located.of(model, sample, replayed.from_parts[n][model.reads[0]], codes[n])
+            strongest = located.strongest()
             answer = {"predicted": labels[n], "probability": probabilities[n, codes[n]]}
             caption = "Evidence for {predicted} (probability {probability:.2f})".format(**answer)
+            if located.has_patches and strongest["frame"]:
+                caption += f", in frame {strongest['frame']} alone"
             captioned(located.picture(pen), caption, pen).save(folder / files[n], compress_level=1)
             described = {"id": sample.id, "picture": files[n], "note": notes[n]}
-            found.append(described | answer | located.strongest())
+            found.append(described | answer | strongest)
             bar.update()
         table = pd.DataFrame(found, columns=COLUMNS).sort_values("id", ignore_index=True)
         table = table.fillna({"predicted": "", "plane": "", "picture": ""}).astype(
@@ -108,8 +111,6 @@ def _free_folder(call: ExplainCall) -> Path:
         raise FeaturebankError(
             f"{folder} already holds {TABLE}. Choose another -o, or add --overwrite."
         )
-    if folder.resolve() == Path(call.data).resolve():
-        raise FeaturebankError(f"In {folder} the pictures would pass for data. Choose another -o.")
     return folder
 
 

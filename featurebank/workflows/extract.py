@@ -4,17 +4,31 @@ import re
 from pathlib import Path
 
 from featurebank.bank.reader import Bank
-from featurebank.errors import UsageError
+from featurebank.errors import UsageError, offer
+from featurebank.extract.encoders.backbones import DEFAULT_BACKBONE
+from featurebank.extract.plan import set_names
 from featurebank.extract.update import update_bank
 from featurebank.options import ExtractOptions
 from featurebank.options.calls import ExtractCall, takes
+from featurebank.options.provenance import options_for
 
 
 @takes(ExtractCall)
 def extract_features(call: ExtractCall) -> Bank:
     """Extract features from the files under `data` into the bank `output`, or add to that bank."""
     options, shard = call.only(ExtractOptions), _shard(call.shard)
+    if options.patches is not None and Path(call.output).is_file():
+        _check_meant(Bank(call.output), options)
     return update_bank(Path(call.data), Path(call.output), options, shard)
+
+
+def _check_meant(bank: Bank, options: ExtractOptions) -> None:
+    """A bare --patches would start on the default network, where a stored set may be meant."""
+    specs = {name: held.spec for name, held in bank.sets.items() if held.spec}
+    if specs and not (options.backbone or options.texture or specs.keys() & set_names(options)):
+        choices = [(name, options_for(name, spec)) for name, spec in specs.items()]
+        choices.append(("a new set", [f"--backbone={DEFAULT_BACKBONE}"]))
+        raise UsageError(f"Whose parts are meant? Add the options of that set:{offer(choices)}")
 
 
 def _shard(text: str | None) -> str:

@@ -11,11 +11,13 @@ from featurebank.classify.fitting import Fitted
 from featurebank.classify.heads import Ridge
 from featurebank.cohort.cohort import load_cohort
 from featurebank.cohort.splits import final_split, outer_splits
+from featurebank.compute.executor import OutOfTime
 from featurebank.options import CompareOptions
 from featurebank.score.ensemble import ensemble_of
 from featurebank.score.scoring import Scored, rule_from, taught_by
 from featurebank.targets.rule import Rule
 from featurebank.targets.weights import forward_selection
+from featurebank.tune import search
 from tests.helpers import blobs, cli
 
 QUICK = {"no_report": True, "overwrite": True, "jobs": 2}
@@ -60,6 +62,16 @@ def test_an_ensemble_joins_what_its_members_know_and_is_saved_as_scored(tmp_path
     assert results.estimate.value > 0.83  # either set alone allows 0.79
     assert "forward selection" in results.methods
     assert "ensemble: 0." in cli("info", tmp_path / "model.fbm").stdout
+
+
+@pytest.mark.parametrize(("metric", "cutoff"), [("balanced_accuracy", 0.25), ("accuracy", 0.5)])
+def test_a_finding_that_shows_in_either_of_two_sets_is_found(metric, cutoff, tmp_path):
+    rng, number = np.random.default_rng(0), np.arange(400)
+    a, b = (rng.normal(size=(400, 2)) + 8 * (number % 8 == n)[:, None] for n in (0, 1))
+    bank = made_bank(tmp_path / "b.h5", a, np.where(number % 8 < 2, "ill", "well"), b=b)
+    results = sweep(bank, tmp_path, heads="ridge,ensemble", metric=metric, **QUICK)
+    assert results.estimate.value > 0.97
+    assert load_model(tmp_path).cutoffs["ill"] == pytest.approx(cutoff)
 
 
 def test_members_may_share_sets_and_differ_in_their_steps(tmp_path):
@@ -108,7 +120,7 @@ def test_an_ensemble_needs_members_and_cannot_be_tuned(tmp_path):
         tune_head(bank, "ensemble", tmp_path, **QUICK)
 
 
-def test_no_time_at_all_still_gives_a_model(tmp_path):
+def test_no_time_at_all_still_gives_a_model(tmp_path, capfd):
     bank = open_bank(blobs(tmp_path / "b.h5"))
     results = sweep(bank, tmp_path, time_limit=0.001, **QUICK)
     assert results.leaderboard["head"].tolist() == ["ridge"]
@@ -118,6 +130,7 @@ def test_no_time_at_all_still_gives_a_model(tmp_path):
     )
     assert tuned.leaderboard["optimizer"].tolist() == ["defaults"]
     assert "Each search" not in tuned.methods
+    assert "Traceback" not in capfd.readouterr().err
     assert (
         load_model(tmp_path).predict_features(bank.features("made")) == bank.labels
     ).mean() > 0.8
@@ -141,3 +154,19 @@ def test_a_fit_that_outlasts_the_limit_is_ended(tmp_path, monkeypatch):
     results = sweep(blobs(tmp_path / "b.h5"), tmp_path, **options, **QUICK)
     assert results.model.description.head == "ridge"
     assert "no room for made > mlp" in " ".join(results.summary["notes"])
+
+
+def test_a_search_that_is_cut_short_says_how_far_it_got(tmp_path, monkeypatch):
+    told, tell = [], search._Search.tell
+
+    def tell_until_time_is_up(self, batch):
+        if len(told) == 6:  # one round of two optimisers, on two folds and the final split
+            raise OutOfTime
+        told.append(tell(self, batch))
+
+    monkeypatch.setattr(search._Search, "tell", tell_until_time_is_up)
+    options = {"budget": 400, "population": 8, "folds": 2, "time_limit": 3600}
+    results = tune_head(blobs(tmp_path / "b.h5"), "ridge", tmp_path, **options, **QUICK)
+    made = results.trials.query("optimizer == 'random'")["evaluation"].max()
+    assert made < 400 and f"{made} for random" in " ".join(results.summary["notes"])
+    assert "400" not in results.methods

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 from types import SimpleNamespace
 
@@ -111,6 +112,39 @@ def test_a_set_gains_and_loses_parts_only_on_request(pictures, tmp_path, caplog)
         if kept:
             assert_same_bank(bank, whole)
     assert path.stat().st_size < whole.path.stat().st_size - 12 * 16 * 384
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"texture": "glcm9", "plane": "coronal", "frames": 2, "pool": "mean", "window": "100,150"},
+        {"texture": "glcm", "preprocess": "median:size=5,bbhe", "augment": 1, "size": 40},
+        SMALL | {"readout": "final", "name": "mine"},
+    ],
+)
+def test_the_advice_for_missing_parts_can_be_pasted(options, tmp_path):
+    data = exams.mrnet(tmp_path / "DATA", train=4, valid=0)
+    options |= {"labels": data / "train-acl.csv", "patches": False}
+    [name] = extract_features(data, tmp_path / "b.h5", **options).sets
+    with pytest.raises(UsageError, match="Whose parts are meant"):
+        extract_features(data, tmp_path / "b.h5", patches=True)
+    with pytest.raises(FeaturebankError, match="of 4 samples") as refusal:
+        sweep(tmp_path / "b.h5", tmp_path / "out", heads="attention")
+    cli(*shlex.split(str(refusal.value).split("`")[1])[1:], cwd=tmp_path)
+    bank = open_bank(tmp_path / "b.h5")
+    assert list(bank.sets) == [name] and bank.has_parts(name)
+
+
+def test_an_interrupted_request_for_parts_is_resumed(pictures, tmp_path, monkeypatch, caplog):
+    data, whole = pictures
+    extract_features(data, path := tmp_path / "b.h5", patches=False, **SMALL)
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("featurebank.extract.update.assemble", None)
+        extract_features(data, path, patches=True, **SMALL)
+    assert not extract_features(data, path, **SMALL).has_parts("resnet18")
+    with caplog.at_level("INFO"):
+        assert_same_bank(extract_features(data, path, patches=True, **SMALL), whole)
+    assert "0 samples to compute" in caplog.text
 
 
 def test_parts_follow_their_files_through_every_rewrite(pictures, tmp_path):

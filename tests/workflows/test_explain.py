@@ -94,6 +94,8 @@ def test_explanations_are_not_overwritten_or_taken_for_data(study, tmp_path):
     first.unlink()
     assert len(featurebank.explain(results.model, data, data / "maps", overwrite=True)) == 13
     assert len(list(data.glob("maps/*.png"))) == 12
+    featurebank.explain(results.model, data / "a_b.png", data)
+    assert len(featurebank.predict(results.model, data)) == 13
 
 
 def test_a_model_without_parts_says_how_to_get_one(study, tmp_path):

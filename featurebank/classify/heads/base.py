@@ -62,6 +62,11 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
         return any(getattr(self, name) != value for name, value in self.rowless.items())
 
     @property
+    def idle(self) -> tuple[str, ...]:
+        """The settings of its space that its others leave without effect."""
+        return ()
+
+    @property
     def tried_together(self) -> bool:
         """Whether a search should send all of a fold's trials to one worker."""
         return False

@@ -48,6 +48,10 @@ class SVM(ClassicalHead):
     gamma: float = 0.3
     solver: str = "auto"
 
+    @property
+    def idle(self) -> tuple[str, ...]:
+        return ("gamma",) if self.kernel == "linear" else ()
+
     def settled(self, rows: int) -> dict[str, Any]:
         if self.solver != "auto":
             return {"solver": self.solver}

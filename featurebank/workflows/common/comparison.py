@@ -15,10 +15,8 @@ from featurebank.classify.candidates import (
     ENSEMBLE,
     THOROUGH,
     Candidate,
-    check_parts,
     combinations,
     named_heads,
-    sets_of,
 )
 from featurebank.classify.evaluator import Evaluator, evaluating
 from featurebank.classify.heads import Head
@@ -37,7 +35,8 @@ from featurebank.score.ranking import rank
 from featurebank.score.results import Results
 from featurebank.targets.class_metrics import METRICS
 from featurebank.tune.objectives import find_objective
-from featurebank.tune.search import check_search, search
+from featurebank.tune.search import check_search, search, stopped_early
+from featurebank.workflows.common.lacking_parts import check_parts, lacking_parts
 from featurebank.workflows.common.relabel import relabelled
 from featurebank.workflows.common.result_folder import check_free, choose_folder, filling
 from featurebank.workflows.common.thumbnails import bank_thumbnails
@@ -129,11 +128,11 @@ def compare_into(
     with filling(folder, options.overwrite) as (work, draft):
         with evaluating(bank, cohort, work, jobs, options.cluster) as evaluator:
             y, trials, minimised = cohort.y[cohort.train], pd.DataFrame(), None
-            notes: list[str] = []
             asked = [each.settled(y, evaluator.features(each.features)) for each in asked]
             if isinstance(options, TuneOptions):
                 candidates, trials = search(evaluator, asked, splits, options, start)
                 minimised = find_objective(options, cohort.target).summary
+                notes = stopped_early(trials, options.budget)
             else:
                 candidates, notes = _swept(evaluator, asked, splits, options, start)
             ranking = rank(
@@ -161,21 +160,16 @@ def _swept(
         candidates = budget.spend(candidates)
         if budget.left_out:
             notes.append(f"The time limit left no room for {some(map(str, budget.left_out))}.")
-    elif not options.heads and any(bank.has_parts(each.features) for each in asked):
+    if not (options.heads or options.time_limit) and any(
+        bank.has_parts(each.features) for each in asked
+    ):
         notes.append(
             "Only the quick heads were compared. --heads ensemble adds attention, which takes "
             "longer and is often more accurate, and a weighted mean of them all."
         )
     elif "attention" in (head.name for head in checked_heads(options)):
-        lacking = [name for name in sets_of(*asked) if _could_have_parts(bank, name)]
-        if lacking:
-            notes.append(f"attention did not run on {some(lacking)}. It needs `extract --patches`.")
+        notes += lacking_parts(bank, dict.fromkeys(each.features for each in asked))
     return candidates, notes
-
-
-def _could_have_parts(bank: Bank, name: str) -> bool:
-    spec = bank.sets[name].spec if name in bank.sets and not bank.has_parts(name) else None
-    return bool(spec and spec.network and spec.network.readout == "depths")
 
 
 def _default_jobs(bank: Bank, features: tuple[str, ...], options: CompareOptions) -> int:

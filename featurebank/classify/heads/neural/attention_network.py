@@ -30,9 +30,7 @@ class Network:
             values, np.arange(len(values)), np.empty((0, 2), int)
         )
         self.side = math.isqrt(len(first.codes)) if first.kind == "patches" else 0
-        self.shift = (
-            1  # the grid moves by up to so many patches, so that no place is learnt by heart
-        )
+        self.shift = 1  # the grid moves by up to so many patches, against learning by heart
         self._buffer = torch.empty(0)
 
         def uniform(inputs: int, *shape: int) -> Tensor:
@@ -72,9 +70,8 @@ class Network:
 
     def _cells(self, hidden: Tensor) -> Tensor:
         moved = hidden.roll(self.rng.integers(-self.shift, self.shift + 1, 2).tolist(), (2, 3))
-        cells = F.max_pool2d(moved, 2, ceil_mode=True).relu() + self.learnt["position"].permute(
-            2, 0, 1
-        )
+        position = self.learnt["position"].permute(2, 0, 1)
+        cells = F.max_pool2d(moved, 2, ceil_mode=True).relu() + position
         cells = cells + F.conv2d(cells, self.learnt["kernel"], padding=1).relu()
         return cells.flatten(2).mT
 
@@ -84,25 +81,20 @@ class Network:
         counts = np.array([len(parts.codes) for parts in batch])
         each = (hidden.relu() + self.learnt["position"][views]).split(counts.tolist())
         absent = np.where(np.arange(counts.max()) < counts[:, None], 0, -np.inf)
-        return nn.utils.rnn.pad_sequence(list(each), batch_first=True), self.tensor(
-            absent[..., None]
-        )
+        padded = nn.utils.rnn.pad_sequence(list(each), batch_first=True)
+        return padded, self.tensor(absent[..., None])
 
     def _scaled(self, batch: list[Parts]) -> Tensor:
         """All the batch's parts, standardised. Each sample lacks some columns in all of its own."""
         counts, mean, scale = [len(p.codes) for p in batch], self.scaling.mean, self.scaling.scale
         kept, (low, step) = self._kept(len(batch), len(mean)), np.stack([p.scale for p in batch], 1)
-        offsets, factors = (
-            self.tensor(kept * (low - mean) / scale),
-            self.tensor(kept * step / scale),
-        )
+        offsets, factors = self.tensor(kept * np.array([low - mean, step]) / scale)
         if len(self._buffer) < sum(counts):  # fresh memory for each batch would take as long again
             self._buffer = torch.empty(sum(counts), len(mean), device=self.device)
         inputs, limit = self._buffer[: sum(counts)], MOST_DEVIATIONS / (1 - self.dropout)
-        for own, parts, offset, factor in zip(
-            inputs.split(counts), batch, offsets, factors, strict=True
-        ):
-            own.copy_(torch.from_numpy(parts.codes)).mul_(factor).add_(offset).clamp_(-limit, limit)
+        for n, own in enumerate(inputs.split(counts)):
+            own.copy_(torch.from_numpy(batch[n].codes))
+            own.mul_(factors[n]).add_(offsets[n]).clamp_(-limit, limit)
         return inputs
 
     def _kept(self, *shape: int) -> np.ndarray:
