@@ -13,8 +13,9 @@ import numpy as np
 
 from featurebank.classify.candidates import Candidate, fixed_params
 from featurebank.classify.evaluator import Evaluator
-from featurebank.classify.heads.space import decode
+from featurebank.classify.heads.space import decode, encode
 from featurebank.cohort.splits import Split, final_split
+from featurebank.compute.executor import Failure
 from featurebank.options import SweepOptions
 from featurebank.score.ranking import in_order
 from featurebank.score.scoring import Scored, score_candidates
@@ -24,6 +25,7 @@ LATER = ("mlp", "lightgbm")  # these join, unless the user names the heads
 LEADERS = 3  # heads that get more work in a round
 MOST_SEEDS = 4
 MOST_VARIANTS = 12  # of one head; more would only make the choice among them noisier
+SPREAD = 0.35  # of settings about their defaults, in a range from -1 to 1
 FEWEST_EPOCHS = 3
 REPORT_SECONDS = 4
 SCORING_SECONDS = 0.1  # for a candidate's intervals and its part in the ensemble
@@ -71,27 +73,29 @@ class Budget:
         report = 1 if self.options.no_report else REPORT_SECONDS
         return self.end - time.monotonic() - 1.5 * fits - SCORING_SECONDS * len(scored) - report
 
-    def _begin(self, candidate: Candidate, share: float) -> None:
-        if candidate.head.takes == "parts" and "epochs" not in fixed_params(self.options):
-            candidate = self._shortened(candidate)
-        start = time.monotonic()
-        if scored := self._try(candidate, share):
+    def _begin(self, asked: Candidate, share: float) -> None:
+        candidate, start = self._shortened(asked), time.monotonic()
+        if candidate and (scored := self._try(candidate, share)):
             self.lines.append(_Line(candidate, time.monotonic() - start, [scored]))
         elif candidate not in self.failed:
-            self.left_out.append(candidate)
+            self.left_out.append(asked)
 
-    def _shortened(self, candidate: Candidate) -> Candidate:
-        """With as many epochs as fit, by the time that a single one takes."""
-        seconds = 0.0
+    def _shortened(self, asked: Candidate) -> Candidate | None:
+        """Attention gets as many epochs as fit, going by the time of one. None if too few do."""
+        if asked.head.takes == "rows" or "epochs" in fixed_params(self.options):
+            return asked
+        epochs, waves = 0, math.ceil(len(self.splits) / self.evaluator.jobs)
         with self.evaluator.until(self._deadline(1)):
-            [fit] = self.evaluator.fit([(candidate.with_params({"epochs": 1}), self.splits[0])])
-            seconds = getattr(fit, "fit_seconds", 0) * math.ceil(
-                len(self.splits) / self.evaluator.jobs
-            )
-        epochs = max(FEWEST_EPOCHS, int(self._left() / (1.1 * seconds or math.inf)))
-        if not seconds or epochs >= candidate.head.get_params()["epochs"]:
-            return candidate
-        return replace(candidate.with_params({"epochs": epochs}), varied=f"epochs={epochs}")
+            [fit] = self.evaluator.fit([(asked.with_params({"epochs": 1}), self.splits[0])])
+            if isinstance(fit, Failure):
+                return asked
+            epochs = int((self._left() / waves - fit.predict_seconds) / (1.1 * fit.fit_seconds))
+        if epochs >= asked.head.get_params()["epochs"]:
+            return asked
+        if epochs < FEWEST_EPOCHS and self.lines:
+            return None
+        epochs = max(epochs, FEWEST_EPOCHS)
+        return replace(asked.with_params({"epochs": epochs}), varied=f"epochs={epochs}")
 
     def _improve(self) -> bool:
         """One more seed or setting for each leading head. False if there was room for none."""
@@ -115,7 +119,8 @@ class Budget:
         space = {name: axis for name, axis in asked.head.space.items() if name not in fixed}
         if not space or len(line.tried) == MOST_VARIANTS:
             return False
-        params = decode(space, self.rng.uniform(-1, 1, len(space)).tolist())
+        point = self.rng.normal(encode(space, asked.head.get_params()), SPREAD)
+        params = decode(space, point.clip(-1, 1).tolist())
         is_new = params not in line.tried
         line.tried.append(params)
         varied = ", ".join(filter(None, [asked.varied, *(f"{k}={v}" for k, v in params.items())]))

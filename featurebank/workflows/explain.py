@@ -41,10 +41,8 @@ def explain(call: ExplainCall) -> pd.DataFrame:
     replayed, rows = rows_for(model, inventory, call.only(PredictOptions))
     codes, probabilities = model.answer(rows, model.logits_of(replayed.from_parts))
     labels, notes = model.target.decode(codes), notes_on(model, rows)
-    files, pen = (
-        _file_names(s.id for s in replayed.samples),
-        Pen(fonts_for(map(composed, labels)), 15),
-    )
+    files = _file_names(sample.id for sample in replayed.samples)
+    pen = Pen(fonts_for(map(composed, model.classes)), 15)
 
     found: list[dict[str, object]] = [
         {"id": id, "note": f"skipped: {why}"} for id, why in replayed.skipped.items()
@@ -67,9 +65,8 @@ def explain(call: ExplainCall) -> pd.DataFrame:
             found.append(described | answer | strongest)
             bar.update()
         table = pd.DataFrame(found, columns=COLUMNS).sort_values("id", ignore_index=True)
-        table = table.fillna({"predicted": "", "plane": "", "picture": ""}).astype(
-            {"frame": "Int64"}
-        )
+        table = table.fillna(dict.fromkeys(["predicted", "plane", "picture"], ""))
+        table["frame"] = table["frame"].astype("Int64")
         table = table if table["plane"].any() else table.drop(columns="plane")
         write_csv(table, folder / TABLE)
     table.attrs["folder"] = str(folder)

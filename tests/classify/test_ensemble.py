@@ -141,7 +141,7 @@ def test_spare_time_goes_to_settings_that_were_not_fixed(tmp_path):
     options = {"heads": "ridge,svm,ensemble", "params": "C=2", "folds": 2}
     board = sweep(bank, tmp_path, time_limit=3600, **options, **QUICK).leaderboard
     varied = board[board["settings"] != ""].groupby("head")["settings"]
-    assert varied.nunique().to_dict() == {"ridge": 12, "svm": 12}
+    assert set(varied.groups) == {"ridge", "svm"} and varied.nunique().between(10, 12).all()
     assert all(text.startswith("gamma=") for text in varied.get_group("svm"))
     assert (board["head"] == "ensemble").sum() == 1
 
