@@ -40,7 +40,13 @@ def race(name, data, folder, runs, *options):
     """The median seconds of the plain script, of `extract` and of `extract` again; the features."""
     weights, bank = seeded_weights(name, folder), folder / "bank.h5"
     plain = ["-m", "benchmarks.baselines.extract", data, BACKBONES[name].tag, folder / "plain.npy"]
-    options = ["--backbone", name, "--no-patches", *(f"--weights={file}" for file in weights), *options]
+    options = [
+        "--backbone",
+        name,
+        "--no-patches",
+        *(f"--weights={file}" for file in weights),
+        *options,
+    ]
     # As for a user, the first run compiles the network and the later ones find it cached.
     shutil.rmtree(folder / "cache", ignore_errors=True)
     environment = os.environ | {"FEATUREBANK_CACHE": str(folder / "cache")}
