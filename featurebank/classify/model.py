@@ -179,16 +179,14 @@ class Model:
         return None
 
     def _without_parts(self) -> "Model":
-        problem = (
-            "This model also reads each sample's patches or frames, which these rows do not lead to"
-        )
+        problem = "reads each sample's patches or frames, which these rows do not lead to"
         advice = "Use `predict`, or rows from `features` of a bank that has parts."
         if self.stand_in is None:
-            raise FeaturebankError(f"{problem.replace(' also', '')}. {advice}")
+            raise FeaturebankError(f"This model {problem}. {advice}")
         member, rule = self.stand_in
         log.warning(
-            "%s. So its %s head answers alone, with cut-offs of its own, and the reported score "
-            "does not apply. %s",
+            "This model also %s. So its %s head answers alone, with cut-offs of its own, and the "
+            "reported score does not apply. %s",
             *(problem, member.head.name, advice),
         )
         return replace(self, members=(member,), rule=rule)

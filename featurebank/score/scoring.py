@@ -91,9 +91,11 @@ def rule_for(cohort: Cohort, candidate: Candidate, split: Split, fits: dict[Spli
 
 def _mean(outcomes: list[Fitted | Failure]) -> Fitted | Failure:
     """Of one head's fits from several seeds."""
+    if failures := [outcome for outcome in outcomes if isinstance(outcome, Failure)]:
+        return failures[0]
     fits = [outcome for outcome in outcomes if isinstance(outcome, Fitted)]
-    if len(fits) < max(len(outcomes), 2):
-        return min(outcomes, key=lambda outcome: isinstance(outcome, Fitted))
+    if len(fits) == 1:
+        return fits[0]
     states = tuple(state for fit in fits for state in fit.states)
     return replace(blended(fits, np.full(len(fits), 1 / len(fits))), states=states)
 

@@ -11,6 +11,9 @@ import platformdirs
 
 from featurebank.errors import FeaturebankError
 
+# What `explain` writes, and the search for samples therefore passes over.
+EXPLAIN_TABLE, EVIDENCE_SUFFIX = "explain.csv", ".evidence.png"
+
 
 @contextmanager
 def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:

@@ -16,12 +16,12 @@ from featurebank.options.calls import ExplainCall, takes
 from featurebank.report.evidence import captioned
 from featurebank.report.fonts import Pen, composed, fonts_for
 from featurebank.support.csv_files import write_csv
-from featurebank.support.files import sole_writer
+from featurebank.support.files import EVIDENCE_SUFFIX, EXPLAIN_TABLE, sole_writer
 from featurebank.support.progress import progress_bar
 from featurebank.workflows.common.located import Located
 from featurebank.workflows.common.new_samples import find_for, notes_on, rows_for
+from featurebank.workflows.common.result_folder import check_free, choose_folder
 
-TABLE, SUFFIX = "explain.csv", ".evidence.png"
 COLUMNS = ["id", "predicted", "frame", "x", "y", "plane", "probability", "picture", "note"]
 LONGEST_NAME = 200  # bytes; most file systems allow 255
 
@@ -35,7 +35,8 @@ def explain(call: ExplainCall) -> pd.DataFrame:
     """
     model = call.model if isinstance(call.model, Model) else load_model(call.model)
     _check_model(model)
-    folder = _free_folder(call)
+    folder = choose_folder(call.output, "explanation", call.overwrite, [EXPLAIN_TABLE])
+    check_free(folder, call.overwrite, [EXPLAIN_TABLE])
     choices = Choices(include=call.include, exclude=call.exclude, ungrouped=not call.table)
     inventory = find_for(model, Path(call.data), choices, needs_labels=False)
     replayed, rows = rows_for(model, inventory, call.only(PredictOptions))
@@ -51,7 +52,7 @@ def explain(call: ExplainCall) -> pd.DataFrame:
         sole_writer(folder / ".lock", folder),
         progress_bar("Drawing", len(files), "samples") as bar,
     ):
-        for old in (folder / TABLE, *folder.glob(f"*{SUFFIX}")):
+        for old in (folder / EXPLAIN_TABLE, *folder.glob(f"*{EVIDENCE_SUFFIX}")):
             old.unlink(missing_ok=True)
         for n, sample in enumerate(replayed.samples):
             located = Located.of(model, sample, replayed.from_parts[n][model.reads[0]], codes[n])
@@ -68,7 +69,7 @@ def explain(call: ExplainCall) -> pd.DataFrame:
         table = table.fillna(dict.fromkeys(["predicted", "plane", "picture"], ""))
         table["frame"] = table["frame"].astype("Int64")
         table = table if table["plane"].any() else table.drop(columns="plane")
-        write_csv(table, folder / TABLE)
+        write_csv(table, folder / EXPLAIN_TABLE)
     table.attrs["folder"] = str(folder)
     return table
 
@@ -94,23 +95,6 @@ def _check_model(model: Model) -> None:
     )
 
 
-def _free_folder(call: ExplainCall) -> Path:
-    def is_taken(folder: Path) -> bool:
-        return folder.is_file() or ((folder / TABLE).exists() and not call.overwrite)
-
-    if call.output is None:
-        folders = (Path("explanation" + f"-{number}" * (number > 1)) for number in count(1))
-        return next(folder for folder in folders if not is_taken(folder))
-    folder = Path(call.output)
-    if folder.is_file():
-        raise FeaturebankError(f"{folder} is a file. Give -o a folder for the pictures.")
-    if is_taken(folder):
-        raise FeaturebankError(
-            f"{folder} already holds {TABLE}. Choose another -o, or add --overwrite."
-        )
-    return folder
-
-
 def _file_names(ids: Iterable[str]) -> list[str]:
     """After the ids, in one folder, and distinct even where letter case is not."""
     names: dict[str, str] = {}
@@ -118,5 +102,5 @@ def _file_names(ids: Iterable[str]) -> list[str]:
         plain = re.sub(r"[^\w.() -]", "_", id).encode()[-LONGEST_NAME:].decode(errors="ignore")
         stems = (plain.lstrip(".-") + f"-{number}" * (number > 1) for number in count(1))
         stem = next(stem for stem in stems if stem.casefold() not in names)
-        names[stem.casefold()] = stem + SUFFIX
+        names[stem.casefold()] = stem + EVIDENCE_SUFFIX
     return list(names.values())

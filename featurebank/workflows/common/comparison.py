@@ -134,7 +134,7 @@ def compare_into(
                 minimised = find_objective(options, cohort.target).summary
                 notes = stopped_early(trials, options.budget)
             else:
-                candidates, notes = _swept(evaluator, asked, splits, options, start)
+                candidates, notes = _swept(evaluator, heads, asked, splits, options, start)
             ranking = rank(
                 evaluator, candidates + references, splits, options.metric, with_ensemble
             )
@@ -147,6 +147,7 @@ def compare_into(
 
 def _swept(
     evaluator: Evaluator,
+    heads: list[Head],
     asked: list[Candidate],
     splits: list[Split],
     options: SweepOptions,
@@ -167,7 +168,7 @@ def _swept(
             "Only the quick heads were compared. --heads ensemble adds attention, which takes "
             "longer and is often more accurate, and a weighted mean of them all."
         )
-    elif "attention" in (head.name for head in checked_heads(options)):
+    elif any(head.takes == "parts" for head in heads):
         notes += lacking_parts(bank, dict.fromkeys(each.features for each in asked))
     return candidates, notes
 

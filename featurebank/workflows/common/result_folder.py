@@ -1,7 +1,7 @@
 """Result folders, which are never overwritten by surprise."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -19,18 +19,20 @@ RESULT_FILES = (
 )
 
 
-def choose_folder(output: PathLike | None, stem: str, overwrite: bool) -> Path:
+def choose_folder(
+    output: PathLike | None, stem: str, overwrite: bool, files: Sequence[str] = RESULT_FILES
+) -> Path:
     """The folder that was asked for, or else the first of `stem`, `stem-2`... with no results."""
     if output is not None:
         return Path(output)
     folders = (Path(stem if number == 1 else f"{stem}-{number}") for number in count(1))
-    return next(f for f in folders if not f.is_file() and (overwrite or not _results_in(f)))
+    return next(f for f in folders if not f.is_file() and (overwrite or not _results_in(f, files)))
 
 
-def check_free(folder: Path, overwrite: bool) -> None:
+def check_free(folder: Path, overwrite: bool, files: Sequence[str] = RESULT_FILES) -> None:
     if folder.is_file():
         raise FeaturebankError(f"{folder} is a file. Give -o a folder for the results.")
-    if not overwrite and (present := _results_in(folder)):
+    if not overwrite and (present := _results_in(folder, files)):
         raise FeaturebankError(
             f"{folder} already holds {some(present, 3)}. Choose another -o, or add --overwrite."
         )
@@ -49,7 +51,7 @@ def filling(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
         draft.mkdir(parents=True)
         yield work, draft
         # A file that is open in Excel must stop us before any is gone.
-        for name in _results_in(folder):
+        for name in _results_in(folder, RESULT_FILES):
             (folder / name).open("r+b").close()
         for name in reversed(RESULT_FILES):
             (folder / name).unlink(missing_ok=True)
@@ -60,5 +62,5 @@ def filling(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
         shutil.rmtree(work, ignore_errors=True)
 
 
-def _results_in(folder: Path) -> list[str]:
-    return [name for name in RESULT_FILES if (folder / name).is_file()]
+def _results_in(folder: Path, files: Sequence[str]) -> list[str]:
+    return [name for name in files if (folder / name).is_file()]
