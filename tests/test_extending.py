@@ -110,6 +110,6 @@ def test_a_head_that_always_stores_rows_is_warned_of(tmp_path, monkeypatch):
 
 def test_a_head_that_cannot_answer_the_question_says_so_first(tmp_path, monkeypatch):
     monkeypatch.setattr(Ridge, "targets", ("number",))
-    with pytest.raises(featurebank.UsageError, match="ridge cannot predict classes"):
+    with pytest.raises(featurebank.UsageError, match="ridge cannot serve --target classes"):
         featurebank.sweep(blobs(tmp_path / "b.h5"), tmp_path / "out")
     assert not (tmp_path / "out").exists()

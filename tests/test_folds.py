@@ -65,7 +65,7 @@ def test_no_patient_copy_or_augmented_row_crosses_a_fold_at_either_level(seed, p
     features = Features(numbers, np.stack([numbers] * 2, axis=1), np.empty((0, 2), int))
     hundredths = Transform(np.zeros(1, np.float32), np.full(1, 100, np.float32))
     for around, split in [(split, split) for split in outer] + inner:
-        task = Task(split.train, cohort.y[split.train], split.held_out, cohort.target.width)
+        task = Task(split.train, cohort.y[split.train], split.held_out, cohort.target)
         rows = Fold(features, Prepared(hundredths, 0, (), numbers[:0]), task).train
         trained = np.rint(100 * rows[:, 0]).astype(int)
         unseen = np.concatenate([split.held_out, around.held_out, cohort.test])

@@ -11,7 +11,17 @@ from featurebank.spec import FeatureSpec
 FORMAT = "featurebank"
 FORMAT_VERSION = 2
 
-SAMPLE_TEXTS = ("id", "label", "group", "split", "header_id", "content", "mask", "stamp")
+SAMPLE_TEXTS = (
+    "id",
+    "label",
+    "original",
+    "group",
+    "split",
+    "header_id",
+    "content",
+    "mask",
+    "stamp",
+)
 # What decoding finds out about a sample. Each set has its own: they depend on window and frames.
 PICTURE_FACTS = ("pixel_hash", "shape", "signature")
 # What a set can hold for each sample. Only "values" is always there.
@@ -52,6 +62,8 @@ class Index:
     warnings: tuple[str, ...] = ()  # from reading the labels and extracting, for the results
     choices: str = ""  # how samples and labels were found, as JSON, for the next extraction
     shard: str = ""  # "I/N" for one part of a larger job
+    label_column: str = ""  # its heading, if a table gave the labels
+    unchosen: frozenset[str] = frozenset()  # the ids that a sweep's --where leaves out; not stored
 
     def __len__(self) -> int:
         return len(self.ids)

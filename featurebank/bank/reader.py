@@ -17,6 +17,7 @@ from featurebank.bank.parts import StoredParts
 from featurebank.errors import FeaturebankError, look_up
 from featurebank.options import PathLike
 from featurebank.spec import FeatureSpec, gives_rows_of
+from featurebank.support.findings import present_in
 
 T = TypeVar("T")
 
@@ -157,12 +158,12 @@ class Bank:
             return taken
 
     def info(self) -> dict[str, Any]:
-        def count(values: np.ndarray) -> dict[str, int]:
+        def count(values: Iterable[str]) -> dict[str, int]:
             return dict(sorted(Counter(filter(None, values)).items()))
 
         return {
             "samples": len(self.index),
-            "classes": count(self.labels),
+            "classes": count(name for label in self.labels for name in present_in(label)),
             "unlabelled": int((self.labels == "").sum()),
             "groups": len(count(self.groups)),
             "groups_from": self.index.groups_from,
@@ -244,6 +245,7 @@ def _read_index(file: h5py.File) -> Index:
         warnings=tuple(read("warnings", [FIRST_RULES] * first_rules)),
         choices=file["selection"][()].tobytes().decode() if "selection" in file else "",
         shard=_attribute(file, "shard"),
+        label_column=_attribute(file, "label_column"),
     )
 
 

@@ -59,7 +59,7 @@ def write_bank(
     with replacing(path, scratch) as draft, _creating(draft) as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
         file.attrs.update(groups_from=_fixed(index.groups_from), shard=_fixed(index.shard))
-        file.attrs.update(unit=_fixed(index.unit))
+        file.attrs.update(unit=_fixed(index.unit), label_column=_fixed(index.label_column))
         file.create_group("features", track_order=True)
         for name, column in index.samples.items():
             _write(file, f"samples/{name}", _fixed(column))
@@ -91,10 +91,11 @@ def _present(values: np.ndarray | Gathered) -> np.ndarray:
 
 @contextmanager
 def _creating(path: Path) -> Iterator[h5py.File]:
-    # The 1.8 format is the oldest with checksums on its own structures. With no chunk cache, a
-    # full disk fails the write itself, and not a later clean-up whose error h5py would swallow.
+    # The 1.10 format is the oldest with checksums on its index of chunks, where damage would turn
+    # rows into zeros. With no chunk cache, a full disk fails the write itself, and not a later
+    # clean-up whose error h5py would swallow.
     try:
-        with h5py.File(path, "w", libver=("v108", "v108"), locking=False, rdcc_nbytes=0) as file:
+        with h5py.File(path, "w", libver=("v110", "v110"), locking=False, rdcc_nbytes=0) as file:
             yield file
     except (OSError, RuntimeError) as error:
         if cause := re.search(r"errno = (\d+)", f"{error} {error.__context__}"):

@@ -12,6 +12,7 @@ from featurebank.bank.reader import Bank
 from featurebank.classify.features import Features
 from featurebank.classify.heads import DEFAULT_HEADS, NAMED, Head
 from featurebank.classify.heads.ensemble import Ensemble
+from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.splits import Split
 from featurebank.errors import UsageError, look_up
 from featurebank.options import CompareOptions
@@ -92,17 +93,25 @@ def sets_of(*candidates: Candidate) -> list[str]:
     return list(dict.fromkeys(terms))
 
 
-def named_heads(names: Sequence[str], options: CompareOptions) -> list[Head]:
-    """With the settings that the options give them."""
-    names = list(NAMED) if "all" in names else list(dict.fromkeys(names or DEFAULT_HEADS))
+def named_heads(
+    names: Sequence[str], options: CompareOptions, cohort: Cohort | None = None
+) -> list[Head]:
+    """With the settings that suit the cohort, if it is known yet, and those of the options."""
+    target = cohort.target if cohort else None
+    able = [name for name, head in NAMED.items() if not target or target.name in head.targets]
+    names = able if "all" in names else list(dict.fromkeys(names or DEFAULT_HEADS))
     if set(names) - {"attention"} == {ENSEMBLE.name}:  # it has to be made of something
         names = list(THOROUGH)
     # Only plain accuracy is served by letting the large classes win the close calls.
-    weighting = None if options.metric == "accuracy" else "balanced"
+    weighting = (
+        "balanced" if options.metric != "accuracy" and (not target or target.weighted) else None
+    )
     heads = [
         look_up("head", name, NAMED)(class_weight=weighting, random_state=options.seed)
         for name in names
     ]
+    if cohort:
+        heads = [replace(head, **head.suited(cohort.target, len(cohort.train))) for head in heads]
     fixed = fixed_params(options)
     settings = {name: value for head in heads for name, value in head.get_params().items()}
     for name in fixed:

@@ -130,8 +130,7 @@ class Evaluator:
                 self._prepared[key] = prepared, self._executor.share(prepared)
 
     def _task(self, split: Split) -> Task:
-        y, outputs = self.cohort.y[split.train], self.cohort.target.width
-        return Task(split.train, y, split.held_out, outputs)
+        return Task(split.train, self.cohort.y[split.train], split.held_out, self.cohort.target)
 
     def _preparation_key(self, candidate: Candidate, split: Split) -> str:
         steps = map(_settings, (candidate.selector, candidate.sampler))
@@ -141,7 +140,7 @@ class Evaluator:
         if names not in self._loaded:
             features, cohort = load_features(self.bank, self.cohort, names), self.cohort
             arrays = features.rows, features.augmentations, features.gaps  # parts follow from rows
-            digest = _digest(code_version(), cohort.y, cohort.units, *arrays)
+            digest = _digest(code_version(), repr(cohort.target), cohort.y, cohort.units, *arrays)
             shared = self._executor.share(features)
             self._loaded[names] = _Loaded(self._executor.view(features, shared), shared, digest)
         return self._loaded[names]

@@ -7,6 +7,7 @@ import numpy as np
 
 from featurebank.bank.parts import StoredParts
 from featurebank.classify.transform import Transform
+from featurebank.targets import Target
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Task:
     train: np.ndarray
     y: np.ndarray  # of the training rows
     held_out: np.ndarray
-    outputs: int  # per row
+    target: Target
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class Fold:
     @cached_property
     def y(self) -> np.ndarray:
         versions = 1 + self.features.augmentations.shape[1]
-        return np.concatenate([np.tile(self.task.y, versions), self.prepared.synthetic_y])
+        made = [self.prepared.synthetic_y] * bool(len(self.prepared.synthetic))
+        return np.concatenate([self.task.y] * versions + made)
 
     @cached_property
     def train(self) -> np.ndarray:

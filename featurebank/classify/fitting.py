@@ -35,7 +35,8 @@ def select(
     with keeping_notices() as notes:
         if selector:
             rows = transform.apply(features.rows, task.train)
-            transform = replace(transform, **clone(selector).fit(rows, task.y, units).as_arrays())
+            taught = clone(selector).teach(rows, task.target.lesson(task.y), units)
+            transform = replace(transform, **taught.as_arrays())
     no_rows = np.empty((0, transform.width), np.float32)
     return Prepared(transform, time.perf_counter() - start, tuple(notes), no_rows)
 
@@ -68,11 +69,11 @@ def _try(head: Head, fold: Fold) -> Fitted:
 
 def _fit(head: Head, fold: Fold) -> Fitted:
     _warm_up(type(head))
-    train, y, held_out = head.inputs(fold)  # making these is not the head's time
-    logits = np.empty((0, fold.task.outputs), np.float32)
+    train, lesson, held_out = head.inputs(fold)  # making these is not the head's time
+    logits = np.empty((0, fold.task.target.width), np.float32)
     with keeping_notices() as notes:
         start = time.perf_counter()
-        head.fit(train, y)
+        head.teach(train, lesson)
         fitted = time.perf_counter()
         if len(held_out):
             logits = _completed(head.logits(held_out), head, fold)
@@ -87,7 +88,7 @@ def _fit(head: Head, fold: Fold) -> Fitted:
 
 def _completed(known: np.ndarray, head: Head, fold: Fold) -> np.ndarray:
     """An inner fold may lack a class, which then loses to all the others."""
-    logits = np.empty((len(known), fold.task.outputs), np.float32)
+    logits = np.empty((len(known), fold.task.target.width), np.float32)
     logits[:] = known.min(axis=1, keepdims=True) - np.ptp(known) - 1e-3
     logits[:, head.classes_] = known
     if not np.isfinite(logits).all():

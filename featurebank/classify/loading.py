@@ -7,7 +7,7 @@ from featurebank.classify.features import Features
 from featurebank.cohort.cohort import Cohort
 from featurebank.errors import FeaturebankError, log
 from featurebank.spec import MISSING
-from featurebank.support.giveaways import gives_away, identifies
+from featurebank.support.giveaways import identifies
 
 LONG_NUMBER = 1e8  # longer than a date
 
@@ -37,12 +37,13 @@ def load_features(bank: Bank, cohort: Cohort, names: str) -> Features:
 def _check_imported(bank: Bank, cohort: Cohort, features: str, values: np.ndarray) -> None:
     """`import` left out what gave away the labels of that time, but they may have changed."""
     columns = [(name, column) for name, kept in bank.locate(features) for column in kept]
+    train = cohort.train
     for (name, column), own in zip(columns, values.T, strict=True):
         heading, category, _ = bank.sets[name].names[column].removesuffix(MISSING).partition("=")
         personal = not bank.sets[name].spec and identifies(heading)
         if personal and (category or np.nanmax(own) >= LONG_NUMBER):
             problem = "identifies people, which a model must not"
-        elif bank.sets[name].imported and gives_away(own[cohort.train], cohort.y[cohort.train]):
+        elif bank.sets[name].imported and cohort.target.given_away_by(own[train], cohort.y[train]):
             problem = "only spells out the label"
         else:
             continue

@@ -19,7 +19,7 @@ from featurebank.compute.processes import start_in_worker
 from featurebank.errors import FeaturebankError, log
 from featurebank.options import PathLike
 from featurebank.targets import Answers, Target
-from featurebank.targets.rule import Rule
+from featurebank.targets.base import AnyRule
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,13 @@ class Member:
     transform: Transform
     head: Head
     weight: float = 1  # the members' add up to 1
-    sharpness: float = 1  # brings different heads' logits to one scale
+    sharpness: float | tuple[float, ...] = 1  # brings different heads' logits to one scale
     columns: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # empty for all
     reads: str = ""  # the set whose parts its head takes in place of rows
+
+    @property
+    def factor(self) -> np.ndarray:
+        return self.weight * np.array(self.sharpness)
 
     def own(self, rows: np.ndarray) -> np.ndarray:
         """From the model's rows, those that its transform takes."""
@@ -77,11 +81,11 @@ class Model:
     description: Description
     target: Target
     members: tuple[Member, ...] = field(repr=False)  # the weightiest candidate's come first
-    rule: Rule = field(repr=False)
+    rule: AnyRule = field(repr=False)
     inputs: tuple[Input, ...] = field(repr=False)  # their columns, side by side, make its rows
     seen: np.ndarray = field(repr=False)  # sorted hashes of the training pixels, for `evaluate`
     # For a model that reads parts: the member and rule that answer rows which come without any.
-    stand_in: tuple[Member, Rule] | None = field(default=None, repr=False)
+    stand_in: tuple[Member, AnyRule] | None = field(default=None, repr=False)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -89,8 +93,12 @@ class Model:
 
     @property
     def cutoffs(self) -> dict[str, float]:
-        """The class is predicted whose probability is the largest multiple of its cut-off."""
+        """By which `predicted` follows from the probabilities, as `rule_text` says."""
         return self.rule.cutoffs(self.classes)
+
+    @property
+    def rule_text(self) -> str:
+        return self.target.rule_text(self.rule)
 
     @property
     def lead(self) -> Member:
@@ -119,7 +127,7 @@ class Model:
     def evidence(self, name: str, parts: Parts) -> Evidence:
         """From one sample's parts of one set."""
         each = [
-            member.weight * member.sharpness * member.head.evidence(parts)
+            member.factor * member.head.evidence(parts)
             for member in self.members
             if member.reads == name and isinstance(member.head, Attention)
         ]
@@ -141,6 +149,7 @@ class Model:
     def answer(self, features: ArrayLike, from_parts: np.ndarray | None = None) -> Answers:
         """Class numbers and calibrated probabilities, for rows like those of `Bank.features`.
 
+        Findings get a 0 or 1 and a probability each, and a number its value and its interval.
         A model that reads parts finds them in the rows' bank, unless it is given their logits.
         """
         rows, width = np.asarray(features, np.float32), self.width
@@ -153,8 +162,9 @@ class Model:
             if not (found := self._find(rows, getattr(features, "bank", None))):
                 return self._without_parts().answer(rows)
             from_parts = self.logits_in(*found)
-        each = [m.weight * m.sharpness * m.logits(rows) for m in self.members if not m.reads]
-        return self.rule.answer(np.sum(each if from_parts is None else [*each, from_parts], axis=0))
+        total = np.zeros((len(rows), self.target.width)) if from_parts is None else from_parts
+        each = (m.factor * (m.head.centre if m.reads else m.logits(rows)) for m in self.members)
+        return self.rule.answer(sum(each, total))
 
     def save(self, path: PathLike) -> None:
         from featurebank.classify.model_file import save_model  # which imports this module

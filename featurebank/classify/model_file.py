@@ -13,6 +13,7 @@ import numpy as np
 
 from featurebank.bank.layout import FeatureSet, PartKind
 from featurebank.classify.heads import HEADS, NAMED
+from featurebank.classify.heads.base import under
 from featurebank.classify.heads.neural import Attention
 from featurebank.classify.model import Description, Input, Member, Model
 from featurebank.classify.transform import Transform
@@ -20,8 +21,8 @@ from featurebank.errors import FeaturebankError
 from featurebank.options import PathLike
 from featurebank.spec import FeatureSpec
 from featurebank.support.files import is_model, refuse_bank, replacing
-from featurebank.targets import Classes
-from featurebank.targets.rule import Rule
+from featurebank.targets import TARGETS, Target
+from featurebank.targets.base import AnyRule
 
 FORMAT = "featurebank-model"
 FORMAT_VERSION = 2
@@ -33,7 +34,7 @@ class _Held:
     head: str
     params: dict[str, Any]
     weight: float = 1
-    sharpness: float = 1
+    sharpness: float | tuple[float, ...] = 1
     reads: str = ""
     folder: str = ""  # of its arrays
 
@@ -43,9 +44,18 @@ class _Stored(Description):
     params: dict[str, Any]
     classes: tuple[str, ...]
     positive: str | None
-    rule: Rule
+    rule: Any  # as its target has it
     members: list[_Held] = field(default_factory=list)  # if none, `head` and `params` are the one
-    stand_in: tuple[_Held, Rule] | None = None
+    stand_in: tuple[_Held, Any] | None = None
+    target: str = "classes"
+    details: dict[str, Any] = field(default_factory=dict)  # the target's other fields
+
+    def question(self) -> Target:
+        fields = {"classes": self.classes, "positive": self.positive} | self.details
+        return msgspec.convert(fields, TARGETS[self.target])
+
+    def as_rule(self, stored: Any) -> AnyRule:
+        return msgspec.convert(stored, TARGETS[self.target].rule_type)
 
 
 @dataclass(frozen=True)
@@ -93,6 +103,10 @@ def save_model(model: Model, path: Path) -> None:
         rule=model.rule,
         members=held[: len(model.members)],
         stand_in=model.stand_in and (held[-1], model.stand_in[1]),
+        target=model.target.name,
+        details={
+            k: v for k, v in vars(model.target).items() if k not in ("classes", "positive", "notes")
+        },
     )
     made = [
         _Made(i.name, i.made.spec, i.made.names, i.made.runtimes, i.made.parts)
@@ -115,7 +129,7 @@ def load_model(path: PathLike) -> Model:
     file = Path(path) / "model.fbm" if Path(path).is_dir() else Path(path)
     with opened_model(file) as (header, arrays):
         stored = header.model
-        target = Classes(stored.classes, stored.positive)
+        target = stored.question()
         inputs = tuple(
             Input(
                 made.name,
@@ -128,16 +142,20 @@ def load_model(path: PathLike) -> Model:
         )
 
         def member(held: _Held) -> Member:
-            transform = Transform(**_under(f"{held.folder}transform/", arrays))
-            head, state = HEADS[held.head](**held.params), _under(f"{held.folder}head/", arrays)
+            transform = Transform(**under(f"{held.folder}transform/", arrays))
+            head, state = HEADS[held.head](**held.params), under(f"{held.folder}head/", arrays)
             head.restore(state, np.arange(target.width), transform.width)
             columns = arrays.get(f"{held.folder}columns", np.empty(0, int))
             return Member(transform, head, held.weight, held.sharpness, columns, held.reads)
 
         description = msgspec.convert(vars(stored), Description)
         members = tuple(map(member, stored.members))
-        stand_in = stored.stand_in and (member(stored.stand_in[0]), stored.stand_in[1])
-        model = Model(description, target, members, stored.rule, inputs, arrays["seen"], stand_in)
+        stand_in = stored.stand_in and (
+            member(stored.stand_in[0]),
+            stored.as_rule(stored.stand_in[1]),
+        )
+        rule = stored.as_rule(stored.rule)
+        model = Model(description, target, members, rule, inputs, arrays["seen"], stand_in)
         logits, expected = _check_logits(model, arrays["check/rows"]), arrays["check/logits"]
         unchanged = np.allclose(logits, expected, rtol=1e-3, atol=1e-3 * np.ptp(expected))
     if not unchanged:
@@ -170,12 +188,8 @@ def _check_logits(model: Model, rows: np.ndarray) -> np.ndarray:
     for member in model.held:
         head = member.head
         logits = head.logits(head.example()) if isinstance(head, Attention) else member.logits(rows)
-        total += member.weight * member.sharpness * logits
+        total += member.factor * logits
     return total
-
-
-def _under(folder: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {k.removeprefix(folder): array for k, array in arrays.items() if k.startswith(folder)}
 
 
 @contextmanager
@@ -204,7 +218,7 @@ def _read(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
         header = msgspec.json.decode(archive.read("model.json"))
         if header.get("format") != FORMAT:
             raise foreign
-        if header["format_version"] > FORMAT_VERSION or not _knows_heads(header["model"]):
+        if header["format_version"] > FORMAT_VERSION or not _is_known(header["model"]):
             raise FeaturebankError(f"{file} was made by a newer featurebank. Upgrade to open it.")
         arrays = {
             name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
@@ -219,5 +233,6 @@ def _read(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
     return replace(stored, model=replace(stored.model, members=members), parts=parts), arrays
 
 
-def _knows_heads(model: dict[str, Any]) -> bool:
-    return all(each["head"] in NAMED for each in (model, *model.get("members", ())))
+def _is_known(model: dict[str, Any]) -> bool:
+    heads = all(each["head"] in NAMED for each in (model, *model.get("members", ())))
+    return heads and model.get("target", "classes") in TARGETS

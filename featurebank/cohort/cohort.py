@@ -12,7 +12,7 @@ from featurebank.cohort.folds import assign_folds
 from featurebank.errors import FeaturebankError, some, unknown
 from featurebank.options import CompareOptions
 from featurebank.support.graphs import components
-from featurebank.targets import Target, target_for
+from featurebank.targets import Given, Target, target_for
 
 _SET_ASIDE = re.compile(r"extern|exclu|ignor|unused|discard|drop|reject|remov", re.IGNORECASE)
 
@@ -55,8 +55,8 @@ class Cohort:
         return int((self.patients[self.used] == "").sum())
 
     def units_per_class(self, rows: np.ndarray) -> dict[str, int]:
-        strata, units, names = self.strata[rows], self.units[rows], self.target.classes
-        return {name: len(np.unique(units[strata == code])) for code, name in enumerate(names)}
+        members = self.target.members(self.y[rows])
+        return {name: len(np.unique(self.units[rows][own])) for name, own in members.items()}
 
 
 def load_cohort(bank: Bank, feature_sets: tuple[str, ...], options: CompareOptions) -> Cohort:
@@ -78,31 +78,45 @@ def make_cohort(
         raise FeaturebankError(
             "No labelled sample has all of these features. Choose some with --features."
         )
-    # The options must wait, since some of these classes may yet be set aside.
-    rough = target_for(labels[used], CompareOptions())
     for column in options.by:
         column_values(index, column)
-
     units = join_units(index.samples["group"], duplicates)
-    in_test, test_name = _test_rows(index, used, units, rough, options)
+
+    def target_of(rows: np.ndarray, train: np.ndarray) -> Target:
+        given = Given(labels[rows], index.ids[rows], units[rows], train[rows], index.label_column)
+        return target_for(given, options)
+
+    in_test, test_name = _named_test_rows(index, used, options)
     # A test split stays unseen even when something else is held out.
     reserved = used & ~in_test & (index.samples["split"] == "test")
-    overlapping = used & ~in_test & ~reserved & np.isin(units, units[in_test | reserved])
     aside = used & ~in_test & _never_trained_on(index.samples["split"])
-    overlapping &= ~aside
     used &= ~reserved & ~aside
-    train, test = np.flatnonzero(used & ~in_test & ~overlapping), np.flatnonzero(in_test)
-    target = target_for(labels[used], options)
-    y = target.encode(labels)
-    taught = set(target.strata(y[train]).tolist())
-    if untaught := [name for code, name in enumerate(target.classes) if code not in taught]:
-        why = f" once the test split's {UNITS[index.unit]} and copies are left out"
+    if options.test_size and not in_test.any():
+        rough, shares = target_of(used, used), np.array([1 - options.test_size, options.test_size])
+        strata = rough.strata(rough.encode(labels[used]))
+        in_test[used] = assign_folds(strata, units[used], shares, options.seed) == 1
+        test_name = f"a random {in_test.sum() / used.sum():.0%} set aside"
+    overlapping = used & ~in_test & np.isin(units, units[in_test | reserved])
+    why = f" once the test split's {UNITS[index.unit]} and copies are left out" * bool(
+        overlapping.any()
+    )
+    if not (in_train := used & ~in_test & ~overlapping).any():
         raise FeaturebankError(
-            f"There is nothing to train on for {some(untaught)}{why * bool(overlapping.any())}. "
-            "Check the labels and the split."
+            f"There is nothing to train on{why}. Check the labels and the split."
         )
+    target = target_of(used, in_train)
+    y = target.encode(np.where(used, labels, ""))
+    labelled &= ~used | (target.strata(y) >= 0)
+    train, test = np.flatnonzero(in_train & labelled), np.flatnonzero(in_test & labelled)
+    if untaught := [name for name, own in target.members(y[train]).items() if not own.any()]:
+        raise FeaturebankError(
+            f"There is nothing to train on for {some(untaught)}{why}. Check the labels and the "
+            "split."
+        )
+    unchosen = np.array([id in index.unchosen for id in index.ids], bool)
     left_out = {
-        "have no label": ~labelled,
+        "do not meet --where": unchosen,
+        "have no label": ~labelled & ~unchosen,
         "lack some of these features": labelled & ~complete,
         "belong to the test split, which --hold-out leaves unused": reserved,
         f"belong to {some(sorted(set(index.samples['split'][aside])))}, not to train or val": aside,
@@ -155,21 +169,13 @@ def _never_trained_on(splits: np.ndarray) -> np.ndarray:
     return np.array([name in aside for name in splits], bool)
 
 
-def _test_rows(
-    index: Index, used: np.ndarray, units: np.ndarray, target: Target, options: CompareOptions
+def _named_test_rows(
+    index: Index, used: np.ndarray, options: CompareOptions
 ) -> tuple[np.ndarray, str]:
     if options.hold_out:
         return _held_out(index, used, options.hold_out)
     supplied = used & (index.samples["split"] == "test")
-    if supplied.any():
-        return supplied, "the test split"
-    in_test = np.zeros(len(index), bool)
-    if not options.test_size:
-        return in_test, ""
-    shares = np.array([1 - options.test_size, options.test_size])
-    strata = target.strata(target.encode(index.samples["label"][used]))
-    in_test[used] = assign_folds(strata, units[used], shares, options.seed) == 1
-    return in_test, f"a random {in_test.sum() / used.sum():.0%} set aside"
+    return supplied, "the test split" * bool(supplied.any())
 
 
 def _held_out(index: Index, used: np.ndarray, wanted: str) -> tuple[np.ndarray, str]:

@@ -30,17 +30,18 @@ def outer_splits(cohort: Cohort, folds: int, repeats: int, seed: int) -> list[Sp
         raise FeaturebankError(
             f"All training samples of {some(scarce)} come from one {cohort.unit} or one image, so "
             f"nothing is left to score on. Add {UNITS[cohort.unit]}, or leave the class out with "
-            "--exclude or in the table."
+            f"--recode '{scarce[0]}='."
         )
     scarcest = min(patients, key=lambda name: patients[name])
     folds = min(folds, patients[scarcest])
+    members = cohort.target.members(cohort.y[cohort.train]).values()
 
     splits: list[Split] = []
     for repeat in range(repeats):
         # Patients with several classes can rule out few folds where one more would do.
         for count, shuffle in product((folds, folds + 1), range(SHUFFLES)):
             parts = stratified_splits(y, units, count, seed + repeat * SHUFFLES + shuffle)
-            if parts and all(len(np.unique(y[train])) == len(patients) for train, _ in parts):
+            if parts and all(own[train].any() for train, _ in parts for own in members):
                 break
         else:
             raise FeaturebankError(

@@ -18,7 +18,7 @@ CATALOGUES = {
     "backbones": "featurebank.extract.encoders.backbones:BACKBONES",
     "filters": "featurebank.extract.filters:FILTERS",
     "heads": "featurebank.classify.heads:NAMED",
-    "metrics": "featurebank.targets.class_metrics:METRICS",
+    "metrics": "featurebank.targets:ALL_METRICS",
     "objectives": "featurebank.tune.objectives:OBJECTIVES",
     "optimizers": "featurebank.tune.optimizers:OPTIMIZERS",
     "recipes": "featurebank.recipes:RECIPES",

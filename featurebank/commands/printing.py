@@ -16,17 +16,22 @@ if TYPE_CHECKING:
     from featurebank.classify.model import Model
     from featurebank.score.results import Results
 
+MOST_CLASSES = 30  # more are seldom worth counting: they are measurements
+
 
 def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:
     from featurebank.bank.layout import UNITS  # with NumPy, which --help does without
 
     info = bank.info()
+    labels = info["classes"]
     groups = f"{info['groups']}, from {info['groups_from'] or 'the bank'}"
     unlabelled = f", {info['unlabelled']} unlabelled" * bool(info["unlabelled"])
     lines = [
         ("Bank", f"{bank.path}" + (f" (shard {bank.index.shard})" if bank.index.shard else "")),
         ("Samples", f"{info['samples']}{unlabelled}"),
-        ("Classes", _counts(info["classes"]) or "none"),
+        ("Classes", _counts(labels) or "none")
+        if len(labels) <= MOST_CLASSES
+        else ("Labels", f"{len(labels)} different ones, such as {', '.join(list(labels)[:3])}"),
         (UNITS[info["unit"]].capitalize(), groups if info["groups"] else "unknown"),
         ("Splits", _counts(info["splits"]) or "none"),
     ]
@@ -54,8 +59,11 @@ def show_model(path: Path, info: dict[str, Any]) -> None:
     weights = ", ".join(f"{weight:.2f} {name}" for name, weight in info["weights"].items())
     lines = [
         ("Model", str(path)),
-        ("Classes", some(info["classes"], 20) + positive),
-        ("Cut-offs", some((f"{name}={at:.4g}" for name, at in info["cutoffs"].items()), 20)),
+        (
+            "Predicts",
+            ": ".join(filter(None, [info["predicts"], some(info["classes"], 20)])) + positive,
+        ),
+        ("Answers", info["answers"]),
         ("Head", f"{info['head']}: {weights or _settings(info['params']) or 'default settings'}"),
         ("Training", _settings({name: info[name] for name in ("select", "balance", "metric")})),
     ]
@@ -91,20 +99,22 @@ def show_results(results: "Results") -> None:
 
 
 def show_predictions(table: "DataFrame", model: "Model") -> None:
-    from featurebank.report.wording import cutoffs_text, wrapped  # too slow an import for --help
+    from featurebank.report.wording import wrapped  # too slow an import for --help
 
-    answered = table[table["predicted"] != ""]
-    click.echo(f"Labelled {len(answered)} samples: {_counts(answered['predicted'].value_counts())}")
-    click.echo(wrapped([cutoffs_text(model.cutoffs, model.target.positive)]))
-    if unlikely := (answered["predicted"] != answered["likeliest"]).sum():
-        click.echo(f"For {unlikely} samples that is not the likeliest class; the table has both.")
+    answered = table[~table["note"].str.startswith("skipped")]
+    tally = model.target.tally(answered["predicted"].to_numpy())
+    click.echo(f"Labelled {len(answered)} samples: {tally}")
+    click.echo(wrapped([model.rule_text]))
+    if unlikely := (
+        answered["predicted"] != answered.get("likeliest", answered["predicted"])
+    ).sum():
+        click.echo(f"For {unlikely} samples that is not the likeliest answer; the table has both.")
     if unusual := (answered["note"] != "").sum():
         click.echo(f"{unusual} samples are unlike the training data; the note column marks them.")
 
 
 def show_explanations(table: "DataFrame") -> None:
-    answered = table["predicted"][table["predicted"] != ""]
-    click.echo(f"Explained {len(answered)} samples: {_counts(answered.value_counts())}")
+    click.echo(f"Explained {(table['picture'] != '').sum()} samples: {table.attrs['tally']}")
     click.echo(f"Wrote a picture of each, and explain.csv, in {table.attrs['folder']}")
 
 

@@ -117,7 +117,7 @@ def tune(**arguments: Any) -> None:
 @output_option("FILE", "The table to write.", default="predictions.csv")
 @options_of(calls.PredictCall)
 def predict(model: str, data: str, output: str, **options: Any) -> None:
-    """Give labels and probabilities for new files."""
+    """Give a model's answers for new files."""
     loaded = featurebank.load_model(model)
     printing.show_predictions(featurebank.predict(loaded, data, output, **options), loaded)
     click.echo(f"Wrote {output}")

@@ -57,7 +57,10 @@ def find_samples(
         why = f" ({some(reasons, 4)})" if reasons else ""
         raise FeaturebankError(f"Found no images, volumes or clips in {root}{why}.")
     read = read_labels(sorted(samples, key=lambda sample: sample.id), choices, needs_labels)
-    return replace(read, skipped=sorted(listing.skipped), left_out=left_out)
+    if read.unchosen:
+        log.info("--where leaves out %d of %d samples.", len(read.unchosen), len(samples))
+    chosen = [sample for sample in read.samples if sample.id not in read.unchosen]
+    return replace(read, samples=chosen, skipped=sorted(listing.skipped), left_out=left_out)
 
 
 def _planes_are_classes(samples: list[Sample], pattern: str | None) -> bool:

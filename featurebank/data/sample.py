@@ -40,6 +40,7 @@ class Sample:
     views: Mapping[str, Source]  # by plane for an exam with several, else {"": source}
     frame: int | None = None  # set when each frame is a row of its own
     label: str = ""
+    original: str = ""  # the label, if --recode has changed it
     group: str = ""
     split: str = ""
     header_id: str = ""  # the patient, as a DICOM header has it
@@ -67,6 +68,8 @@ class Inventory:
     left_out: dict[str, list[str]] = field(default_factory=dict)  # by kind, what was never a sample
     groups_from: str = ""  # a short phrase; empty if there are no groups
     unit: str = "patient"  # what a group is
+    label_column: str = ""  # its heading, if a table gave the labels
+    unchosen: frozenset[str] = frozenset()  # the ids that --where leaves out; they have no label
 
 
 @dataclass(frozen=True)

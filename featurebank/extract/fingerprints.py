@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from featurebank.bank.layout import Index, texts
-from featurebank.data.sample import Sample
+from featurebank.data.sample import Inventory, Sample
 from featurebank.support.files import sha256, stamp_of
 from featurebank.support.progress import progress_bar
 
@@ -55,10 +55,17 @@ def is_version_1(stamp: str) -> bool:
 def described(samples: Sequence[Sample]) -> Index:
     """The part of a bank's table that needs no look at the files."""
     columns = dict.fromkeys(name for sample in samples for name in sample.columns)
-    names = ("id", "label", "group", "split", "header_id")
+    names = ("id", "label", "original", "group", "split", "header_id")
     return Index(
         {name: texts([getattr(s, name) for s in samples]) for name in names},
         {name: texts([s.columns.get(name, "") for s in samples]) for name in columns},
+    )
+
+
+def as_read(index: Index, read: Inventory) -> Index:
+    """With where its labels and groups came from."""
+    return replace(
+        index, groups_from=read.groups_from, unit=read.unit, label_column=read.label_column
     )
 
 

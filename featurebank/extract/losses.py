@@ -1,5 +1,6 @@
 """What an extraction would take out of a bank, or change in it. Nothing goes silently."""
 
+from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from featurebank.errors import FeaturebankError, UnreadableError, log, offer, so
 from featurebank.extract.decode import view_source
 from featurebank.options import ExtractOptions
 from featurebank.spec import FeatureSpec
+from featurebank.support.findings import present_in
 
 
 def with_contents(old: Index, new: Index) -> Index:
@@ -62,8 +64,7 @@ def check_masks(samples: Sequence[Sample], spec: FeatureSpec) -> None:
             return str(error)
         return ""
 
-    for label in dict.fromkeys(s.label for s in samples if s.label and spec.reading.masks):
-        members = [sample for sample in samples if sample.label == label]
+    for label, members in _classes(samples).items() if spec.reading.masks else ():
         if all(map(fault, members)):
             in_folder = all(label in sample.id.split("/") for sample in members)
             way = offer([("without it", ["--exclude", label])]) if in_folder else ""
@@ -74,9 +75,18 @@ def check_masks(samples: Sequence[Sample], spec: FeatureSpec) -> None:
 
 
 def lost_classes(samples: Sequence[Sample], failed: Mapping[str, str]) -> None:
-    left = {sample.label for sample in samples if sample.id not in failed}
-    if lost := sorted({sample.label for sample in samples} - left - {""}):
+    classes = _classes(samples).items()
+    if lost := sorted(name for name, own in classes if all(s.id in failed for s in own)):
         log.warning("No sample of %s could be read.", some(lost))
+
+
+def _classes(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
+    """Or findings. Measurements, of which most occur once or twice, make none."""
+    members = defaultdict(list)
+    for sample in samples:
+        for name in present_in(sample.label) * bool(sample.label):
+            members[name].append(sample)
+    return members if len(members) <= max(10, min(30, len(samples) / 3)) else {}
 
 
 def _tell_changes(old: Index, new: Index) -> None:

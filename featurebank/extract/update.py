@@ -18,7 +18,7 @@ from featurebank.errors import FeaturebankError, keeping_warnings, log
 from featurebank.extract import losses
 from featurebank.extract.earlier import misread_rows, tell_kept
 from featurebank.extract.encoders import Encoder, encoder_for
-from featurebank.extract.fingerprints import index_samples, is_version_1
+from featurebank.extract.fingerprints import as_read, index_samples, is_version_1
 from featurebank.extract.keeping import choose_parts
 from featurebank.extract.pieces import PieceWriter
 from featurebank.extract.pipeline import Job, check_strict, compute_rows, report_skipped
@@ -81,10 +81,8 @@ class _Update:
         index = index_samples(self.samples, [bank.index for bank in self.banks])
         skipped = {id: why for id, why in self.inventory.skipped if _in_shard(id, shard)}
         self.index = replace(
-            index,
+            as_read(index, self.inventory),
             skipped=skipped | index.skipped,
-            groups_from=self.inventory.groups_from,
-            unit=self.inventory.unit,
             warnings=tuple(warnings),
             shard=shard,
         )

@@ -39,7 +39,7 @@ def option(default: Any, text: str, metavar: str | None = None) -> Any:
 @dataclass(kw_only=True)
 class ColumnOptions:
     id_column: str | None = option(None, "The table's column that names the files.", "NAME")
-    label_column: str | None = option(None, "The table's column of classes.", "NAME")
+    label_column: Names = option((), "The table's column of labels, or one per finding.", "NAMES")
     group_column: str | None = option(None, "The table's column of patients.", "NAME")
     split_column: str | None = option(None, "The table's column of splits or sites.", "NAME")
 
@@ -57,8 +57,10 @@ class RowOptions(ColumnOptions):
 class LabelOptions(RowOptions):
     labels: Several[File] = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
     label_pattern: str | None = option(
-        None, "Its first capture group, in the id or --label-column, is the class.", "REGEX"
+        None, "Its first capture group, in the id or --label-column, is the label.", "REGEX"
     )
+    where: Names = option((), "Use only these rows, as in view=PA,AP or age>=18.", "COLUMN=A,B")
+    recode: Names = option((), "Rename or merge labels. An empty NEW unlabels.", "OLD=NEW")
 
 
 @dataclass(kw_only=True)
@@ -146,8 +148,15 @@ class CompareOptions(JobOptions, ReportOptions):
     keep: Count | None = option(None, "How many features selection keeps.", "N")
     balance: Several[Literal["none", "smote"]] = option(("none",), "Oversampling.")
     params: Names = option((), "Fixed settings of the head, as in C=10,kernel=linear.", "KEY=VALUE")
+    target: Literal["classes", "grades", "number", "multilabel"] | None = option(
+        None, "The kind of question. [default: what the labels look like, but never grades]"
+    )
+    order: Names = option((), "The grades from lowest to highest, if they are words.", "A,B,C")
     metric: str = option(
-        "balanced_accuracy", "The score to report and, as a rule, rank by: {metrics}.", "NAME"
+        "",
+        "The score to report and, as a rule, rank by: {metrics}. [default: balanced_accuracy; "
+        "kappa for grades, mae for a number, auc for multilabel]",
+        "NAME",
     )
     folds: Annotated[int, msgspec.Meta(ge=2)] = option(5, "Cross-validation folds.", "N")
     repeats: Count = option(1, "Repeat cross-validation on fresh folds.", "N")
@@ -155,7 +164,9 @@ class CompareOptions(JobOptions, ReportOptions):
         None, "Set this share of the patients aside.", "SHARE"
     )
     hold_out: str | None = option(None, "The split, or COLUMN=VALUE, to test on.", "SPLIT")
-    positive: str | None = option(None, "Of two classes, the one to detect.", "CLASS")
+    positive: str | None = option(
+        None, "The class or finding to detect, against the rest.", "CLASS"
+    )
     sensitivity: Share | None = option(None, "Set the cut-off for this sensitivity.", "SHARE")
     specificity: Share | None = option(None, "Set the cut-off for this specificity.", "SHARE")
     time_limit: Annotated[float, msgspec.Meta(gt=0, le=1e7)] | None = option(

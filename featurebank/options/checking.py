@@ -71,8 +71,8 @@ def _checked(field: Field, value: Any) -> Any:
 
 
 def _comma_separated(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, str) or (
-        name in ("labels", "weights", "table") and Path(value).exists()
-    ):
+    if not isinstance(value, str) or name == "label_column":  # only the table can tell
+        return [value]
+    if name in ("labels", "weights", "table") and Path(value).exists():
         return [value]
     return [part.strip() for part in value.split(",") if part.strip()]

@@ -10,6 +10,7 @@ from featurebank.report import style
 from featurebank.report.wording import ranking_name, sentence_case
 from featurebank.score.results import Results
 from featurebank.score.summary import Comparison
+from featurebank.support.numbers import shown
 
 MOST_ROWS = 25
 ON_DOT = {"color": "white", "size": 8, "weight": "bold", "ha": "center", "va": "center_baseline"}
@@ -59,8 +60,9 @@ def grid(results: Results, comparison: Comparison) -> Figure | None:
     values = best.to_numpy(float)
     # Differences of under a tenth should not look like night and day.
     behind = np.abs(values - table[metric].iloc[0])
-    shades = 1 - behind / max(0.1, np.nanmax(behind))
-    labels = np.where(np.isnan(values), "", np.char.mod("%.3f", values))
+    span = 1 if results.model.target.metric(metric).bounded else np.nanmax(np.abs(values)) or 1
+    shades = 1 - behind / max(span / 10, np.nanmax(behind))
+    labels = np.where(np.isnan(values), "", np.vectorize(shown)(values))
     style.heat_map(
         axes, shades, labels, [style.shortened(name, 22) for name in best.index], list(best)
     )
@@ -131,12 +133,13 @@ def loss(results: Results, comparison: Comparison) -> Figure | None:
     if "loss_curve" not in state:
         return None
     figure = Figure((style.HALF, 3.7), layout="constrained")
-    panels = figure.subplots(2, sharex=True)
-    for axes, name in zip(panels, ("loss", "accuracy"), strict=True):
+    names = [name for name in ("loss", "accuracy") if f"{name}_curve" in state]
+    panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+    for axes, name in zip(panels, names, strict=True):
         curve = state[f"{name}_curve"]
         axes.plot(np.arange(len(curve)) + 1, curve, color=style.ACCENT)
         axes.set_ylabel(f"Training {name}")
         axes.grid()
-    panels[1].set_xlabel("Epoch")
-    panels[1].xaxis.get_major_locator().set_params(integer=True)
+    panels[-1].set_xlabel("Epoch")
+    panels[-1].xaxis.get_major_locator().set_params(integer=True)
     return figure

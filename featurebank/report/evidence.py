@@ -64,6 +64,14 @@ def captioned(image: Image.Image, text: str, pen: Pen) -> Image.Image:
     return sheet
 
 
+def side_by_side(images: Sequence[Image.Image]) -> Image.Image:
+    lefts = np.cumsum([0, *(image.width + GAP for image in images)]).tolist()
+    sheet = Image.new("RGB", (lefts[-1] - GAP, max(image.height for image in images)), "white")
+    for image, left in zip(images, lefts, strict=False):
+        sheet.paste(image, (left, 0))
+    return sheet
+
+
 def _scaled(pixels: np.ndarray, longer: int) -> Image.Image:
     image = Image.fromarray(pixels).convert("RGB")
     size = [max(1, round(side * longer / max(image.size))) for side in image.size]

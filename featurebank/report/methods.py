@@ -12,6 +12,7 @@ from featurebank.score.summary import Comparison, Summary
 from featurebank.select import SELECTORS
 from featurebank.spec import AUTO, CT, EVEN, PER_FILE, SHARED, FeatureSpec
 
+CHOSEN = {"where": "Samples were chosen by", "recode": "Labels were recoded by"}
 READOUTS = {
     "depths": "its pooled embedding and each channel's mean and deviation at several depths",
     "final": "its pooled embedding",
@@ -22,12 +23,17 @@ READOUTS = {
 def methods_text(results: Results) -> str:
     summary, model = results.findings, results.model
     data = summary.data
-    classes = sum(bool(counts.train or counts.test) for counts in data.classes.values())
+    settings = summary.origin.settings
     sentences = [
-        f"We analysed {data.samples} samples in {classes} class{'es' * (classes > 1)}"
-        + f" and {wording.groups_text(summary)}" * bool(data.patients)
+        f"We analysed {data.samples} samples ({model.target.described})"
+        + f" of {wording.groups_text(summary)}" * bool(data.patients)
         + f" with featurebank {summary.versions.get('featurebank', '')} and the seed "
-        f"{summary.origin.settings['seed']}.",
+        f"{settings['seed']}.",
+        *(
+            f"{what} {', '.join(settings[name])}."
+            for name, what in CHOSEN.items()
+            if settings.get(name)
+        ),
         *(f"We left out {count} samples that {why}." for why, count in data.left_out.items()),
         *map(_features, model.inputs),
     ]
@@ -35,7 +41,7 @@ def methods_text(results: Results) -> str:
         sentences += [*_comparison(results, summary.comparison), *_pipeline(results)]
     else:
         sentences.append(f"A saved model ({summary.chosen.name}) was applied without refitting.")
-    sentences.append(wording.cutoffs_text(model.cutoffs, summary.chosen.positive))
+    sentences.append(model.rule_text)
     sentences += _estimate(summary)
     return " ".join(filter(None, sentences))
 
@@ -126,8 +132,7 @@ def _comparison(results: Results, comparison: Comparison) -> list[str]:
 
 
 def _pipeline(results: Results) -> list[str]:
-    chosen, settings = results.findings.chosen, results.findings.origin.settings
-    model = results.model
+    chosen, model = results.findings.chosen, results.model
     weighted = model.lead.head.class_weight == "balanced"
     steps = [f"standardisation clipped at {MOST_DEVIATIONS} deviations"]
     if chosen.select != "none":
@@ -137,7 +142,7 @@ def _pipeline(results: Results) -> list[str]:
     head = _settings(model.lead.head)
     if chosen.optimizer not in ("", "defaults"):
         head += f"; tuned by the {chosen.optimizer} optimiser"
-    steps.append(f"the {chosen.head} classifier ({head})")
+    steps.append(f"the {chosen.head} head ({head})")
     offsets = None if chosen.weights else model.lead.head.state_.get("offsets")
     sentences = [
         _ensemble(model)
@@ -146,7 +151,7 @@ def _pipeline(results: Results) -> list[str]:
         *(_attention(model, name) for name in model.reads),
         "Class weights were inversely proportional to class size."
         if weighted
-        else "No class weights were used.",
+        else "No class weights were used." * model.target.weighted,
     ]
     if offsets is not None and offsets.any():
         each = (f"{name}={o:.3g}" for name, o in zip(results.model.classes, offsets, strict=True))
@@ -154,16 +159,7 @@ def _pipeline(results: Results) -> list[str]:
             "Offsets proportional to the logarithms of those weights were added to the logits "
             f"({', '.join(each)})."
         )
-    sentences.append(
-        "Probabilities were calibrated by a temperature and class offsets on held-out predictions."
-    )
-    sentences += [
-        f"The cut-off was set on held-out training predictions for a {name} of "
-        f"{settings[name]:g} for {chosen.positive}."
-        for name in ("sensitivity", "specificity")
-        if settings[name]
-    ]
-    return sentences
+    return sentences + model.target.methods()
 
 
 def _settings(head: Head) -> str:
@@ -175,7 +171,7 @@ def _ensemble(model: Model) -> str:
     weights = [f"{name} ({weight:.2f})" for name, weight in model.description.weights.items()]
     settings = dict.fromkeys(f"{m.head.name}: {_settings(m.head)}" for m in model.members)
     return (
-        "The final model was a weighted mean of the calibrated logits of "
+        "The final model was a weighted mean of the calibrated outputs of "
         f"{wording.listed(weights)}, each fitted on standardised training samples only "
         f"({'; '.join(settings)}). The weights were chosen on out-of-fold predictions by forward "
         "selection (Caruana and others, 2004), and for each fold's own score on those of the other "
@@ -211,7 +207,7 @@ def _estimate(summary: Summary) -> list[str]:
     sentences = [
         f"We report the {estimate.name} {how}.",
         f"The 95% intervals come from {DRAWS:,} bootstrap resamples of {resampled}, widened where "
-        "a class had few.",
+        "there were few.",
     ]
     unknown = data.without_patient if data.unit == "patient" else data.samples
     if unknown:

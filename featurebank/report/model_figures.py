@@ -1,14 +1,16 @@
 """Figures of the chosen model's answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from featurebank.report import style
 from featurebank.score.results import Results
+from featurebank.support.numbers import shown
 from featurebank.targets.class_metrics import calibration_bins
 
 CURVE_POINTS = 1000
@@ -25,7 +27,10 @@ def confusion(results: Results) -> Figure:
     names = [style.shortened(name, 18) for name in results.model.classes]
     side = style.HALF if len(names) <= 10 else style.FULL
     figure, axes = style.canvas(
-        side, side * (0.85 if len(names) < 4 else 0.92), "Predicted", "True class"
+        side,
+        side * (0.85 if len(names) < 4 else 0.92),
+        "Predicted",
+        f"True {results.model.target.words.member.lower()}",
     )
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     style.heat_map(axes, shares, np.where(counts > 0, counts.astype(str), "·"), names, names)
@@ -44,14 +49,24 @@ def precision_recall(results: Results) -> Figure:
     )
 
 
+def _each_against_the_rest(results: Results) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Its name, and of the rows for which that is known, which are members and how probably."""
+    table, target = headline_rows(results), results.model.target
+    y = target.encode(table["label"].to_numpy())
+    for code, (name, members) in enumerate(target.members(y).items()):
+        known = y[:, code] >= 0 if y.ndim == 2 else y >= 0
+        yield name, members[known], table[f"p_{name}"].to_numpy()[known]
+
+
 def _curves(results: Results, curve: Callable, x_name: str, y_name: str) -> Figure:
-    table, classes = headline_rows(results), results.model.classes
     figure, axes = style.canvas(style.HALF, 3.7, x_name, y_name)
     lines, names = [], []
-    for name, colour in zip(classes, style.colours(len(classes)), strict=True):
-        members = table["label"] == name
-        if members.nunique() == 2:
-            x, y = curve(members, table[f"p_{name}"])
+    each = zip(
+        _each_against_the_rest(results), style.colours(len(results.model.classes)), strict=True
+    )
+    for (name, members, stated), colour in each:
+        if len(np.unique(members)) == 2:
+            x, y = curve(members, stated)
             kept = np.unique(np.linspace(0, len(x) - 1, CURVE_POINTS).astype(int))
             lines += axes.plot(x[kept], y[kept], color=colour, linewidth=1.4)
             names.append(style.shortened(name))
@@ -65,13 +80,21 @@ def _curves(results: Results, curve: Callable, x_name: str, y_name: str) -> Figu
 def calibration(results: Results) -> Figure:
     table, classes = headline_rows(results), results.model.classes
     probabilities = table[[f"p_{name}" for name in classes]].to_numpy()
-    if len(classes) == 2:
+    if "likeliest" not in table:
+        _, *parts = zip(*_each_against_the_rest(results), strict=True)
+        happened, stated = map(np.concatenate, parts)
+        names = "Stated probability of a finding", "Share that really have it"
+    elif len(classes) == 2:
         name = results.model.target.positive or classes[1]
         stated, happened = table[f"p_{name}"].to_numpy(), table["label"] == name
         names = f"Stated probability of {style.shortened(name)}", "Share that really are"
     else:
         stated, happened = probabilities.max(axis=1), table["likeliest"] == table["label"]
-        names = "Stated probability of the likeliest class", "Share that really are that class"
+        member = results.model.target.words.member.lower()
+        names = (
+            f"Stated probability of the likeliest {member}",
+            f"Share that really are that {member}",
+        )
     bins = calibration_bins(stated)
     grouped = pd.DataFrame({"stated": stated, "happened": np.asarray(happened)}).groupby(bins)
     means, sizes = grouped.mean(), grouped.size()
@@ -85,10 +108,44 @@ def calibration(results: Results) -> Figure:
     return figure
 
 
+def agreement(results: Results) -> Figure:
+    table, name = headline_rows(results), style.shortened(results.model.target.described, 36)
+    figure, axes = style.canvas(style.HALF, 4.2, f"True {name}", "Predicted")
+    ends = np.array([table[["label", "predicted"]].agg(how).agg(how) for how in ("min", "max")])
+    ends = ends + np.ptp(ends) * np.array([-0.04, 0.04])
+    margin = (table["high"] - table["predicted"]).median()
+    axes.fill_between(ends, ends - margin, ends + margin, color=style.TIED, alpha=0.2, linewidth=0)
+    axes.plot(ends, ends, ":", color=style.MUTED)
+    _dots(axes, table["label"], table["predicted"])
+    axes.set(xlim=ends, ylim=ends)
+    return figure
+
+
+def bland_altman(results: Results) -> Figure:
+    table, found = headline_rows(results), results.findings.scores.metrics
+    names = "Mean of predicted and true", "Predicted minus true"
+    figure, axes = style.canvas(style.HALF, 4.2, *names)
+    _dots(axes, (table["predicted"] + table["label"]) / 2, table["predicted"] - table["label"])
+    levels = [found[name] for name in ("agreement_low", "bias", "agreement_high")]
+    if np.isfinite(levels).all():
+        for level, line in zip(levels, ("--", "-", "--"), strict=True):
+            axes.axhline(level, linestyle=line, color=style.INK, linewidth=0.8)
+        axes.secondary_yaxis("right").set_ticks(levels, [shown(level) for level in levels])
+    return figure
+
+
+def _dots(axes: Axes, x: pd.Series, y: pd.Series) -> None:
+    """Many become one picture within the SVG, which would otherwise be huge."""
+    many = len(x) > CURVE_POINTS
+    opacity = float(np.clip(15 / len(x) ** 0.5, 0.05, 0.8))
+    axes.scatter(x, y, 14, style.ACCENT, alpha=opacity, linewidths=0, rasterized=many)
+    axes.grid()
+
+
 def feature_map(results: Results, points: np.ndarray, width: float) -> Figure | None:
     if not len(points):
         return None
-    y, classes = results.mapped[1], results.model.classes
+    y, classes = results.mapped[1], results.model.target.stratum_names
     figure, axes = style.canvas(width, 3.7)
     across, up = points.T
     dots = [

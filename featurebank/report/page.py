@@ -17,13 +17,14 @@ from featurebank.compute.processes import start_in_worker
 from featurebank.report import comparison_figures, fonts, model_figures, style, wording
 from featurebank.report.embedding import map_points
 from featurebank.score.results import Results
+from featurebank.support.numbers import shown
 
 CARDS = 12
 CLUSTERS = 12
 
 
 def write_report(results: Results, folder: Path, pictures: report.Pictures | None) -> None:
-    def picture(id: str, evidence_for: str) -> str | None:
+    def picture(id: str, evidence_for: int | None) -> str | None:
         jpeg = pictures(id, evidence_for) if pictures else None
         return _data_url("image/jpeg", jpeg) if jpeg else None
 
@@ -34,9 +35,13 @@ def write_report(results: Results, folder: Path, pictures: report.Pictures | Non
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(score=wording.number, sentence=wording.sentence_case)
+    environment.filters.update(
+        score=shown, answer=wording.answer_text, sentence=wording.sentence_case
+    )
     page = environment.get_template("report.html").render(
         summary=results.findings,
+        target=results.model.target,
+        rule_text=results.model.rule_text,
         methods=results.methods,
         wording=wording,
         pipeline_name=pipeline_name,
@@ -55,7 +60,11 @@ def write_report(results: Results, folder: Path, pictures: report.Pictures | Non
 def _draw(results: Results, folder: Path) -> dict[str, str]:
     folder.mkdir()
     urls = {}
-    names = [*results.model.classes, *results.leaderboard.get("features", ())]
+    names = [
+        results.model.target.described,
+        *results.model.classes,
+        *results.leaderboard.get("features", ()),
+    ]
     settings: Any = style.SETTINGS | {"font.family": fonts.families_for(names)}
     # The warnings are about crowded labels, or glyphs that no font has, which is said once above.
     with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):
@@ -63,7 +72,7 @@ def _draw(results: Results, folder: Path) -> dict[str, str]:
             if figure:
                 figure.savefig(folder / f"{name}.png", dpi=200)
                 figure.set_layout_engine("none")  # it is laid out, and need not be again
-                figure.savefig(svg := folder / f"{name}.svg", metadata={"Date": None})
+                figure.savefig(svg := folder / f"{name}.svg", dpi=200, metadata={"Date": None})
                 urls[name] = _data_url("image/svg+xml", svg.read_bytes())
     return urls
 
@@ -73,7 +82,7 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure | None]]:
     comparison = results.findings.comparison
     for name in report.OF_COMPARISON if comparison else ():
         yield name, getattr(comparison_figures, name)(results, comparison)
-    for name in report.OF_MODEL:
+    for name in results.model.target.words.figures:
         yield name, getattr(model_figures, name.replace("-", "_"))(results)
     shares_a_row = comparison and comparison.selection and comparison.selection.folds_keeping
     width = style.HALF if shares_a_row else style.FULL
@@ -85,17 +94,18 @@ def _data_url(kind: str, content: bytes) -> str:
 
 
 def _surest(results: Results, right: bool) -> pd.DataFrame:
-    table = model_figures.headline_rows(results)
-    table = table[(table["label"] == table["predicted"]) == right]
-    table = table.assign(confidence=[r[f"p_{r['predicted']}"] for r in table.to_dict("records")])
-    return table.sort_values("confidence", ascending=False, kind="stable").drop_duplicates("id")
+    table = results.model.target.judged(model_figures.headline_rows(results))
+    table = table[table["right"] == right]
+    return table.sort_values("interest", ascending=False, kind="stable").drop_duplicates("id")
 
 
 def _examples(results: Results) -> list[dict[Any, Any]]:
-    """The surest right answers, equally many of each class."""
-    each = max(1, CARDS // len(results.model.classes))
-    shown = _surest(results, right=True).groupby("label").head(each).head(CARDS)
-    return shown.sort_values("label", kind="stable").to_dict("records")
+    """The best answers, equally many of each stratum."""
+    target, table = results.model.target, _surest(results, right=True)
+    table["stratum"] = target.strata(target.encode(table["label"].astype(str).to_numpy()))
+    chosen = table.groupby("stratum").head(max(1, CARDS // len(target.stratum_names))).head(CARDS)
+    rows = chosen.sort_values("stratum", kind="stable").to_dict("records")
+    return [row | {"subject": target.subjects(row)[0]} for row in rows]
 
 
 def _clusters(duplicates: pd.DataFrame) -> list[list[dict[Any, Any]]]:

@@ -7,33 +7,42 @@ from tabulate import tabulate
 
 from featurebank.classify.candidates import STEPS, pipeline_name
 from featurebank.report import wording
-from featurebank.report.wording import number, wrapped
+from featurebank.report.wording import wrapped
 from featurebank.score.results import Results
-from featurebank.score.summary import Comparison, Level
+from featurebank.score.summary import Comparison, Level, Summary
+from featurebank.support.numbers import shown
+from featurebank.targets import Target
 
 MOST_ROWS = 30
+SHORT = {
+    "balanced_accuracy": "bal. acc.",
+    "average_precision": "avg. prec.",
+    "within_one": "within one",
+    **{name: name for name in ("kappa", "mae", "rmse")},
+}
 
 
 def results_text(results: Results) -> str:
-    summary = results.findings
+    summary, target = results.findings, results.model.target
     data, chosen, score = summary.data, summary.chosen, summary.estimate
-    interval = f"95% interval {score.low:.3f} to {score.high:.3f}"
-    counts = f"{data.samples} samples, {len(data.classes)} classes"
+    interval = f"95% interval {shown(score.low)} to {shown(score.high)}"
+    counts = f"{data.samples} samples, {target.described}"
     lines = [
         f"Model: {chosen.name}",
-        f"{wording.sentence_case(score.name)} {score.value:.3f} ({interval}), {score.scope}.",
+        f"{wording.sentence_case(score.name)} {shown(score.value)} ({interval}), {score.scope}.",
         wording.source_text(summary),
         wording.ranking_text(summary.comparison),
-        wording.positive_text(summary),
-        wording.baseline_text(summary),
+        target.scores_text(summary.scores),
+        wording.baseline_text(summary, target),
         wording.ties_text(summary.comparison),
-        wording.per_patient_text(summary),
-        wording.cutoffs_text(chosen.cutoffs, chosen.positive),
+        wording.per_patient_text(summary, target),
+        results.model.rule_text,
     ]
     blocks = [
         f"{counts}, {wording.groups_text(summary)}",
-        _leaderboard(results.leaderboard, summary.comparison) if summary.comparison else "",
+        _leaderboard(results.leaderboard, summary.comparison, target) if summary.comparison else "",
         wrapped(lines),
+        _members(summary, target) if target.words.brief else "",
         *(_breakdown(*breakdown) for breakdown in wording.breakdowns(summary)),
         wrapped([*summary.notes, *(f"Warning: {text}" for text in summary.warnings)]),
     ]
@@ -45,37 +54,45 @@ def _table(rows: list[list[Any]], headers: list[str], texts: int) -> str:
     return tabulate(rows, headers, colalign=aligned, disable_numparse=True)
 
 
-def _leaderboard(table: pd.DataFrame, comparison: Comparison) -> str:
+def _leaderboard(table: pd.DataFrame, comparison: Comparison, target: Target) -> str:
     metric, validation = comparison.ranked_by, comparison.cross_validation
     steps = [
         s for s in (*STEPS, "optimizer", "settings") if s in table and (table[s] != "none").any()
     ]
-    scores = list(dict.fromkeys([metric, validation.estimate.metric, "accuracy", "auc"]))
+    scores = list(dict.fromkeys([metric, validation.estimate.metric, *target.printed]))
     times = ["select_seconds", "fit_seconds", "predict_seconds"]
-    shown = table[(table.index < MOST_ROWS) | table[metric].isna()]
+    printed = table[(table.index < MOST_ROWS) | table[metric].isna()]
     rows = [
         ["*" if row["saved"] else "=" * row["tied_with_best"]]
         + [row[step] for step in steps]
-        + [number(row["n_features"], 0)]
-        + [number(row[name]) for name in scores]
-        + [number(row[name], 2) for name in times]
-        for _, row in shown.iterrows()
+        + [shown(row["n_features"], 0)]
+        + [shown(row[name]) for name in scores]
+        + [shown(row[name], 2) for name in times]
+        for _, row in printed.iterrows()
     ]
-    titles = [validation.names[s].replace("balanced accuracy", "bal. acc.") for s in scores]
+    titles = [SHORT.get(name, validation.names[name]) for name in scores]
     headers = ["", *steps, "width", *titles, "select s", "fit s", "predict s"]
     folds = wording.folds_text(comparison)
     lines = [f"* saved; = cannot be told from the best. Scores from {folds}; seconds per fold."]
-    if len(shown) < len(table):
-        lines.append(f"leaderboard.csv has {len(table) - len(shown)} more rows.")
+    if len(printed) < len(table):
+        lines.append(f"leaderboard.csv has {len(table) - len(printed)} more rows.")
     for note, rows_with_note in table[table["note"] != ""].groupby("note", sort=False):
         first, more = pipeline_name(rows_with_note.iloc[0]), len(rows_with_note) - 1
         lines.append(f"{first}{f' and {more} more' * bool(more)}: {note}")
     return _table(rows, headers, 1 + len(steps)) + "\n" + wrapped(lines)
 
 
+def _members(summary: Summary, target: Target) -> str:
+    words, rows = target.words, wording.member_rows(summary, summary.scores).items()
+    cells = [
+        [name, int(row["n"]), *(shown(row.get(key)) for key in words.brief)] for name, row in rows
+    ]
+    return _table(cells, [words.member, "Samples", *(words.table[key] for key in words.brief)], 1)
+
+
 def _breakdown(column: str, source: str, levels: dict[str, Level]) -> str:
     rows = [
-        [value, at.name, at.n, number(at.value), f"{number(at.low)} to {number(at.high)}"]
+        [value, at.name, at.n, shown(at.value), f"{shown(at.low)} to {shown(at.high)}"]
         for value, at in levels.items()
     ]
     return _table(rows, [f"{column}, in {source}", "metric", "samples", "score", "95% interval"], 2)

@@ -1,16 +1,15 @@
 """The sentences that the terminal and the report share."""
 
+import math
 import textwrap
-from collections.abc import Mapping
-
-import pandas as pd
 
 from featurebank.bank.layout import UNITS
 from featurebank.errors import some
 from featurebank.score.summary import Comparison, Level, Summary
+from featurebank.support.numbers import shown
+from featurebank.targets import Scores, Target
 
 WIDTH = 100
-MOST_CUTOFFS = 20
 
 
 def wrapped(lines: list[str]) -> str:
@@ -19,10 +18,6 @@ def wrapped(lines: list[str]) -> str:
         for line in lines
         if line
     )
-
-
-def number(value: float, digits: int = 3) -> str:
-    return "-" if pd.isna(value) else f"{value:.{digits}f}"
 
 
 def sentence_case(text: str) -> str:
@@ -41,7 +36,7 @@ def source_text(summary: Summary) -> str:
         return text + "."
     return (
         f"{text}, corrected for picking the best of {validation.candidates} candidates "
-        f"(uncorrected: {validation.uncorrected:.3f})."
+        f"(uncorrected: {shown(validation.uncorrected)})."
     )
 
 
@@ -70,26 +65,21 @@ def ranking_text(comparison: Comparison | None) -> str:
     return " ".join(sentences)
 
 
-def baseline_text(summary: Summary) -> str:
+def baseline_text(summary: Summary, target: Target) -> str:
     baseline, names = summary.baseline, summary.scores.names
-    scores = [f"{names[metric]} {value:.3f}" for metric, value in baseline.metrics.items()]
-    return f"Always answering the largest class, {baseline.class_}, gives {listed(scores)}."
+    scores = [f"{names[metric]} {shown(value)}" for metric, value in baseline.metrics.items()]
+    return (
+        f"Always answering {target.words.constant}, {answer_text(baseline.class_)}, gives "
+        f"{listed(scores)}."
+    )
+
+
+def answer_text(answer: str | float) -> str:
+    return answer if isinstance(answer, str) else f"{answer:.5g}"
 
 
 def listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def cutoffs_text(cutoffs: Mapping[str, float], positive: str | None) -> str:
-    if len(cutoffs) == 2:
-        name = positive or list(cutoffs)[1]
-        cutoff = f"{cutoffs[name]:.4g}"
-        return f"The model predicts {name} when its probability is above the cut-off {cutoff}."
-    stated = some((f"{name}={cutoff:.4g}" for name, cutoff in cutoffs.items()), MOST_CUTOFFS)
-    return (
-        "The model predicts the class whose probability is the largest multiple of its cut-off: "
-        f"{stated}{'; model.json has them all' * (len(cutoffs) > MOST_CUTOFFS)}."
-    )
 
 
 def units(summary: Summary) -> str:
@@ -105,22 +95,22 @@ def groups_text(summary: Summary) -> str:
     return counted + f" (from {data.groups_from})" * bool(data.groups_from)
 
 
-def per_patient_text(summary: Summary) -> str:
+def per_patient_text(summary: Summary, target: Target) -> str:
     scores, unit = summary.scores.per_patient, summary.data.unit
     if not scores:
         return ""
-    lost = scores.classes_left_out
-    metric = "accuracy" if lost else summary.estimate.metric
+    lost, member = scores.classes_left_out, target.words.member.lower()
+    metric = target.simplest if lost else summary.estimate.metric
     left_out = {
         f"{units(summary)} with several labels": scores.left_out,
         f"samples without a {unit}": scores.samples_without_patient,
     }
     counts = [f"{count} {what}" for what, count in left_out.items() if count]
     return (
-        f"Per {unit}, by majority: {scores.names[metric]} {scores.metrics[metric]:.3f} "
-        f"({scores.n} {units(summary)} with one label)."
+        f"Per {unit}, {target.words.pooled}: {scores.names[metric]} "
+        f"{shown(scores.metrics[metric])} ({scores.n} {units(summary)} with one label)."
         + f" Left out: {listed(counts)}." * bool(counts)
-        + f" That leaves none of class {some(lost)}, so there is no mean over classes." * bool(lost)
+        + f" That leaves none of {member} {some(lost)}, so there is no mean over them." * bool(lost)
     )
 
 
@@ -133,14 +123,11 @@ def ties_text(comparison: Comparison | None) -> str:
     )
 
 
-def positive_text(summary: Summary) -> str:
-    positive = summary.chosen.positive
-    if not positive:
-        return ""
-    scores = summary.scores.per_class[positive]
-    words = {"recall": "sensitivity", "specificity": "specificity", "precision": "precision"}
-    shown = [f"{word} {number(scores[metric])}" for metric, word in words.items()]
-    return f"For {positive}: {', '.join(shown)}." if scores["n"] else ""
+def member_rows(summary: Summary, scores: Scores) -> dict[str, dict[str, float]]:
+    """Of each class, grade or finding that has any samples."""
+    cutoffs = summary.chosen.cutoffs
+    rows = {name: row for name, row in scores.per_class.items() if row["n"]}
+    return {name: row | {"threshold": cutoffs.get(name, math.nan)} for name, row in rows.items()}
 
 
 def breakdowns(summary: Summary) -> list[tuple[str, str, dict[str, Level]]]:

@@ -50,8 +50,13 @@ class Answered:
         return pd.DataFrame(described | target.columns(self.answers))
 
     def scores(self, metric: str, by: Sequence[str]) -> SampleScores:
+        target, units = self.cohort.target, self.cohort.units[self.rows]
+        scores = target.scores(self.y, self.answers)
+        for name, own, rows, y, answers in target.questions(self.y, self.answers):
+            interval = Bootstrap(own, "auc", y, units[rows], self.seed).interval(answers)
+            scores.per_class[name] |= {"low": interval.low, "high": interval.high}
         return SampleScores(
-            **vars(self.cohort.target.scores(self.y, self.answers)),
+            **vars(scores),
             per_patient=self._per_patient(),
             by={column: self._by(column, metric) for column in by},
         )
@@ -59,14 +64,15 @@ class Answered:
     def _per_patient(self) -> PatientScores | None:
         """Of the patients who have one label."""
         target, patients = self.cohort.target, self.cohort.patients[self.rows]
-        labels = pd.Series(self.y).groupby(patients)
+        labels = pd.Series(target.decode(self.y)).groupby(patients)
         single = (labels.transform("nunique") == 1).to_numpy() & (patients != "")
         kept = self.where(single)
         if len(np.unique(kept.strata)) < 2:
             return None
         y = kept.y[np.unique(patients[single], return_index=True)[1]]
         scores = target.scores(y, target.by_patient(kept.answers, patients[single]))
-        lost = [target.classes[code] for code in np.setdiff1d(self.strata, kept.strata)]
+        members = target.members(self.y).items()
+        lost = [name for name, own in members if own.any() and not own[single].any()]
         if lost:  # a mean of the rest would be read beside the chance level of them all
             simplest = {target.simplest: scores.metrics[target.simplest]}
             scores = replace(
@@ -83,12 +89,12 @@ class Answered:
 
     def _by(self, column: str, metric: str) -> dict[str, Level]:
         values = column_values(self.cohort.index, column)[self.rows]
-        levels = {}
+        levels, simplest = {}, self.cohort.target.simplest
         for value in sorted(set(values)):
             part = self.where(values == value)
             levels[value or "(empty)"] = Level(
                 **vars(part.estimate(metric)),
                 n=len(np.unique(part.rows)),
-                accuracy=part.score(self.cohort.target.simplest),
+                metrics={simplest: part.score(simplest)},
             )
         return levels

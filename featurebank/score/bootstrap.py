@@ -46,9 +46,10 @@ class Bootstrap:
         strata = target.strata(y)
         present, rows = np.unique(strata, return_counts=True)
         per_stratum = np.array([len(np.unique(unit[strata == code])) for code in present])
+        counts = [len(np.unique(unit[own])) for own in target.members(y).values() if own.any()]
         self.patients = int(unit.max() + 1)
-        self.scarce = per_stratum.min() < TOO_FEW
-        self.trials = self.metric.trials(self.patients, per_stratum)
+        self.scarce = min(counts, default=0) < TOO_FEW
+        self.trials = self.metric.trials(self.patients, np.array(counts))
         # For two classes, half a patient each way: Jeffreys' prior.
         imagined = rng.gamma(1 / max(2, len(rows)), size=(DRAWS, 2 * len(rows)))
         real = rng.gamma(1, size=(DRAWS, blocks))

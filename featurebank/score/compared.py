@@ -105,7 +105,7 @@ def _notes(ranking: Ranking, options: CompareOptions) -> list[str]:
     used = sum(split.repeat == 0 for split in ranking.splits)
     if used < options.folds:
         notes.append(
-            f"There are {used} folds, not {options.folds}: a class has only that many "
+            f"There are {used} folds, not {options.folds}: a label has only that many "
             f"{UNITS[cohort.unit]} or images."
         )
     if options.test_size and "test" in cohort.index.samples["split"][cohort.test]:

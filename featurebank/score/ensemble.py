@@ -8,6 +8,7 @@ from featurebank.classify.candidates import ENSEMBLE, Candidate, sets_of
 from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.splits import Split
 from featurebank.score.scoring import Scored, answers_and_scores, blended, rule_from, taught_by
+from featurebank.targets.weights import forward_selection
 
 
 def ensemble_of(
@@ -19,10 +20,10 @@ def ensemble_of(
     for split in (*splits, final):
         (rows, *_), logits = zip(*(taught_by(split, each.fits) for each in rivals), strict=True)
         own_rules = [each.rules[split] for each in rivals]
-        weights[split] = cohort.target.weigh(logits, own_rules, cohort.y[rows])
-        factors = weights[split] * [rule.sharpness for rule in own_rules]
+        weights[split] = forward_selection(cohort.target, logits, own_rules, cohort.y[rows])
+        factors = weights[split][:, None] * [np.atleast_1d(rule.sharpness) for rule in own_rules]
         # Members that know different things each doubt a finding, so their mean is off centre.
-        rule = rule_from(cohort, rows, np.tensordot(factors, logits, 1))
+        rule = rule_from(cohort, rows, (factors[:, None] * logits).sum(axis=0))
         rules[split] = cohort.target.deciding(rule, cohort.y[cohort.train], balanced)
         if split is not final:
             fits[split] = blended([each.fits[split] for each in rivals], factors)

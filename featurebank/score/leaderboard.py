@@ -37,7 +37,7 @@ def leaderboard(ranking: Ranking, bootstrap: Bootstrap) -> pd.DataFrame:
     ]
     table = pd.DataFrame(rows).astype({"n_features": "Int64"})
     table["ranked_by"] = bootstrap.metric.name
-    table["scores_of"] = target.positive or "mean of classes"
+    table["scores_of"] = target.scores_of
     table = table.drop(
         columns=[name for name in ("optimizer", "settings") if not table[name].any()]
     )

@@ -12,6 +12,7 @@ from featurebank.classify.model import Model
 from featurebank.cohort.cohort import Cohort
 from featurebank.score.bootstrap import Estimate
 from featurebank.score.summary import Summary
+from featurebank.support.numbers import shown
 
 MAP_ROWS = 600
 
@@ -43,13 +44,13 @@ class Results:
         return self.text or repr(self)
 
     def __repr__(self) -> str:
-        score = f"{self.estimate.name} {self.estimate.value:.3f}"
+        score = f"{self.estimate.name} {shown(self.estimate.value)}"
         return f"<Results in {self.folder}: {self.findings.chosen.name}, {score}>"
 
 
 def rows_to_map(
     cohort: Cohort, model: Model, rows: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Some standardised rows and their classes, for the report's map."""
+    """Some standardised rows and their strata, for the report's map."""
     shown = np.sort(np.random.default_rng(seed).permutation(cohort.used)[:MAP_ROWS])
     return model.lead.transform.standardise(model.lead.own(rows[shown])), cohort.strata[shown]

@@ -12,7 +12,7 @@ from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.splits import Split, held_out_rows
 from featurebank.compute.executor import Failure
 from featurebank.targets import Answers
-from featurebank.targets.rule import Rule
+from featurebank.targets.base import AnyRule
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Scored:
 
     candidate: Candidate
     fits: dict[Split, Fitted]
-    rules: dict[Split, Rule]  # the final split's too, which is the saved model's
+    rules: dict[Split, AnyRule]  # the final split's too, which is the saved model's
     answers: Answers
     scores: dict[str, float]
     width: float  # these two are means over the splits
@@ -63,7 +63,7 @@ def score_candidates(
 
 
 def answers_and_scores(
-    cohort: Cohort, fits: dict[Split, Fitted], rules: dict[Split, Rule], metric: str
+    cohort: Cohort, fits: dict[Split, Fitted], rules: dict[Split, AnyRule], metric: str
 ) -> tuple[Answers, dict[str, float]]:
     each = [rules[split].answer(fitted.logits) for split, fitted in fits.items()]
     answers = Answers(*map(np.concatenate, zip(*each, strict=True)))
@@ -78,12 +78,14 @@ def taught_by(split: Split, fits: dict[Split, Fitted]) -> tuple[np.ndarray, np.n
     return held_out_rows(others), np.concatenate([fits[other].logits for other in others])
 
 
-def rule_from(cohort: Cohort, rows: np.ndarray, logits: np.ndarray) -> Rule:
-    repeats = len(rows) // len(np.unique(rows))
-    return cohort.target.fit_rule(logits, cohort.y[rows], cohort.y[cohort.train], repeats)
+def rule_from(cohort: Cohort, rows: np.ndarray, logits: np.ndarray) -> AnyRule:
+    y, repeats = cohort.y, len(rows) // len(np.unique(rows))
+    return cohort.target.fit_rule(logits, y[rows], cohort.units[rows], y[cohort.train], repeats)
 
 
-def rule_for(cohort: Cohort, candidate: Candidate, split: Split, fits: dict[Split, Fitted]) -> Rule:
+def rule_for(
+    cohort: Cohort, candidate: Candidate, split: Split, fits: dict[Split, Fitted]
+) -> AnyRule:
     if tuned := candidate.tuned.get(split.name):  # other folds' settings have another scale
         return rule_from(cohort, tuned.rows, tuned.logits)
     return rule_from(cohort, *taught_by(split, fits))
@@ -102,7 +104,7 @@ def _mean(outcomes: list[Fitted | Failure]) -> Fitted | Failure:
 
 def blended(fits: Sequence[Fitted], factors: np.ndarray) -> Fitted:
     """It takes as long as all the fits that count in it."""
-    used = [(fit, factor) for fit, factor in zip(fits, factors, strict=True) if factor]
+    used = [(fit, factor) for fit, factor in zip(fits, factors, strict=True) if factor.any()]
     return Fitted(
         np.sum([factor * fit.logits for fit, factor in used], axis=0),
         sum(fit.fit_seconds for fit, _ in used),

@@ -8,13 +8,14 @@ from featurebank.bank.layout import Index
 from featurebank.classify.model import Model
 from featurebank.cohort.cohort import Cohort, counted, join_units
 from featurebank.cohort.duplicates import find_duplicates
-from featurebank.errors import FeaturebankError, some
+from featurebank.errors import FeaturebankError
 from featurebank.options import ReportOptions
 from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
 from featurebank.score.results import Results, rows_to_map
 from featurebank.score.summarise import judged_metrics, summarise
 from featurebank.score.threats import drift, duplicates_table
+from featurebank.targets import Given
 
 
 def score_cohort(
@@ -37,25 +38,22 @@ def score_cohort(
     return Results(findings, answered.table("test"), duplicates_table(cohort), model, mapped)
 
 
-def check_labels(model: Model, labels: np.ndarray) -> None:
-    if not any(labels):
+def check_labels(model: Model, index: Index) -> None:
+    labels = index.samples["label"]
+    if not (rows := labels != "").any():
         raise FeaturebankError(
             "No sample has a label. Use class folders or --labels, or `predict`."
         )
-    unknown = model.target.strata(model.target.encode(labels)) < 0
-    if strange := sorted(set(labels[unknown]) - {""}):
-        raise FeaturebankError(
-            f"The model knows {some(model.classes, 10)}, but not {some(strange)}. Use its names "
-            "for the classes, or leave those samples out with --exclude."
-        )
+    alone, none = np.arange(rows.sum()), np.zeros(rows.sum(), bool)
+    model.target.check(Given(labels[rows], index.ids[rows], alone, none, index.label_column))
 
 
 def _cohort(model: Model, index: Index, facts: Mapping[str, np.ndarray]) -> Cohort:
-    labels = index.samples["label"]
-    check_labels(model, labels)
+    check_labels(model, index)
+    y = model.target.encode(index.samples["label"])
     duplicates = find_duplicates(facts["signature"], facts["pixel_hash"])
     units = join_units(index.samples["group"], duplicates)
-    labelled = labels != ""
+    labelled = model.target.strata(y) >= 0
     trained_on = labelled & np.isin(units, units[np.isin(facts["pixel_hash"], model.seen)])
     rows = np.flatnonzero(labelled & ~trained_on)
     if len(rows) == 0:
@@ -67,7 +65,7 @@ def _cohort(model: Model, index: Index, facts: Mapping[str, np.ndarray]) -> Coho
         "have no label": ~labelled,
         f"are training images, or have the same {index.unit} as one": trained_on,
     }
-    y, left_out = model.target.encode(labels), counted(reasons)
+    left_out = counted(reasons)
     return Cohort(
         index, model.target, y, duplicates, units, rows[:0], rows, "this cohort", left_out
     )

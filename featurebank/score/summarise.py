@@ -46,12 +46,13 @@ def summarise(
     source = cohort.test_name if tested else "cross-validation"
     steps = {step: getattr(described, step) for step in STEPS}
     return summary.Summary(
+        target=target.name,
         estimate=summary.Headline(**vars(estimates[0]), source=source, scope=_scope(cohort)),
-        baseline=summary.Baseline(target.decode(constant.answers.predicted)[0], baseline),
+        baseline=summary.Baseline(target.decode(constant.answers.predicted[:1]).item(), baseline),
         warnings=[
             *drift_threats(drift),
             *cohort_threats(cohort, headline.rows),
-            *score_threats(target.metric(ranked.metric), ranked, baseline[ranked.metric]),
+            *score_threats(target, ranked, baseline[ranked.metric]),
             *warnings,
         ],
         notes=[*cohort_notes(cohort), *notes],
@@ -83,6 +84,7 @@ def _scope(cohort: Cohort) -> str:
 
 def cohort_notes(cohort: Cohort) -> list[str]:
     notes = [f"Left out {count} samples that {why}." for why, count in cohort.left_out.items()]
+    notes += cohort.target.notes
     if cohort.unit == "exam":
         notes.append("Each frame is a sample, and the frames of one exam are never split.")
     if cohort.index.skipped:
@@ -108,5 +110,5 @@ def _data(cohort: Cohort) -> summary.Data:
         without_patient=cohort.without_patient,
         groups_from=cohort.index.groups_from,
         left_out=cohort.left_out,
-        classes={name: counts(cohort.strata == n) for n, name in enumerate(cohort.target.classes)},
+        classes={name: counts(own) for name, own in cohort.target.members(cohort.y).items()},
     )

@@ -21,7 +21,7 @@ class Level(Estimate):
     """The rows that share one value of a --by column."""
 
     n: int
-    accuracy: float
+    metrics: dict[str, float]  # the simplest, such as accuracy
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Validation(SampleScores):
 
 @dataclass(frozen=True)
 class Baseline:
-    class_: str
+    class_: str | float  # its answer
     metrics: dict[str, float]
 
 
@@ -135,6 +135,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Summary:
+    target: str
     estimate: Headline
     baseline: Baseline
     warnings: list[str]

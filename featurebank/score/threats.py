@@ -15,7 +15,8 @@ from featurebank.errors import some
 from featurebank.score.answered import Answered
 from featurebank.score.bootstrap import Bootstrap, Estimate
 from featurebank.score.summary import Drift, Shortcut
-from featurebank.targets import Answers, Classes, Metric
+from featurebank.support.numbers import shown
+from featurebank.targets import Answers, Classes, Target
 
 FEW_PATIENTS = 10
 SHORTCUT_MARGIN = 0.05  # above chance, at the low end of the interval
@@ -50,13 +51,13 @@ def shortcut(cohort: Cohort, shapes: np.ndarray, splits: Sequence[Split], seed: 
     tree = DecisionTreeClassifier(
         max_depth=6, min_samples_leaf=3, class_weight="balanced", random_state=seed
     )
-    y, target, rows = cohort.strata, Classes(cohort.target.classes), held_out_rows(splits)
+    y, target, rows = cohort.strata, Classes(cohort.target.stratum_names), held_out_rows(splits)
     predicted = np.concatenate(
         [tree.fit(clues[s.train], y[s.train]).predict(clues[s.held_out]) for s in splits]
     )
     bootstrap = Bootstrap(target, "balanced_accuracy", y[rows], cohort.units[rows], seed)
     estimate = bootstrap.interval(Answers(predicted, np.eye(target.width)[predicted]))
-    chance = 1 / target.width
+    chance = 1 / len(np.unique(y[rows]))
     return Shortcut(estimate.value, chance, estimate.low > chance + SHORTCUT_MARGIN)
 
 
@@ -65,8 +66,8 @@ def shortcut_threats(clue: Shortcut | None) -> list[str]:
         return []
     return [
         f"Image size and file type alone predict the label (balanced accuracy "
-        f"{clue.balanced_accuracy:.2f}; chance is {clue.chance:.2f}). The classes were "
-        "acquired or saved differently, and the model may have learnt just that."
+        f"{clue.balanced_accuracy:.2f}; chance is {clue.chance:.2f}). Samples with different "
+        "labels were acquired or saved differently, and the model may have learnt just that."
     ]
 
 
@@ -98,7 +99,7 @@ def disagreement(folds: Answered, validated: Sequence[Estimate], test: Answered)
         if found.differs_from(expected):
             return [
                 f"Cross-validation and the test differ beyond chance: {found.name} is "
-                f"{expected.value:.3f} in cross-validation and {found.value:.3f} on "
+                f"{shown(expected.value)} in cross-validation and {shown(found.value)} on "
                 f"{test.cohort.test_name}. The test samples may come from another source or be "
                 "labelled differently, or related samples may lie on both sides of a split."
             ]
@@ -111,8 +112,7 @@ def cohort_threats(cohort: Cohort, scored: np.ndarray) -> list[str]:
     counts = cohort.units_per_class(scored)
     if absent := [name for name, count in counts.items() if not count]:
         found.append(
-            f"No sample of {some(absent)} was scored, so this score speaks only of the other "
-            "classes."
+            f"No sample of {some(absent)} was scored, so this score speaks only of the others."
         )
     units = "distinct cases" if cohort.without_patient else UNITS[cohort.unit]
     if few := [f"{name} ({count})" for name, count in counts.items() if 0 < count < FEW_PATIENTS]:
@@ -150,15 +150,20 @@ def _ungrouped_patients(cohort: Cohort) -> list[str]:
     return []
 
 
-def score_threats(metric: Metric, estimate: Estimate, baseline: float) -> list[str]:
+def score_threats(target: Target, estimate: Estimate, baseline: float) -> list[str]:
     """For an estimate of the metric that ranks: the others can be high without meaning much."""
+    metric = target.metric(estimate.metric)
     found, at_worst = [], max(map(metric.shortfall, (estimate.low, estimate.high)))
     if at_worst >= metric.shortfall(baseline) > 0:
         found.append(
-            f"The interval of the {estimate.name} reaches the score of always answering the "
-            "largest class."
+            f"The interval of the {estimate.name} reaches the score of always answering "
+            f"{target.words.constant}."
         )
-    if metric.shortfall(estimate.value) <= TOO_GOOD and metric.shortfall(baseline) > EASY:
+    span = 1 if metric.bounded else metric.shortfall(baseline)  # an error has the labels' unit
+    if (
+        metric.shortfall(estimate.value) <= TOO_GOOD * span
+        and metric.shortfall(baseline) > EASY * span
+    ):
         found.append(
             "A score this high is rare in honest data. Look for burnt-in text, or a scanner that "
             "belongs to one class, and test on another hospital's images with featurebank evaluate."

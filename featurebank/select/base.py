@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurebank.errors import UsageError, notice
+from featurebank.targets.lesson import KINDS, Lesson
 
 
 class Selector(BaseEstimator):
@@ -20,10 +21,15 @@ class Selector(BaseEstimator):
 
     name: ClassVar[str]
     summary: ClassVar[str]  # for the methods paragraph
+    targets: ClassVar[tuple[str, ...]] = KINDS  # the kinds of question that it serves
 
     def __init__(self, keep: int | None = None, random_state: int = 0) -> None:
         self.keep = keep
         self.random_state = random_state
+
+    def teach(self, X: np.ndarray, lesson: Lesson, groups: np.ndarray | None) -> Self:
+        """`fit`, for any kind of question."""
+        return self.fit(X, lesson.strata, groups)
 
     @abstractmethod
     def as_arrays(self) -> dict[str, np.ndarray]:
@@ -40,11 +46,11 @@ class Selector(BaseEstimator):
 
 
 class ColumnSelector(SelectorMixin, Selector):
-    """Keeps some of the columns, unchanged, according to the classes."""
+    """Keeps some of the columns, unchanged, according to the labels."""
 
     @abstractmethod
     def _choose(
-        self, X: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, keep: int | None
+        self, X: np.ndarray, lesson: Lesson, groups: np.ndarray | None, keep: int | None
     ) -> np.ndarray:
         """The numbers of the columns to keep."""
 
@@ -54,12 +60,20 @@ class ColumnSelector(SelectorMixin, Selector):
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise ValueError("The training rows hold only one class.")
+        return self._select(rows, Lesson("classes", codes, codes), groups)
+
+    def teach(self, X: np.ndarray, lesson: Lesson, groups: np.ndarray | None) -> Self:
+        if lesson.form == "classes":
+            return self.fit(X, lesson.y, groups)
+        return self._select(X, lesson.standardised()[0], groups)
+
+    def _select(self, rows: np.ndarray, lesson: Lesson, groups: ArrayLike | None) -> Self:
         width = rows.shape[1]
         keep = self._keep_within(width)
         self.support_ = np.full(width, keep == width)
         if keep != width:
             units = None if groups is None else _units(np.asarray(groups))
-            self.support_[self._choose(rows, codes, units, keep)] = True
+            self.support_[self._choose(rows, lesson, units, keep)] = True
         return self
 
     def as_arrays(self) -> dict[str, np.ndarray]:

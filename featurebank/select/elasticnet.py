@@ -1,4 +1,4 @@
-"""Selection by cross-validated ElasticNet regression of each class against the rest."""
+"""Selection by cross-validated ElasticNet regression of each class, mark or value."""
 
 import warnings
 from collections import deque
@@ -15,6 +15,7 @@ from featurebank.compute.devices import allowed_threads
 from featurebank.errors import notice
 from featurebank.select.base import ColumnSelector
 from featurebank.select.elasticnet_path import L1_RATIO, Regressions
+from featurebank.targets.lesson import Lesson
 
 T = TypeVar("T")
 
@@ -34,26 +35,37 @@ class ElasticNetSelector(ColumnSelector):
     summary = "feature selection by a cross-validated elastic net"
 
     def _choose(
-        self, X: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, keep: int | None
+        self, X: np.ndarray, lesson: Lesson, groups: np.ndarray | None, keep: int | None
     ) -> np.ndarray:
-        X = _standardised(X)
-        classes = np.arange(codes.max() + 1)
-        # With two classes, one regression is the other's mirror image.
-        targets = (codes == classes[1 if len(classes) == 2 else 0 :, None]).astype(np.float32)
+        if lesson.form == "classes":  # of two, one's regression is the other's mirror image
+            members = np.eye(lesson.outputs)[lesson.y]
+            lesson = Lesson("marks", members[:, int(lesson.outputs == 2) :], lesson.strata)
+        found = []
+        for rows, columns in lesson.blocks():
+            units = None if groups is None else groups[rows]
+            splits = stratified_splits(lesson.strata[rows], units, FOLDS, self.random_state)
+            targets = np.ascontiguousarray(lesson.y[rows][:, columns].T, np.float32)
+            found.append((columns, *self._regressed(_standardised(X[rows]), targets, splits)))
+        columns, *parts = map(np.concatenate, zip(*found, strict=True))
+        self.alphas_, self.coef_, pulls = (part[columns.argsort()] for part in parts)
+        return _kept_columns(self.coef_, pulls, keep)
+
+    def _regressed(
+        self, X: np.ndarray, targets: np.ndarray, splits: list[TrainAndHeldOut]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each target's penalty, weights and pulls."""
         whole = Regressions.of(X, targets)
         largest = np.abs(whole.products).max(axis=1) / (len(X) * L1_RATIO)
         # A hair above the largest, so that rounding cannot let a column in at the first penalty.
         alphas = np.outer(np.maximum(largest, 1e-6) * 1.00001, PENALTIES)
 
-        splits = stratified_splits(codes, groups, FOLDS, self.random_state)
         chosen = _best_penalties(X, targets, whole, alphas, splits)
-        self.alphas_ = alphas[np.arange(len(targets)), chosen]
 
         def weights(target: int) -> np.ndarray:
             return deque(whole.path(target, alphas[target, : chosen[target] + 1], FINE), 1)[0]
 
-        self.coef_ = np.array(_side_by_side(weights, range(len(targets))))
-        return _kept_columns(self.coef_, whole.pulls(self.coef_), keep)
+        solved = np.array(_side_by_side(weights, range(len(targets))))
+        return alphas[np.arange(len(targets)), chosen], solved, whole.pulls(solved)
 
 
 def _side_by_side(function: Callable[[T], np.ndarray], items: Iterable[T]) -> list[np.ndarray]:

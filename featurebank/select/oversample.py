@@ -12,6 +12,7 @@ NEIGHBOURS = 5
 @dataclass(frozen=True)
 class Smote:
     name = "smote"
+    targets = ("classes", "grades")
 
     random_state: int = 0
 

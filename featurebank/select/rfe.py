@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from featurebank.errors import notice
 from featurebank.select.base import ColumnSelector
+from featurebank.targets.lesson import Lesson
 
 DEFAULT_KEEP = 300
 
@@ -20,9 +21,10 @@ class RFESelector(ColumnSelector):
 
     name = "rfe"
     summary = "recursive feature elimination"
+    targets = ("classes",)
 
     def _choose(
-        self, X: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, keep: int | None
+        self, X: np.ndarray, lesson: Lesson, groups: np.ndarray | None, keep: int | None
     ) -> np.ndarray:
         columns = np.arange(X.shape[1])
         if keep is None:
@@ -33,7 +35,7 @@ class RFESelector(ColumnSelector):
         while len(columns) > keep:
             # Only the order of the weights matters, and each fit carries on from the last.
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model.fit(X.take(columns, axis=1), codes)
+                model.fit(X.take(columns, axis=1), lesson.y)
             dropped = min(max(len(columns) // 10, 1), len(columns) - keep)
             stay = np.sort(np.argsort(np.square(model.coef_).sum(axis=0), kind="stable")[dropped:])
             columns, model.coef_ = columns[stay], model.coef_[:, stay]

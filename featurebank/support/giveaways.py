@@ -43,7 +43,10 @@ def gives_away(column: np.ndarray, labels: np.ndarray) -> bool:
         return False
     pairs = set(zip(column.tolist(), labels.tolist(), strict=True))
     values, classes = (len(set(side)) for side in zip(*pairs, strict=True))
-    return 1 < values <= most and classes > 1 and len(pairs) in (values, classes)
+    # A number or a list of findings has a label for nearly every row, and so one value for each.
+    return (
+        1 < values <= most and classes > 1 and len(pairs) in (values, classes * (classes <= most))
+    )
 
 
 def nearly_gives_away(column: np.ndarray, labels: np.ndarray) -> bool:

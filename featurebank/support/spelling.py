@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def words(name: str) -> list[str]:
@@ -15,6 +15,29 @@ def words(name: str) -> list[str]:
 def spelling_key(name: str) -> str:
     tidy = unicodedata.normalize("NFKC", " ".join(name.split()))
     return tidy.casefold().replace("_", " ").rstrip(".")
+
+
+def cell_key(cell: str) -> str:
+    """Besides, 1.0 is 1."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", spelling_key(cell))
+
+
+def heading_among(name: str, headings: Iterable[str]) -> str | None:
+    """The one that is meant: as written, in other case or punctuation, or without its unit."""
+    if name in (headings := list(headings)):
+        return name
+    key = heading_key(name)
+    found = [each for each in headings if heading_key(each) == key]
+    found = found or [each for each in headings if heading_key(without_unit(each)) == key]
+    return found[0] if len(found) == 1 else None
+
+
+def without_unit(heading: str) -> str:
+    return re.sub(r"[(\[].*", "", heading)
+
+
+def heading_key(heading: str) -> str:
+    return "".join(words(heading))
 
 
 def one_spelling(names: Sequence[str]) -> list[str]:

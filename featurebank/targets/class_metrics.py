@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from featurebank.targets.metric import Metric, Resamples
 
-AUC_BINS = 512  # when resampling; a single score is exact
+CURVE_BINS = 512  # when resampling; a single score is exact
 CALIBRATION_BINS = 10
 
 
@@ -27,11 +27,9 @@ class PerClass(Metric):
 
     def resampled(self, resamples: Resamples) -> np.ndarray:
         scores = self.by_class(resamples)
-        known = ~np.isnan(scores)
         if self.positive is not None:
-            return np.where(known.all(axis=1), scores[:, self.positive], np.nan)
-        with np.errstate(invalid="ignore"):
-            return np.nansum(scores, axis=1) / known.sum(axis=1)
+            return np.where(np.isnan(scores).any(axis=1), np.nan, scores[:, self.positive])
+        return mean_of_known(scores)
 
     def trials(self, patients: int, per_stratum: np.ndarray) -> float:
         if self.positive is not None:
@@ -43,6 +41,11 @@ class PerClass(Metric):
             return f"{super().title(classes)} for {classes[self.positive]}"
         is_mean = self.one_sided or (len(classes) > 2 and not self.named_mean)
         return "mean " * is_mean + super().title(classes, absent)
+
+
+def mean_of_known(scores: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.nansum(scores, axis=1) / (~np.isnan(scores)).sum(axis=1)
 
 
 def balanced_count(per_class: np.ndarray) -> float:
@@ -73,21 +76,39 @@ def _mcc(tp: np.ndarray, fp: np.ndarray, fn: np.ndarray, tn: np.ndarray) -> np.n
 
 
 def _aucs(rows: Resamples) -> np.ndarray:
-    """The chance that a member outscores an outsider, ties counting half."""
-    bins = AUC_BINS if len(rows.weights) > 1 else len(rows.y)
-
-    def histograms(level: np.ndarray, which: np.ndarray) -> np.ndarray:
-        cells = (np.ones(which.sum()), (rows.block[which], level[which]))
-        return rows.weights @ sparse.coo_array(cells, shape=(rows.weights.shape[1], bins))
-
     aucs = np.full((len(rows.weights), rows.probabilities.shape[1]), np.nan)
     for code in np.unique(rows.y):
-        ranks = rankdata(rows.probabilities[:, code], "min").astype(int) - 1
-        level, member = ranks * bins // len(ranks), rows.y == code
-        members, outsiders = histograms(level, member), histograms(level, ~member)
-        wins = (members * (outsiders.cumsum(axis=1) - outsiders / 2)).sum(axis=1)
-        aucs[:, code] = wins / (members.sum(axis=1) * outsiders.sum(axis=1))
+        aucs[:, code] = auc_of(rows, code)
     return aucs
+
+
+def auc_of(rows: Resamples, code: int) -> np.ndarray:
+    """The chance that a member outscores an outsider, ties counting half."""
+    bins = CURVE_BINS if len(rows.weights) > 1 else len(rows.y)
+    ranks = rankdata(rows.probabilities[:, code], "min").astype(int) - 1
+    members, outsiders = _histograms(rows, code, ranks * bins // len(ranks))
+    wins = (members * (outsiders.cumsum(axis=1) - outsiders / 2)).sum(axis=1)
+    return wins / (members.sum(axis=1) * outsiders.sum(axis=1))
+
+
+def average_precision_of(rows: Resamples, code: int) -> np.ndarray:
+    """The mean, over the members, of the precision at each one's own probability."""
+    doubts = -rows.probabilities[:, code]
+    cuts = np.unique(doubts[rows.y == code])
+    if len(rows.weights) > 1:
+        cuts = cuts[::-1][:: len(cuts) // CURVE_BINS + 1][::-1]
+    members, outsiders = _histograms(rows, code, np.searchsorted(cuts, doubts))
+    precision = _ratio(members.cumsum(axis=1), (members + outsiders).cumsum(axis=1))
+    return (members * precision).sum(axis=1) / members.sum(axis=1)
+
+
+def _histograms(rows: Resamples, code: int, level: np.ndarray) -> list[np.ndarray]:
+    """(resamples, levels): the weight of the class's members at each level, and of the others."""
+    shape = rows.weights.shape[1], level.max() + 1
+    return [
+        rows.weights @ sparse.coo_array((np.ones(own.sum()), (rows.block[own], level[own])), shape)
+        for own in (rows.y == code, rows.y != code)
+    ]
 
 
 _OWN = "; of --positive, or else the mean of the classes"

@@ -1,60 +1,106 @@
 """Each sample belongs to one of several unordered classes, which are encoded as their numbers."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax, softmax
 
 from featurebank.errors import FeaturebankError, UsageError, some, unknown
 from featurebank.options import CompareOptions
-from featurebank.targets.base import Scores, Target
+from featurebank.support.numbers import shown
+from featurebank.targets.base import AnyRule, Given, Scores, Subject, Target, Words, cutoffs_listed
 from featurebank.targets.class_metrics import METRICS, ONE_VS_REST, PerClass, calibration_error
+from featurebank.targets.lesson import Lesson
 from featurebank.targets.metric import Answers, Metric, Resamples
 from featurebank.targets.rule import OperatingPoint, Rule, fit_rule
-from featurebank.targets.weights import forward_selection
 
 MOST_CLASSES = 200
 POINT_SLACK = 0.02
+AS_CODES = (
+    "The labels are numbers, and are taken for classes with no order. If they have one, add "
+    "--target grades, or --target number for measurements."
+)
 
 
 @dataclass(frozen=True)
 class Classes(Target):
-    classes: tuple[str, ...]
-    positive: str | None = None
     point: OperatingPoint | None = None
+    rest: tuple[str, ...] = ()  # the labels that the first class stands for, against the positive
 
     name = "classes"
-    compared = ("accuracy", "balanced_accuracy", "auc", "f1", "mcc")
+    rule_type: ClassVar[type] = Rule
+    metrics = METRICS
+    compared: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy", "auc", "f1", "mcc")
+    printed: ClassVar[tuple[str, ...]] = ("balanced_accuracy", "accuracy", "auc")
     tie_breaker = "auc"
     simplest = "accuracy"
+    weighted = True
+    words = Words(
+        member="Class",
+        constant="the largest class",
+        pooled="by majority",
+        table={
+            "recall": "Sensitivity",
+            "specificity": "Specificity",
+            "precision": "Precision",
+            "f1": "F1",
+            "gmean": "G\N{NON-BREAKING HYPHEN}mean",
+            "mcc": "MCC",
+            "auc": "AUC",
+            "one_vs_rest_accuracy": "One-vs-rest accuracy",
+        },
+        figures={
+            "confusion": ("Confusion matrix", "Counts, shaded by their share of the row."),
+            "calibration": ("Calibration", "Larger dots hold more samples."),
+            "roc": ("ROC curves", "Each against the rest."),
+            "precision-recall": ("Precision against sensitivity", "Each against the rest."),
+        },
+    )
 
     @classmethod
-    def of(cls, labels: np.ndarray, options: CompareOptions) -> "Classes":
-        classes = _checked(labels)
+    def of(cls, given: Given, options: CompareOptions) -> Self:
+        classes, rest = checked_classes(given.labels), list[str]()
         if options.positive is None:
-            return cls(classes)
-        if len(classes) != 2:
-            raise UsageError(f"--positive needs two classes, and there are {len(classes)}.")
-        code = _code(classes, options.positive.strip())
+            if options.sensitivity or options.specificity:
+                raise UsageError("Name the class to detect with --positive CLASS.")
+            coded = len(classes) > 2 and all(re.fullmatch(r"-?[\d.,]+", name) for name in classes)
+            return cls(classes, notes=(AS_CODES,) * (coded and not options.target))
+        code = class_number(classes, options.positive.strip())
         if code < 0:
             raise unknown("class", options.positive, classes)
+        if len(classes) > 2:
+            rest = list(classes)
+            positive = rest.pop(code)
+            classes, code = (f"not {positive}", positive), 1
         point = None
         if options.sensitivity:
             point = OperatingPoint(code, options.sensitivity)
         elif options.specificity:
             point = OperatingPoint(1 - code, options.specificity)
-        return cls(classes, classes[code], point)
+        note = f"'{classes[0]}' stands for {some(rest, 10)}."
+        return cls(classes, classes[code], point, tuple(rest), notes=(note,) * bool(rest))
+
+    def check(self, given: Given) -> None:
+        if strange := sorted(set(given.labels[self.encode(given.labels) < 0])):
+            raise FeaturebankError(
+                f"The model knows {some(self.folder_names, 10)}, but not {some(strange)}. Give "
+                "them its names with --recode OLD=NEW, or leave them out with --recode OLD=."
+            )
 
     @property
-    def width(self) -> int:
-        return len(self.classes)
+    def folder_names(self) -> tuple[str, ...]:
+        return *self.classes, *self.rest
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
         """-1 for a label that is none of the classes."""
-        codes = {label: _code(self.classes, label) for label in set(labels)}
-        return np.array([codes[label] for label in labels], int)
+        places = {label: class_number(self.folder_names, label) for label in set(labels)}
+        codes = np.array([places[label] for label in labels], int)
+        return np.where(codes < len(self.classes), codes, 0)
 
     def decode(self, y: np.ndarray) -> np.ndarray:
         return np.array(self.classes, object)[y]
@@ -62,27 +108,39 @@ class Classes(Target):
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y
 
+    def members(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: y == code for code, name in enumerate(self.classes)}
+
+    def lesson(self, y: np.ndarray) -> Lesson:
+        return Lesson("classes", y, y)
+
     def metric(self, name: str) -> Metric:
-        metric = METRICS[name]
+        metric = self.metrics[name]
         if self.positive and isinstance(metric, PerClass) and metric.one_sided:
             return replace(metric, positive=self.classes.index(self.positive))
         return metric
 
     def ranking_metric(self, headline: str) -> Metric:
         # One class's own score is won by always or never answering it; precision, only when surest.
-        gamed = headline == "precision" or self.metric(headline) is not METRICS[headline]
-        return METRICS["balanced_accuracy" if gamed else headline]
+        gamed = headline == "precision" or self.metric(headline) is not self.metrics[headline]
+        return self.metrics["balanced_accuracy" if gamed else headline]
 
-    def fit_rule(self, outputs: np.ndarray, y: np.ndarray, all_y: np.ndarray, repeats: int) -> Rule:
+    def metric_title(self, metric: Metric, y: np.ndarray) -> str:
+        return metric.title(self.classes, len(self.classes) - len(np.unique(y)))
+
+    def fit_rule(
+        self, outputs: np.ndarray, y: np.ndarray, units: np.ndarray, all_y: np.ndarray, repeats: int
+    ) -> AnyRule:
         return fit_rule(outputs, y, np.bincount(all_y) / len(all_y), self.point, repeats)
 
-    def weigh(
-        self, outputs: Sequence[np.ndarray], rules: Sequence[Rule], y: np.ndarray
-    ) -> np.ndarray:
-        return forward_selection(outputs, rules, y)
+    def trial_answers(self, outputs: np.ndarray, y: np.ndarray) -> Answers:
+        return Answers(outputs.argmax(axis=1), softmax(outputs, axis=1))
 
-    def deciding(self, rule: Rule, all_y: np.ndarray, balanced: bool) -> Rule:
-        return rule.with_cutoffs(np.bincount(all_y) if balanced else np.ones(self.width))
+    def losses(self, calibrated: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return -log_softmax(calibrated, axis=2)[:, np.arange(len(y)), y].sum(axis=1)
+
+    def deciding(self, rule: Any, all_y: np.ndarray, balanced: bool) -> AnyRule:
+        return rule.with_cutoffs(np.bincount(all_y) if balanced else np.ones(len(self.classes)))
 
     def columns(self, answers: Answers) -> dict[str, np.ndarray]:
         predicted, probabilities = answers
@@ -92,23 +150,35 @@ class Classes(Target):
             **{f"p_{name}": p for name, p in zip(self.classes, probabilities.T, strict=True)},
         }
 
-    def support(self, outputs: np.ndarray, predicted: int) -> np.ndarray:
-        return outputs[:, predicted] - np.delete(outputs, predicted, axis=1).mean(axis=1)
+    def judged(self, table: pd.DataFrame) -> pd.DataFrame:
+        stated = table[[f"p_{name}" for name in self.classes]].to_numpy()
+        figure = stated[np.arange(len(table)), self.encode(table["predicted"].to_numpy())]
+        return table.assign(
+            right=table["label"] == table["predicted"], figure=figure, interest=figure
+        )
+
+    def subjects(self, row: Mapping[Any, Any]) -> list[Subject]:
+        name = row["predicted"]
+        return [Subject(self.classes.index(name), name, row[f"p_{name}"])]
+
+    def support(self, outputs: np.ndarray, code: int) -> np.ndarray:
+        return outputs[:, code] - np.delete(outputs, code, axis=1).mean(axis=1)
 
     def scores(self, y: np.ndarray, answers: Answers) -> Scores:
-        metrics = [*map(self.metric, METRICS), ONE_VS_REST]
+        metrics = [*map(self.metric, self.metrics), ONE_VS_REST]
         listed = [m for m in metrics if isinstance(m, PerClass) and not m.named_mean]
         rows = Resamples.single(y, answers, None)
         by_class = pd.DataFrame({m.name: m.by_class(rows)[0] for m in listed}, list(self.classes))
         values = {metric.name: metric.score(y, answers) for metric in metrics}
         if len(np.unique(y)) == 1:  # all that one class can show is how much of it is found
             by_class[by_class.columns.drop("recall")] = np.nan
-            values |= {name: np.nan for name in values if name not in ("accuracy", "recall")}
+            kept = ("accuracy", "recall", "mae", "within_one")
+            values |= {name: np.nan for name in values if name not in kept}
         if self.positive:
             values |= {
                 m.name: by_class[m.name][self.positive].item() for m in listed if m.one_sided
             }
-        confusion = np.zeros((self.width, self.width), int)
+        confusion = np.zeros((len(self.classes), len(self.classes)), int)
         np.add.at(confusion, (y, answers.predicted), 1)
         return Scores(
             n=len(y),
@@ -121,21 +191,21 @@ class Classes(Target):
         )
 
     def baseline(self, y: np.ndarray, rows: int) -> Answers:
-        shares = np.bincount(y, minlength=self.width) / len(y)
+        shares = np.bincount(y, minlength=len(self.classes)) / len(y)
         return Answers(np.full(rows, shares.argmax()), np.tile(shares, (rows, 1)))
 
     def by_patient(self, answers: Answers, patients: np.ndarray) -> Answers:
         """A majority vote, in which the mean probability breaks ties."""
-        votes = pd.DataFrame(np.eye(self.width)[answers.predicted]).groupby(patients).sum()
+        votes = pd.DataFrame(np.eye(len(self.classes))[answers.predicted]).groupby(patients).sum()
         means = pd.DataFrame(answers.probabilities).groupby(patients).mean().to_numpy()
         return Answers((votes.to_numpy() + means / 2).argmax(axis=1), means)
 
     def imagined(self, y: np.ndarray, answers: Answers) -> tuple[np.ndarray, Answers]:
         """A hair surer than any real answer. Certainty would make a loss unbounded."""
         present, stated = np.unique(y), answers.probabilities
-        predicted = np.r_[present, (present + 1) % self.width]
+        predicted = np.r_[present, (present + 1) % len(self.classes)]
         most, least = np.nextafter(stated.max(axis=0), 1), np.nextafter(stated.min(axis=0), 0)
-        probabilities = np.where(np.eye(self.width)[predicted], most, least)
+        probabilities = np.where(np.eye(len(self.classes))[predicted], most, least)
         return np.tile(present, 2), Answers(predicted, probabilities)
 
     def threats(self, y: np.ndarray, answers: Answers, taught: dict[str, int]) -> list[str]:
@@ -154,15 +224,54 @@ class Classes(Target):
             )
         return found
 
+    @property
+    def described(self) -> str:
+        return f"{len(self.classes)} classes"
 
-def _code(classes: tuple[str, ...], label: str) -> int:
+    @property
+    def title(self) -> str:
+        return " vs. ".join(self.classes) if len(self.classes) <= 3 else self.described
+
+    def rule_text(self, rule: Any) -> str:
+        cutoffs = rule.cutoffs(self.classes)
+        if len(cutoffs) == 2:
+            name = self.positive or self.classes[1]
+            cutoff = f"{cutoffs[name]:.4g}"
+            return f"The model predicts {name} when its probability is above the cut-off {cutoff}."
+        return (
+            f"The model predicts the {self.words.member.lower()} whose probability is the largest "
+            f"multiple of its cut-off: {cutoffs_listed(cutoffs)}."
+        )
+
+    def scores_text(self, scores: Scores) -> str:
+        if not self.positive or not (own := scores.per_class[self.positive])["n"]:
+            return ""
+        words = {"recall": "sensitivity", "specificity": "specificity", "precision": "precision"}
+        each = [f"{word} {shown(own[metric])}" for metric, word in words.items()]
+        return f"For {self.positive}: {', '.join(each)}."
+
+    def methods(self) -> list[str]:
+        point = self.point and (
+            "The cut-off was set on held-out training predictions for a "
+            f"{'sensitivity' if self.classes[self.point.code] == self.positive else 'specificity'} "
+            f"of {self.point.share:g} for {self.positive}."
+        )
+        return [
+            f"{self.positive} was set against {some(self.rest, 20)} together." * bool(self.rest),
+            "Probabilities were calibrated by a temperature and class offsets on held-out "
+            "predictions.",
+            point or "",
+        ]
+
+
+def class_number(classes: tuple[str, ...], label: str) -> int:
     """Case does not matter, unless it is all that tells two classes apart, as Aa and aa."""
     if label in classes:
         return classes.index(label)
     return next((n for n, name in enumerate(classes) if name.casefold() == label.casefold()), -1)
 
 
-def _checked(labels: np.ndarray) -> tuple[str, ...]:
+def checked_classes(labels: np.ndarray) -> tuple[str, ...]:
     counts = Counter(labels)
     if len(counts) == 1:
         raise FeaturebankError(
@@ -172,6 +281,6 @@ def _checked(labels: np.ndarray) -> tuple[str, ...]:
         raise FeaturebankError(
             f"The {len(labels)} samples have {len(counts)} different labels ({some(counts, 3)}), "
             f"which look like ids or measurements. The limit is {MOST_CLASSES} classes: check the "
-            "folders, or choose another --label-column."
+            "folders, choose another --label-column, or add --target number."
         )
     return tuple(sorted(counts))

@@ -8,8 +8,8 @@ import numpy as np
 
 
 class Answers(NamedTuple):
-    predicted: np.ndarray  # (rows,), encoded like the labels
-    probabilities: np.ndarray  # (rows, outputs)
+    predicted: np.ndarray  # encoded like the labels
+    probabilities: np.ndarray  # of each class, grade or finding; of a number, its low and high
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Metric:
 
     def resampled(self, resamples: Resamples) -> np.ndarray:
         """NaN for a resample that lacks the rows which the metric needs."""
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", divide="ignore"):
             return self.formula(resamples)
 
     def trials(self, patients: int, per_stratum: np.ndarray) -> float:
@@ -77,3 +77,7 @@ class Metric:
         """`absent` counts the classes that have no row."""
         over = f" over {len(classes) - absent} of {len(classes)} classes"
         return (self.word or self.name) + over * bool(absent)
+
+
+def by_name(*metrics: Metric) -> dict[str, Metric]:
+    return {metric.name: metric for metric in metrics}

@@ -38,7 +38,10 @@ class Rule:
         return Answers(predicted, self.probabilities(logits.astype(float)))
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return softmax(self.sharpness * logits + self.offsets, axis=1)
+        return softmax(self.calibrated(logits), axis=1)
+
+    def calibrated(self, logits: np.ndarray) -> np.ndarray:
+        return self.sharpness * logits + self.offsets
 
     def with_cutoffs(self, cutoffs: np.ndarray) -> "Rule":
         """The rule that decides by these, unless an operating point has set its threshold."""
@@ -63,17 +66,20 @@ def fit_rule(
     repeats: int = 1,
 ) -> Rule:
     """Fit on held-out logits. Probabilities are for a population with these class shares."""
-    sharpness, offsets = _calibrate(logits.astype(np.float64), y, shares)
-    if point is None:
-        return Rule(sharpness, offsets)
+    sharpness, offsets = calibrate(logits.astype(np.float64), y, shares)
+    return Rule(sharpness, offsets, threshold_for(logits, y, point, repeats) if point else None)
+
+
+def threshold_for(logits: np.ndarray, y: np.ndarray, point: OperatingPoint, repeats: int) -> float:
     # Repeats answer the same rows again, and must not pass for more of them.
     parts = zip(np.split(logits, repeats), np.split(y, repeats), strict=True)
-    return Rule(sharpness, offsets, float(np.mean([_threshold(*part, point) for part in parts])))
+    return float(np.mean([_threshold(*part, point) for part in parts]))
 
 
-def _calibrate(
+def calibrate(
     logits: np.ndarray, y: np.ndarray, shares: np.ndarray
 ) -> tuple[float, tuple[float, ...]]:
+    """A sharpness and an offset per class."""
     n, count = logits.shape
     centred = logits - logits.mean(axis=1, keepdims=True)
     spread = centred.std() or 1.0

@@ -18,7 +18,8 @@ from featurebank.compute.executor import Failure
 from featurebank.errors import UsageError, log, look_up
 from featurebank.options import TuneOptions
 from featurebank.support.progress import progress_bar
-from featurebank.targets.class_metrics import METRICS, balanced_count
+from featurebank.targets import ALL_METRICS
+from featurebank.targets.class_metrics import balanced_count
 from featurebank.tune.objectives import OBJECTIVES, Attempt, Objective, find_objective
 from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS, Optimizer
 
@@ -48,6 +49,7 @@ class _Search:
     space: Space
     optimizer: Optimizer
     margin: float  # how far behind on the first inner fold is hopeless
+    relative: bool  # the margin is a share of the lead, since an error has no scale of its own
     trials: list[_Trial] = field(default_factory=list)
     lead: float = np.inf  # the least cost on the first inner fold
     least: float = np.inf  # and over all of them
@@ -55,7 +57,8 @@ class _Search:
 
     def hopeful(self, batch: list[_Trial]) -> list[_Trial]:
         self.lead = min(self.lead, *(trial.cost for trial in batch))
-        return [trial for trial in batch if not trial.costs[0] > self.lead + self.margin]
+        worst = self.lead + self.margin * (2 * self.lead if self.relative else 1)
+        return [trial for trial in batch if not trial.costs[0] > worst]
 
     def tell(self, batch: list[_Trial]) -> None:
         for trial in batch:
@@ -76,7 +79,7 @@ def check_search(head: Head, options: TuneOptions) -> None:
     for name in _optimizer_names(options):
         look_up("optimizer", name, OPTIMIZERS)(1, options.budget, 0, options.population)
     if options.objective:
-        look_up("objective", options.objective, {**METRICS, **OBJECTIVES})
+        look_up("objective", options.objective, {**ALL_METRICS, **OBJECTIVES})
     if options.objective == "loss-error-size" and head.size_share(1, 2) is None:
         raise UsageError("The objective loss-error-size counts a network's size. Use --head mlp.")
     if not _free_space(head, options):
@@ -151,12 +154,13 @@ def _searches(
     """One for each outer split, on its inner ones."""
     kind, space = OPTIMIZERS[candidate.optimizer], _free_space(candidate.head, options)
     defaults = encode(space, candidate.head.get_params())
+    relative = not find_objective(options, cohort.target).bounded
     for number, (outer, inner) in enumerate(nested.items()):
         seed = int(np.random.SeedSequence([options.seed, number]).generate_state(1)[0])
         optimizer = kind(len(space), options.budget, seed, options.population, defaults)
         patients = np.array(list(cohort.units_per_class(inner[0].held_out).values())).clip(1)
         margin = HOPELESS / np.sqrt(balanced_count(patients))
-        yield _Search(candidate, outer, inner, space, optimizer, margin)
+        yield _Search(candidate, outer, inner, space, optimizer, margin, relative)
 
 
 def _try(batches: Batches, folds: slice, evaluator: Evaluator, objective: Objective) -> None:
@@ -169,14 +173,13 @@ def _try(batches: Batches, folds: slice, evaluator: Evaluator, objective: Object
     ]
     outcomes = evaluator.fit([(candidate, split) for _, candidate, split in work], searching=True)
     target = evaluator.cohort.target
-    positive = target.classes.index(target.positive) if target.positive else None
     for (trial, candidate, split), fitted in zip(work, outcomes, strict=True):
         cost = np.inf
         if isinstance(fitted, Fitted):
             width = evaluator.prepared(candidate, split).transform.width
             size = candidate.head.size_share(width, target.width) or 0
             y = evaluator.cohort.y[split.held_out]
-            cost = objective.cost(Attempt(y, fitted.logits, size, positive))
+            cost = objective.cost(Attempt(target, y, fitted.logits, size))
         trial.fits.append(fitted)
         trial.costs.append(cost)
 

@@ -3,14 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from featurebank.bank.layout import texts
 from featurebank.classify.model import Model
 from featurebank.classify.model_file import load_model
 from featurebank.cohort.cohort import column_values
 from featurebank.data.labels import choices_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, keeping_warnings
-from featurebank.extract.fingerprints import described
+from featurebank.extract.fingerprints import as_read, described
 from featurebank.options import PredictOptions
 from featurebank.options.calls import EvaluateCall, takes
 from featurebank.options.provenance import provenance
@@ -44,17 +43,15 @@ def evaluate(call: EvaluateCall) -> Results:
     if not any(sample.label for sample in inventory.samples):
         warnings = []  # they would say that nothing is a class
         inventory = replace(inventory, samples=[_by_folder(s, model) for s in inventory.samples])
-    check_labels(model, texts([sample.label for sample in inventory.samples]))
+    check_labels(model, listed := as_read(described(inventory.samples), inventory))
     for column in call.by:
-        column_values(described(inventory.samples), column)
+        column_values(listed, column)
 
     with filling(folder, call.overwrite) as (_, draft):
         replayed, rows = rows_for(model, inventory, call.only(PredictOptions))
         index = replace(
-            described(replayed.samples),
+            as_read(described(replayed.samples), inventory),
             skipped=replayed.skipped,
-            groups_from=inventory.groups_from,
-            unit=inventory.unit,
             warnings=tuple(warnings),
         )
         origin = provenance(["evaluate", "model.fbm", data.resolve().name], call.given, call)
@@ -72,4 +69,5 @@ def evaluate(call: EvaluateCall) -> Results:
 def _by_folder(sample: Sample, model: Model) -> Sample:
     """A cohort of one class has one folder, which only the model's own names show to be a class."""
     folders = sample.id.casefold().split("/")[:-1]
-    return replace(sample, label=next((c for c in model.classes if c.casefold() in folders), ""))
+    named = (name for name in model.target.folder_names if name.casefold() in folders)
+    return replace(sample, label=next(named, ""))

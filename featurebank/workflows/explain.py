@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 import pandas as pd
+from PIL.Image import Image
 
 from featurebank.classify.model import Model
 from featurebank.classify.model_file import load_model
@@ -13,22 +14,34 @@ from featurebank.data import Choices
 from featurebank.errors import FeaturebankError, log
 from featurebank.options import PredictOptions
 from featurebank.options.calls import ExplainCall, takes
-from featurebank.report.evidence import captioned
+from featurebank.report.evidence import captioned, side_by_side
 from featurebank.report.fonts import Pen, composed, fonts_for
 from featurebank.support.csv_files import write_csv
 from featurebank.support.files import EVIDENCE_SUFFIX, EXPLAIN_TABLE, sole_writer
 from featurebank.support.progress import progress_bar
+from featurebank.targets.base import Subject
 from featurebank.workflows.common.located import Located
 from featurebank.workflows.common.new_samples import find_for, notes_on, rows_for
 from featurebank.workflows.common.result_folder import check_free, choose_folder
 
-COLUMNS = ["id", "predicted", "frame", "x", "y", "plane", "probability", "picture", "note"]
+COLUMNS = [
+    "id",
+    "predicted",
+    "frame",
+    "x",
+    "y",
+    "plane",
+    "probability",
+    "picture",
+    "note",
+    "evidence_for",
+]
 LONGEST_NAME = 200  # bytes; most file systems allow 255
 
 
 @takes(ExplainCall)
 def explain(call: ExplainCall) -> pd.DataFrame:
-    """Draw the evidence for each sample's predicted class, and list where it is strongest.
+    """Draw the evidence for each sample's answer, and list where it is strongest.
 
     `model` is a Model or its path. The pictures and explain.csv, which is the table returned, go to
     the folder `output`, or else to `explanation`.
@@ -40,8 +53,8 @@ def explain(call: ExplainCall) -> pd.DataFrame:
     choices = Choices(include=call.include, exclude=call.exclude, ungrouped=not call.table)
     inventory = find_for(model, Path(call.data), choices, needs_labels=False)
     replayed, rows = rows_for(model, inventory, call.only(PredictOptions))
-    codes, probabilities = model.answer(rows, model.logits_of(replayed.from_parts))
-    labels, notes = model.target.decode(codes), notes_on(model, rows)
+    columns = model.target.columns(model.answer(rows, model.logits_of(replayed.from_parts)))
+    answers, notes = pd.DataFrame(columns).to_dict("records"), notes_on(model, rows)
     files = _file_names(sample.id for sample in replayed.samples)
     pen = Pen(fonts_for(map(composed, model.classes)), 15)
 
@@ -55,23 +68,35 @@ def explain(call: ExplainCall) -> pd.DataFrame:
         for old in (folder / EXPLAIN_TABLE, *folder.glob(f"*{EVIDENCE_SUFFIX}")):
             old.unlink(missing_ok=True)
         for n, sample in enumerate(replayed.samples):
-            located = Located.of(model, sample, replayed.from_parts[n][model.reads[0]], codes[n])
-            strongest = located.strongest()
-            answer = {"predicted": labels[n], "probability": probabilities[n, codes[n]]}
-            caption = "Evidence for {predicted} (probability {probability:.2f})".format(**answer)
-            if located.has_patches and strongest["frame"]:
-                caption += f", in frame {strongest['frame']} alone"
-            captioned(located.picture(pen), caption, pen).save(folder / files[n], compress_level=1)
-            described = {"id": sample.id, "picture": files[n], "note": notes[n]}
-            found.append(described | answer | strongest)
+            evidence, subjects = (
+                replayed.from_parts[n][model.reads[0]],
+                model.target.subjects(answers[n]),
+            )
+            located = [Located.of(model, sample, evidence, subject.code) for subject in subjects]
+            panels = [_drawn(*pair, pen) for pair in zip(located, subjects, strict=True)]
+            side_by_side(panels).save(folder / files[n], compress_level=1)
+            found.append(
+                {"id": sample.id, "picture": files[n], "note": notes[n]}
+                | {"predicted": answers[n]["predicted"], "evidence_for": subjects[0].name}
+                | {"probability": subjects[0].probability, **located[0].strongest()}
+            )
             bar.update()
         table = pd.DataFrame(found, columns=COLUMNS).sort_values("id", ignore_index=True)
-        table = table.fillna(dict.fromkeys(["predicted", "plane", "picture"], ""))
+        table = table.fillna(dict.fromkeys(table.select_dtypes(exclude="number"), ""))
         table["frame"] = table["frame"].astype("Int64")
         table = table if table["plane"].any() else table.drop(columns="plane")
+        table = table if table["probability"].notna().any() else table.drop(columns="probability")
         write_csv(table, folder / EXPLAIN_TABLE)
     table.attrs["folder"] = str(folder)
+    table.attrs["tally"] = model.target.tally(columns["predicted"])
     return table
+
+
+def _drawn(located: Located, subject: Subject, pen: Pen) -> Image:
+    caption = f"Evidence for {subject.name} ({subject.detail})"
+    if located.has_patches and (frame := located.strongest()["frame"]):
+        caption += f", in frame {frame} alone"
+    return captioned(located.picture(pen), caption, pen)
 
 
 def _check_model(model: Model) -> None:

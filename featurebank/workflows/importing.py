@@ -20,9 +20,10 @@ from featurebank.data.labels.evidence import table_evidence
 from featurebank.data.labels.matching import row_numbers
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError, log, some
-from featurebank.extract.fingerprints import described
+from featurebank.extract.fingerprints import as_read, described
 from featurebank.options import ColumnOptions, check_set_name
 from featurebank.options.calls import ImportCall, takes
+from featurebank.support.spelling import heading_among
 from featurebank.workflows.common.relabel import remembered, reread, samples_of
 
 
@@ -47,6 +48,9 @@ def import_features(call: ImportCall) -> Bank:
         found = np.flatnonzero(row_of_sample >= 0)
         rows, first = np.unique(row_of_sample[found], return_index=True)
         labels = index.samples["label"][found[first]]
+        asked = [index.label_column, *index.label_column.split(",")]
+        leaks = filter(None, (heading_among(name, table.columns) for name in asked if name))
+        table = replace(table, set_aside=(*table.set_aside, *leaks))
         names = choose_names(table, rows, labels, call.columns, call.drop)
         made = {name: FeatureSet(None, tuple(names), np.empty(0), (IMPORTED,))}
         values = {name: {"values": encode(table, names, row_of_sample[found])}}
@@ -147,5 +151,4 @@ def _new_index(table: FeatureTable, call: ImportCall) -> tuple[Index, np.ndarray
     read = read_labels([Sample(id, {}) for id in ids], choices, needs_labels=False, paths=False)
     if not read.groups_from and not call.ungrouped:
         log.warning("Each row counts as another patient. If that is wrong, give --group-column.")
-    index = replace(described(read.samples), groups_from=read.groups_from, unit=read.unit)
-    return index, np.array(order)
+    return as_read(described(read.samples), read), np.array(order)

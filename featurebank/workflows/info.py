@@ -29,8 +29,11 @@ def model_info(file: Path) -> dict[str, Any]:
             }
             for n, part in enumerate(header.parts)
         }
+        target, rule = header.model.question(), header.model.as_rule(header.model.rule)
     return msgspec.to_builtins(header.model) | {
-        "cutoffs": header.model.rule.cutoffs(header.model.classes),
+        "predicts": target.described,
+        "answers": target.rule_text(rule),
+        "cutoffs": rule.cutoffs(target.classes),
         "feature_sets": sets,
         "format_version": header.format_version,
     }

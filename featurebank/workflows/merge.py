@@ -136,6 +136,7 @@ def _joined(sources: Sequence[Bank]) -> Index:
         groups_from=" and ".join(dict.fromkeys(i.groups_from for i in indexes if i.groups_from)),
         unit=max((i.unit for i in indexes), key=list(UNITS).index),
         warnings=tuple(dict.fromkeys(text for index in indexes for text in index.warnings)),
+        label_column=next((index.label_column for index in indexes if index.label_column), ""),
         choices=selections.pop() if len(selections) == 1 else "",
     )
     classes = [set(index.samples["label"]) for index in indexes]

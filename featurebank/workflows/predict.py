@@ -19,9 +19,10 @@ from featurebank.workflows.common.new_samples import find_for, notes_on, rows_fo
 
 @takes(PredictCall)
 def predict(call: PredictCall) -> pd.DataFrame:
-    """A label and probabilities for each sample under `data`; one that fails gets only a note.
+    """An answer, with its probabilities or interval, for each sample under `data`.
 
-    `model` is a Model or its path. A CSV file is written only if `output` is given.
+    One that fails gets only a note. `model` is a Model or its path. A CSV file is written only
+    if `output` is given.
     """
     if call.output is not None:
         _check_replaceable(Path(call.output))
@@ -59,7 +60,7 @@ def _check_replaceable(path: Path) -> None:
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(32)
-        if start and not re.match(rb"id,predicted,(likeliest,)?p_", start):
+        if start and not re.match(rb"id,predicted,((likeliest,)?p_|low,high,)", start):
             raise FeaturebankError(
                 f"{path} holds something else than `predict` wrote. Choose another -o."
             )

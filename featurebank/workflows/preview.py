@@ -23,9 +23,11 @@ from featurebank.extract.survey import Survey
 from featurebank.options.calls import PreviewCall, takes
 from featurebank.report.sheet import Tile, draw_sheet
 from featurebank.spec import FeatureSpec
+from featurebank.support.findings import present_in
 
 TILES = 48  # by default, shared among the classes
 MOST_TILES = 600
+MOST_SECTIONS = 30
 
 
 @takes(PreviewCall)
@@ -44,9 +46,14 @@ def preview(call: PreviewCall) -> Path:
     common = FeatureSpec(size, reading=reading, filters=filters, pool="max", views=views)
     common = Survey(inventory.samples, None).settled(common)
 
-    by_class = defaultdict(list)
+    by_class: dict[str, list[Sample]] = defaultdict(list)
     for sample in inventory.samples:
-        by_class[sample.label].append(sample)
+        for name in present_in(sample.label):
+            by_class[name].append(sample)
+    if len(by_class) > MOST_SECTIONS:  # as measurements have; by length first, 9 is before 10
+        by_class = {
+            "all": sorted(inventory.samples, key=lambda s: (len(s.label.split(".")[0]), s.label))
+        }
     wanted = call.per_class or max(8, TILES // len(by_class) // (1 + len(filters)) // 8 * 8)
     shown = sum(min(wanted, len(samples)) for samples in by_class.values())
     if shown * (1 + len(filters)) * len(views) > MOST_TILES:
@@ -59,7 +66,7 @@ def preview(call: PreviewCall) -> Path:
             for view in views:
                 spec = replace(common, views=(view,))
                 try:
-                    tiles.append(_tile(samples[int(place)], spec, for_network=bool(backbones)))
+                    tiles.append(_tile(samples[int(place)], spec, bool(backbones), label))
                 except UnreadableError as error:
                     skipped[samples[int(place)].id] = str(error)
         if tiles:
@@ -80,7 +87,7 @@ def middle_frame(sample: Sample, spec: FeatureSpec) -> tuple[Frame, int]:
     return frame, len(numbers)
 
 
-def _tile(sample: Sample, spec: FeatureSpec, for_network: bool) -> Tile:
+def _tile(sample: Sample, spec: FeatureSpec, for_network: bool, section: str) -> Tile:
     frame, count = middle_frame(sample, spec)
     plain = resized(frame, spec.size, crop=for_network)
     steps = [
@@ -88,5 +95,6 @@ def _tile(sample: Sample, spec: FeatureSpec, for_network: bool) -> Tile:
     ]
     if not for_network:
         steps = [np.dstack([to_levels(luminance(step / 255))] * 3) for step in steps]
-    details = [spec.views[0], f"middle of {count} frames" * (count > 1)]
+    label = "|".join(present_in(sample.label))[:30]
+    details = [label * (label != section), spec.views[0], f"middle of {count} frames" * (count > 1)]
     return Tile(sample.id, ", ".join(filter(None, details)), steps)

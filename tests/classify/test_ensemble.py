@@ -15,6 +15,7 @@ from featurebank.compute.executor import OutOfTime
 from featurebank.options import CompareOptions
 from featurebank.score.ensemble import ensemble_of
 from featurebank.score.scoring import Scored, rule_from, taught_by
+from featurebank.targets import Classes
 from featurebank.targets.rule import Rule
 from featurebank.targets.weights import forward_selection
 from featurebank.tune import search
@@ -37,7 +38,7 @@ def test_weights_come_near_the_best_of_a_grid():
     rng, y = np.random.default_rng(0), np.arange(3000) % 3
     logits = [gap * (gap * np.eye(3)[y] + rng.normal(size=(len(y), 3))) for gap in (1.2, 1)]
     logits.append(3 * rng.normal(size=(len(y), 3)))
-    weights = forward_selection(logits, [Rule(1, (0, 0, 0))] * 3, y)
+    weights = forward_selection(Classes(tuple("abc")), logits, [Rule(1, (0, 0, 0))] * 3, y)
 
     def loss(share):
         return -log_softmax(share * logits[0] + (1 - share) * logits[1], 1)[

@@ -13,10 +13,14 @@ from featurebank.classify.heads.neural.rbm import RBM
 from featurebank.classify.heads.neural.scg import scaled_conjugate_gradient
 from featurebank.classify.heads.neural.sparse_autoencoder import kl_divergence
 from featurebank.classify.heads.neural.training import Layer, Trainer
+from featurebank.targets.lesson import Lesson
 
 
 def trainer_of(X):
-    return Trainer(X.astype(np.float32), np.arange(len(X)) % 2, np.ones(len(X)), random_state=0)
+    codes = np.arange(len(X)) % 2
+    return Trainer(
+        X.astype(np.float32), Lesson("classes", codes, codes), np.ones(len(X)), random_state=0
+    )
 
 
 def rosenbrock(w):

@@ -11,6 +11,7 @@ from featurebank.data.pixels.planes import PLANE_CHOICES
 from featurebank.data.sample import Source
 from featurebank.errors import UnreadableError
 from featurebank.spec import Reading
+from featurebank.support.findings import present_in
 
 ORDERS = [
     "".join(order)
@@ -140,10 +141,11 @@ def test_an_archive_is_decompressed_once_per_split(read, tmp_path, monkeypatch):
     assert len(opened) <= 2  # older NumPy also opens it to see what it is
 
 
-def test_multi_label_archives_are_unlabelled(tmp_path, caplog):
-    np.savez(tmp_path / "a.npz", test_images=np.zeros((2, 8, 8)), test_labels=np.ones((2, 14)))
-    assert list(archive_items(tmp_path / "a.npz").values()) == ["", ""]
-    assert "several labels per image" in caplog.text
+@pytest.mark.parametrize(("file", "third"), [("a", "finding2"), ("chestmnist_64", "effusion")])
+def test_an_archives_columns_of_labels_are_findings(file, third, tmp_path):
+    path, labels = tmp_path / f"{file}.npz", np.outer([1, 0], np.arange(14) == 2)
+    np.savez(path, test_images=np.zeros((2, 8, 8)), test_labels=labels)
+    assert list(map(present_in, archive_items(path).values())) == [[third], ["none"]]
 
 
 def test_other_archives_are_refused(tmp_path):

@@ -33,31 +33,36 @@ def test_a_heads_defaults_are_a_point_of_its_space(name):
     assert decode(space, encode(space, defaults)) == {key: defaults[key] for key in space}
 
 
+TWO = Classes(("a", "b"))
+
+
 def cost_of(name):
-    return find_objective(TuneOptions(objective=name), Classes(("a", "b"))).cost
+    return find_objective(TuneOptions(objective=name), TWO).cost
 
 
 def test_the_papers_objectives():
     y = np.repeat([0, 1], 5)
     logits = np.eye(2)[[0] * 5 + [1] * 4 + [0]]
-    attempt = Attempt(y, logits, size=0.5)
+    attempt = Attempt(TWO, y, logits, size=0.5)
     loss = (9 * np.log1p(np.exp(-1)) + np.log1p(np.e)) / 10
     assert cost_of("loss-error-size")(attempt) == pytest.approx(0.5 * loss + 0.07 + 0.1)
     assert cost_of("error")(attempt) == pytest.approx(0.1)
     assert cost_of("precision")(attempt) == pytest.approx(1 - (5 / 6 + 1) / 2)
-    assert cost_of("accuracy-precision")(Attempt(y, logits, positive=1)) == pytest.approx(0.1)
+    assert cost_of("accuracy-precision")(
+        Attempt(Classes(("a", "b"), "b"), y, logits)
+    ) == pytest.approx(0.1)
     # A class that is never predicted has precision 0.
-    assert cost_of("precision")(Attempt(y, np.eye(2)[0 * y])) == 0.75
+    assert cost_of("precision")(Attempt(TWO, y, np.eye(2)[0 * y])) == 0.75
 
 
 @pytest.mark.parametrize("name", [*METRICS, "error", "accuracy-precision"])
-@pytest.mark.parametrize("positive", [None, 0, 1])
+@pytest.mark.parametrize("positive", [None, "a", "b"])
 def test_no_objective_prefers_a_constant_or_nearly_constant_answer(name, positive):
     y = np.repeat([0, 1], [120, 80])
     fair = np.where(np.arange(200) % 4 == 0, 1 - y, y)  # finds three quarters of each class
     surest = [np.arange(200) == 199, np.arange(200) != 0]
     costs = [
-        cost_of(name)(Attempt(y, np.eye(2)[1 * answers], positive=positive))
+        cost_of(name)(Attempt(Classes(("a", "b"), positive), y, np.eye(2)[1 * answers]))
         for answers in (fair, 0 * y, 0 * y + 1, *surest)
     ]
     assert np.argmin(costs) == 0
@@ -129,7 +134,7 @@ def test_svms_that_share_a_folds_distances_answer_like_plain_ones(params):
     y = np.arange(150) % 5 % 3
     X = (np.random.default_rng(0).normal(size=(150, 12)) + y[:, None]).astype(np.float32)
     features = Features(X, np.empty((150, 0, 12)), np.empty((0, 2), int))
-    task = Task(np.arange(100), y[:100], np.arange(100, 150), 3)
+    task = Task(np.arange(100), y[:100], np.arange(100, 150), Classes(tuple("abc")))
     fold = Fold(features, fitting.select(features, task, None, None), task, "this test's")
     head = HEADS["svm"](**params, solver="exact")
     shared = head.trial(fold)

@@ -22,7 +22,7 @@ from featurebank import (
 )
 from featurebank.classify.transform import Transform
 from featurebank.data.imported import reading
-from featurebank.data.imported.numbers import as_numbers, decimal_mark
+from featurebank.support.numbers import as_numbers, decimal_mark
 from tests.helpers import class_folders, cli
 
 QUICK = {"heads": "logistic", "no_report": True, "jobs": 2, "overwrite": True}

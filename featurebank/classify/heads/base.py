@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurebank.classify.features import Fold
 from featurebank.classify.heads.space import Space
+from featurebank.targets import Target
+from featurebank.targets.lesson import Lesson
 
 State = dict[str, np.ndarray]
 
@@ -27,6 +29,9 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
 
     Every head takes `random_state` and `class_weight`: "balanced" makes the classes count
     equally in the decision, None makes the rows count equally.
+
+    A head with more `targets` than classes can also be taught a table of marks or values. Its
+    logits are then a score for each mark, or the values themselves.
     """
 
     name: ClassVar[str]
@@ -48,6 +53,14 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     @abstractmethod
     def _logits(self, X: np.ndarray) -> np.ndarray:
         """A finite score per row and class, whose softmax is the head's probability."""
+
+    def _learn_table(self, X: Any, lesson: Lesson) -> State:
+        """Fit to columns that all vary. `_logits` then gives a score per row and column."""
+        raise NotImplementedError(f"{self.name} learns only classes")
+
+    def suited(self, target: Target, rows: int) -> dict[str, Any]:
+        """The defaults that it changes for this question and so many training samples."""
+        return {}
 
     def settled(self, rows: int) -> dict[str, Any]:
         """What this head would choose for so many rows, as settings that bind its smaller fits.
@@ -81,14 +94,22 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
         self.state_ = self._learn(rows, *self._weighed(labels))
         return self
 
+    def teach(self, X: Any, lesson: Lesson) -> Self:
+        """`fit`, for any kind of question."""
+        if lesson.form == "classes":
+            return self.fit(X, lesson.y)
+        standard, back, centre = lesson.standardised()
+        state = self._learn_table(X, standard) | {"back": back, "centre": centre}
+        return self.restore(state, np.arange(len(centre)), getattr(X, "shape", [0])[-1])
+
     def trial(self, fold: Fold) -> np.ndarray:
         """The held-out logits for a search, in which a head may take short cuts."""
-        train, y, held_out = self.inputs(fold)
-        return self.fit(train, y).logits(held_out)
+        train, lesson, held_out = self.inputs(fold)
+        return self.teach(train, lesson).logits(held_out)
 
-    def inputs(self, fold: Fold) -> tuple[Any, np.ndarray, Any]:
-        """What it is fitted on, their labels, and what it then answers."""
-        return fold.train, fold.y, fold.held_out
+    def inputs(self, fold: Fold) -> tuple[Any, Lesson, Any]:
+        """What it is fitted on, what it is to learn of that, and what it then answers."""
+        return fold.train, fold.task.target.lesson(fold.y), fold.held_out
 
     def _weighed(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Learn the classes, and give each row's class number and weight."""
@@ -105,7 +126,15 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     def logits(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=np.float32, reset=False)
-        return self._logits(rows).astype(np.float64)
+        return self._rescaled(self._logits(rows).astype(np.float64)) + self.centre
+
+    def _rescaled(self, scores: np.ndarray) -> np.ndarray:
+        return scores @ self.state_["back"] if "back" in self.state_ else scores
+
+    @property
+    def centre(self) -> np.ndarray | float:
+        """The part of its logits that owes nothing to the sample."""
+        return self.state_.get("centre", 0)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         return softmax(self.logits(X), axis=1)
@@ -118,6 +147,10 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     def note(self) -> str:
         """What the leaderboard should say of this fit, such as that it is an approximation."""
         return ""
+
+
+def under(folder: str, arrays: State) -> State:
+    return {k.removeprefix(folder): array for k, array in arrays.items() if k.startswith(folder)}
 
 
 HEADS: dict[str, type[Head]] = {}

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from featurebank.classify.heads.base import State, registered
-from featurebank.classify.heads.classical import BoostedHead, per_class
+from featurebank.classify.heads.classical import BoostedHead
 from featurebank.compute.devices import allowed_threads
 
 BINS = 32
@@ -23,13 +23,15 @@ class XGBoost(BoostedHead):
     openmp = "booster"
     lift = 1.0
 
-    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _boost(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> State:
         import xgboost
 
-        threads, classes = allowed_threads(), len(self.classes_)
+        threads = allowed_threads()
         settings = {
-            "objective": "binary:logistic" if classes == 2 else "multi:softprob",
-            "num_class": 1 if classes == 2 else classes,
+            "objective": {0: "reg:squarederror", 2: "binary:logistic"}.get(
+                classes, "multi:softprob"
+            ),
+            "num_class": classes if classes > 2 else 1,
             "learning_rate": self.rate,
             "max_depth": self.depth,
             "max_bin": BINS,
@@ -38,7 +40,7 @@ class XGBoost(BoostedHead):
             "nthread": threads,
             "verbosity": 0,
         }
-        table = xgboost.QuantileDMatrix(X, codes, weight=weights, max_bin=BINS, nthread=threads)
+        table = xgboost.QuantileDMatrix(X, y, weight=weights, max_bin=BINS, nthread=threads)
         booster = xgboost.train(settings, table, self.trees)
         return {"booster": np.frombuffer(booster.save_raw("ubj"), dtype=np.uint8)}
 
@@ -47,7 +49,7 @@ class XGBoost(BoostedHead):
 
         native = bytearray(state["booster"].tobytes())
         booster = xgboost.Booster({"nthread": allowed_threads()}, model_file=native)
-        return per_class(booster.inplace_predict(X, predict_type="margin"))
+        return booster.inplace_predict(X, predict_type="margin")
 
 
 @registered
@@ -57,20 +59,19 @@ class LightGBM(BoostedHead):
     openmp = "booster"
     lift = 1.0
 
-    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _boost(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> State:
         import lightgbm
 
-        classes = len(self.classes_)
         settings = {
-            "objective": "binary" if classes == 2 else "multiclass",
-            "num_class": 1 if classes == 2 else classes,
+            "objective": {0: "regression", 2: "binary"}.get(classes, "multiclass"),
+            "num_class": classes if classes > 2 else 1,
             "learning_rate": self.rate,
             "max_depth": self.depth,
             "num_leaves": 2**self.depth,
             "max_bin": BINS,
             "feature_fraction": column_share(X.shape[1]),
             # The usual 20 rows in a leaf would leave a small table without a single split.
-            "min_data_in_leaf": int(np.clip(len(X) // (5 * classes), 1, 20)),
+            "min_data_in_leaf": int(np.clip(len(X) // (5 * max(classes, 2)), 1, 20)),
             "lambda_l2": 1,
             "min_data_in_bin": 1,
             "bin_construct_sample_cnt": 10_000,  # these rows are copied as float64
@@ -80,15 +81,14 @@ class LightGBM(BoostedHead):
             "num_threads": allowed_threads(),
             "verbosity": -1,
         }
-        booster = lightgbm.train(settings, lightgbm.Dataset(X, codes, weight=weights), self.trees)
+        booster = lightgbm.train(settings, lightgbm.Dataset(X, y, weight=weights), self.trees)
         return {"booster": np.frombuffer(booster.model_to_string().encode(), dtype=np.uint8)}
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         import lightgbm
 
         booster = lightgbm.Booster(model_str=state["booster"].tobytes().decode())
-        scores = booster.predict(X, raw_score=True, num_threads=allowed_threads())
-        return per_class(np.asarray(scores))
+        return np.asarray(booster.predict(X, raw_score=True, num_threads=allowed_threads()))
 
 
 @registered
@@ -97,10 +97,10 @@ class CatBoost(BoostedHead):
     summary = "CatBoost's boosted symmetric trees"
     lift = 0.75
 
-    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+    def _boost(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> State:
         import catboost
 
-        model = catboost.CatBoostClassifier(
+        model = (catboost.CatBoostClassifier if classes else catboost.CatBoostRegressor)(
             iterations=self.trees,
             learning_rate=self.rate,
             depth=self.depth,
@@ -110,7 +110,7 @@ class CatBoost(BoostedHead):
             thread_count=allowed_threads(),
             allow_writing_files=False,
             logging_level="Silent",
-        ).fit(X, codes, sample_weight=weights)
+        ).fit(X, y, sample_weight=weights)
         metadata = model.get_metadata()
         for key in list(metadata):  # build paths, a time stamp and a random id
             del metadata[key]
@@ -124,4 +124,4 @@ class CatBoost(BoostedHead):
         model = catboost.CatBoost().load_model(blob=state["booster"].tobytes())
         threads = allowed_threads()
         rows = catboost.Pool(X, thread_count=threads)
-        return per_class(model.predict(rows, "RawFormulaVal", thread_count=threads))
+        return model.predict(rows, "RawFormulaVal", thread_count=threads)

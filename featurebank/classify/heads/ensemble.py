@@ -6,6 +6,7 @@ import numpy as np
 
 from featurebank.classify.heads.base import Head, State
 from featurebank.errors import UsageError
+from featurebank.targets.lesson import KINDS
 
 _NOT_ALONE = "An ensemble is made of a sweep's other candidates. Use `sweep --heads ensemble`."
 
@@ -16,6 +17,7 @@ class Ensemble(Head):
 
     name = "ensemble"
     summary = "A weighted mean of the other candidates; alone, of the quick heads and attention"
+    targets = KINDS
 
     def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         raise UsageError(_NOT_ALONE)

@@ -5,42 +5,71 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import solve
+from scipy.optimize import minimize
+from scipy.special import expit
+from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.preprocessing import label_binarize
 from sklearn.utils import gen_batches
 
 from featurebank.classify.heads.base import State, registered
-from featurebank.classify.heads.classical import ClassicalHead, per_class
+from featurebank.classify.heads.classical import ClassicalHead
 from featurebank.classify.heads.space import Real
 from featurebank.errors import notice
 
 MAX_ITERATIONS = 500
+UNCONVERGED = f"Logistic regression stopped after {MAX_ITERATIONS} steps, unconverged."
+VALUE_PENALTY = 0.01  # per column: a number is fitted far more readily than a class
 LONG_ROWS = 4096
 BLOCK_ROWS = 2048  # at a time, since scikit-learn would copy a long table twice
 
 
 class LinearHead(ClassicalHead):
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
-        return per_class(X @ state["weights"].T + state["intercept"])
+        return X @ state["weights"].T + state["intercept"]
 
 
 @registered
 class Logistic(LinearHead):
     name = "logistic"
-    summary = "Multinomial logistic regression"
+    summary = "Logistic regression; of a number, a linear fit that outliers sway less"
+    at_once = "all"
     lift = 0.5
     space = {"C": Real(0.001, 1000, log=True)}
 
     C: float = 0.1
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
-        model = LogisticRegression(C=self.C, max_iter=MAX_ITERATIONS)
+        model = linear_model.LogisticRegression(C=self.C, max_iter=MAX_ITERATIONS)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(X, codes, sample_weight=weights)
         if model.n_iter_.max() >= MAX_ITERATIONS:
-            notice(f"Logistic regression stopped after {MAX_ITERATIONS} steps, unconverged.")
+            notice(UNCONVERGED)
         return {"weights": model.coef_, "intercept": model.intercept_}
+
+    def _train_columns(self, X: np.ndarray, y: np.ndarray, marks: bool) -> State:
+        """All columns share each pass over the rows. Values are taken to have logistic errors."""
+        known, y, shape = ~np.isnan(y), np.nan_to_num(y), (y.shape[1], X.shape[1] + 1)
+        penalty = 1 / self.C if marks else VALUE_PENALTY * X.shape[1] / self.C
+
+        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+            weights, intercept = np.hsplit(point.reshape(shape), [-1])
+            scores = X @ weights.T.astype(np.float32) + intercept.T
+            if marks:
+                losses, slopes = np.logaddexp(0, scores) - y * scores, expit(scores) - y
+            else:
+                losses, slopes = np.logaddexp(scores - y, y - scores), np.tanh(scores - y)
+            slopes = (slopes * known).T.astype(np.float32)
+            slope = np.column_stack([slopes @ X + penalty * weights, slopes.sum(axis=1)])
+            value = losses[known].sum() + penalty * np.square(weights).sum() / 2
+            return value / len(X), slope.ravel() / len(X)
+
+        limits = {"maxiter": MAX_ITERATIONS, "gtol": 1e-4}
+        best = minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=limits)
+        if best.nit >= MAX_ITERATIONS:
+            notice(UNCONVERGED)
+        solution = best.x.reshape(shape).astype(np.float32)
+        return {"weights": solution[:, :-1], "intercept": solution[:, -1]}
 
 
 @registered
@@ -53,13 +82,20 @@ class Ridge(LinearHead):
     penalty: float = 0.3
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        return self._solve(
+            X, label_binarize(codes, classes=np.unique(codes), neg_label=-1), weights
+        )
+
+    def _train_columns(self, X: np.ndarray, y: np.ndarray, marks: bool) -> State:
+        return self._solve(X, y, np.ones(len(y)))
+
+    def _solve(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> State:
         # A penalty per column suits nine columns as well as thousands.
         alpha = self.penalty * X.shape[1]
         if len(X) > max(LONG_ROWS, X.shape[1]):
-            targets = label_binarize(codes, classes=np.unique(codes), neg_label=-1)
             solution, intercept = blockwise_ridge(lambda rows: X[rows], targets, weights, alpha)
             return {"weights": solution, "intercept": intercept}
-        model = RidgeClassifier(alpha=alpha, solver="cholesky").fit(X, codes, sample_weight=weights)
+        model = linear_model.Ridge(alpha, solver="cholesky").fit(X, targets, sample_weight=weights)
         return {"weights": np.atleast_2d(model.coef_), "intercept": np.atleast_1d(model.intercept_)}
 
 

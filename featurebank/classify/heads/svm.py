@@ -1,5 +1,6 @@
 """A support vector machine whose kernel is computed by BLAS, which is far quicker than libsvm."""
 
+from collections.abc import Callable
 from itertools import combinations
 from threading import Lock
 from typing import Any
@@ -9,7 +10,7 @@ from cachetools import LRUCache, cached
 from scipy.linalg import eigh
 from scipy.spatial.distance import squareform
 from sklearn import config_context
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 from sklearn.utils import gen_batches
 
 from featurebank.classify.features import Fold
@@ -18,6 +19,7 @@ from featurebank.classify.heads.classical import ClassicalHead
 from featurebank.classify.heads.linear import blockwise_ridge
 from featurebank.classify.heads.space import Choice, Real
 from featurebank.errors import unknown
+from featurebank.targets.lesson import Lesson
 
 KERNELS = ("rbf", "linear")
 SOLVERS = ("auto", "exact", "landmarks")
@@ -26,16 +28,24 @@ LANDMARKS = 2000
 BATCH_ROWS = 1024
 TRIAL_TOLERANCE = 0.02  # of a margin of 1: enough to compare trials, in two thirds of the steps
 KEPT_BYTES = 128 * 10**6  # of folds' distances, which a search comes back to in every round
+TUBE = 0.05  # standard deviations: smaller errors in a value cost nothing
 LEAST_EXPONENT = -60  # further down lie denormal numbers, which are slow
+
+Machines = tuple[np.ndarray, np.ndarray]  # a column of weights for each, and their intercepts
+Solver = Callable[[Any], Machines]
 
 
 @registered
 class SVM(ClassicalHead):
-    """One machine per pair of classes. A class's logit is the margin of its worst defeat."""
+    """One machine per pair of classes. A class's logit is the margin of its worst defeat.
+
+    A table gets a machine per column. They all share one kernel and one set of vectors.
+    """
 
     name = "svm"
     summary = "Support vector machine with an RBF or linear kernel"
     lift = 0.2
+    at_once = "all"
     rowless = {"kernel": "linear"}
     space = {
         "kernel": Choice(KERNELS),
@@ -58,26 +68,60 @@ class SVM(ClassicalHead):
         return {"solver": "exact" if rows <= EXACT_ROWS else "landmarks"}
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        def by_pairs(block_of: Callable[[slice], np.ndarray]) -> Machines:
+            members = np.eye(len(self.classes_), dtype=np.float32)[codes]
+            slopes, intercept = blockwise_ridge(block_of, members, weights, 1 / self.C)
+            first, second = np.triu_indices(len(self.classes_), 1)
+            return (slopes[first] - slopes[second]).T, intercept[first] - intercept[second]
+
+        return self._machines(
+            X, weights, lambda kernel: self._solve(kernel, codes, weights), by_pairs
+        )
+
+    def _train_columns(self, X: np.ndarray, y: np.ndarray, marks: bool) -> State:
+        lesson = Lesson("marks" if marks else "values", y, np.zeros(len(y), int))
+
+        def by_columns(block_of: Callable[[Any], np.ndarray]) -> Machines:
+            slopes, intercepts = {}, {}
+            for known, columns in lesson.blocks():
+                rows = np.arange(len(y))[known]
+                solved = blockwise_ridge(
+                    lambda some, rows=rows: block_of(rows[some]),  # type: ignore[misc]
+                    y[rows][:, columns],
+                    np.ones(len(rows)),
+                    1 / self.C,
+                )
+                for column, slope, intercept in zip(columns, *solved, strict=True):
+                    slopes[column], intercepts[column] = slope, intercept
+            order = range(y.shape[1])
+            return np.array([slopes[n] for n in order]).T, np.array([intercepts[n] for n in order])
+
+        return self._machines(
+            X, np.ones(len(y)), lambda k: self._solve_columns(k, lesson), by_columns
+        )
+
+    def _machines(self, X: np.ndarray, weights: np.ndarray, solve: Solver, fit: Solver) -> State:
+        """`solve` gets the whole kernel, and `fit` a function from rows to Nystroem features."""
         if self.solver not in SOLVERS:
             raise unknown("solver", self.solver, SOLVERS)
         scale, exact = _scale(X), self.settled(len(X))["solver"] == "exact"
-        state = (self._exact if exact else self._approximate)(X, codes, weights, scale)
+        state = self._exact(X, scale, solve) if exact else self._approximate(X, weights, scale, fit)
         if self._is_linear():  # its vectors add up to a weight per column and pair
             state["weights"] = scale * state.pop("vectors").T @ state.pop("dual").astype(float)
         return state | {"scale": np.array([scale]), "approximate": np.array([not exact], np.uint8)}
 
-    def _exact(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, scale: float) -> State:
+    def _exact(self, X: np.ndarray, scale: float, solve: Solver) -> State:
         kernel = np.empty((len(X), len(X)))
         for rows in gen_batches(len(X), BATCH_ROWS // 4):  # half of the work: it is symmetric
             kernel[rows, : rows.stop] = self._kernel(X[rows], X[: rows.stop], scale)
             kernel[: rows.start, rows] = kernel[rows, : rows.start].T
-        dual, intercept = self._solve(kernel, codes, weights)
+        dual, intercept = solve(kernel)
         support = dual.any(axis=1)
         return {"vectors": X[support], "dual": dual[support], "intercept": intercept}
 
     def _solve(
         self, kernel: np.ndarray, codes: np.ndarray, weights: np.ndarray, tolerance: float = 1e-3
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Machines:
         """Each row's weight in each pair's machine, and the machines' intercepts."""
         with config_context(assume_finite=True):
             machine = SVC(kernel="precomputed", C=self.C, tol=tolerance)
@@ -91,9 +135,20 @@ class SVM(ClassicalHead):
         dual[support[:, None], own_pairs] = sign * machine.dual_coef_.T
         return dual, sign * machine.intercept_
 
-    def _approximate(
-        self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, scale: float
-    ) -> State:
+    def _solve_columns(self, kernel: np.ndarray, lesson: Lesson) -> Machines:
+        dual, intercept = np.zeros(lesson.y.shape, np.float32), np.zeros(lesson.y.shape[1])
+        for column, y in enumerate(lesson.y.T):
+            rows = lesson.known(column)
+            machine = SVC() if lesson.form == "marks" else SVR(epsilon=TUBE)
+            with config_context(assume_finite=True):
+                machine.set_params(kernel="precomputed", C=self.C).fit(
+                    kernel[rows][:, rows], y[rows]
+                )
+            dual[np.arange(len(y))[rows][machine.support_], column] = machine.dual_coef_[0]
+            [intercept[column]] = machine.intercept_
+        return dual, intercept
+
+    def _approximate(self, X: np.ndarray, weights: np.ndarray, scale: float, fit: Solver) -> State:
         """A least-squares SVM on Nystroem features, whose cost is linear in the rows."""
         rng = np.random.default_rng(self.random_state)
         count = min(LANDMARKS, len(X))
@@ -101,18 +156,8 @@ class SVM(ClassicalHead):
         values, axes = eigh(self._kernel(landmarks, landmarks, scale), driver="evd")
         sound = values > 1e-6 * values[-1]  # the rest is rounding error
         whiten = axes[:, sound] / np.sqrt(values[sound])
-        coefficients, intercept = blockwise_ridge(
-            lambda rows: self._kernel(X[rows], landmarks, scale) @ whiten,
-            np.eye(len(self.classes_), dtype=np.float32)[codes],
-            weights,
-            1 / self.C,
-        )
-        first, second = np.triu_indices(len(self.classes_), 1)
-        return {
-            "vectors": landmarks,
-            "dual": whiten @ (coefficients[first] - coefficients[second]).T,
-            "intercept": intercept[first] - intercept[second],
-        }
+        slopes, intercept = fit(lambda rows: self._kernel(X[rows], landmarks, scale) @ whiten)
+        return {"vectors": landmarks, "dual": whiten @ slopes, "intercept": intercept}
 
     def _is_linear(self) -> bool:
         if self.kernel not in KERNELS:
@@ -126,15 +171,16 @@ class SVM(ClassicalHead):
         return _bell(_to_distances(products, left, right, -self.gamma * scale))
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
-        logits = np.empty((len(X), len(self.classes_)))
+        logits = []
         for rows in gen_batches(len(X), BATCH_ROWS):
             if "weights" in state:
                 margins = X[rows] @ state["weights"]
             else:
                 kernel = self._kernel(X[rows], state["vectors"], state["scale"].item())
                 margins = kernel @ state["dual"]
-            logits[rows] = self._worst_defeats(margins + state["intercept"])
-        return logits
+            margins = margins + state["intercept"]
+            logits.append(margins if "columns" in state else self._worst_defeats(margins))
+        return np.vstack(logits, dtype=np.float64)
 
     def _worst_defeats(self, margins: np.ndarray) -> np.ndarray:
         logits = np.zeros((len(self.classes_), len(margins)))
@@ -146,7 +192,7 @@ class SVM(ClassicalHead):
 
     @property
     def note(self) -> str:
-        if self.state_["approximate"].item():
+        if self._flagged("approximate"):
             return f"An approximate SVM: least squares on up to {LANDMARKS:,} landmark rows."
         return ""
 
@@ -158,10 +204,14 @@ class SVM(ClassicalHead):
         """All settings share the distances between a fold's rows."""
         if not self.tried_together or len(fold.y) > EXACT_ROWS:
             return super().trial(fold)
-        codes, weights = self._weighed(fold.y)
         # A product is minus half of a squared distance, but for terms that the intercept absorbs.
         distances = _fold_distances(fold)
         kernel = distances / -2 if self._is_linear() else _bell(distances * -self.gamma)
+        if (lesson := fold.task.target.lesson(fold.y)).form != "classes":
+            lesson, back, centre = lesson.standardised()
+            dual, intercept = self._solve_columns(kernel[: len(fold.y)], lesson)
+            return (kernel[len(fold.y) :] @ dual + intercept) @ back + centre
+        codes, weights = self._weighed(fold.y)
         dual, intercept = self._solve(kernel[: len(codes)], codes, weights, TRIAL_TOLERANCE)
         margins = (kernel[rows] @ dual + intercept for rows in gen_batches(len(kernel), BATCH_ROWS))
         logits = np.vstack(list(map(self._worst_defeats, margins)))

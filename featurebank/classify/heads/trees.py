@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn import ensemble
 from sklearn.utils import gen_batches
 
 from featurebank.classify.heads.base import State, registered
-from featurebank.classify.heads.classical import BoostedHead, ClassicalHead, per_class
+from featurebank.classify.heads.classical import BoostedHead, ClassicalHead
 from featurebank.classify.heads.space import Integer
 from featurebank.compute.devices import allowed_threads
 
@@ -48,7 +48,7 @@ def sum_of_leaves(state: State, X: np.ndarray) -> np.ndarray:
 class TreeHead(ClassicalHead):
     @property
     def note(self) -> str:
-        sampled = self.state_["sampled"].item()
+        sampled = self._flagged("sampled")
         return f"each tree saw a sample of {ROWS_PER_TREE:,} rows" if sampled else ""
 
 
@@ -68,19 +68,31 @@ class RandomForest(TreeHead):
     min_leaf: int = 1
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
-        forest = RandomForestClassifier(
+        trees = self._grow(ensemble.RandomForestClassifier, X, codes, weights)
+        return flatten(trees, [tree.value[:, 0] for tree in trees], len(X) > ROWS_PER_TREE)
+
+    def _train_columns(self, X: np.ndarray, y: np.ndarray, marks: bool) -> State:
+        trees = self._grow(ensemble.RandomForestRegressor, X, y.squeeze(), None)
+        state = flatten(trees, [tree.value[..., 0] for tree in trees], len(X) > ROWS_PER_TREE)
+        return state | {"marks": np.array([marks], np.uint8)}
+
+    def _grow(self, kind: type, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> list:
+        forest = kind(
             self.trees,
+            max_features="sqrt",
             max_depth=self.depth,
             min_samples_leaf=self.min_leaf,
             max_samples=min(len(X), ROWS_PER_TREE),
             n_jobs=allowed_threads(),
             random_state=self.random_state,
-        ).fit(X, codes, sample_weight=weights)
-        trees = [member.tree_ for member in forest.estimators_]
-        return flatten(trees, [tree.value[:, 0] for tree in trees], len(X) > ROWS_PER_TREE)
+        ).fit(X, y, sample_weight=weights)
+        return [member.tree_ for member in forest.estimators_]
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
-        return np.log(sum_of_leaves(state, X) + 0.5)  # half a vote each keeps them finite
+        votes, trees = sum_of_leaves(state, X), len(state["roots"])
+        if "marks" not in state:
+            return np.log(votes + 0.5)  # half a vote each keeps them finite
+        return np.log((votes + 0.5) / (trees - votes + 0.5)) if state["marks"] else votes / trees
 
 
 @registered
@@ -89,8 +101,11 @@ class GradientBoosting(TreeHead, BoostedHead):
     summary = "scikit-learn's boosted trees"
     lift = 2.0
 
-    def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
-        model = GradientBoostingClassifier(
+    def _boost(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> State:
+        kind = (
+            ensemble.GradientBoostingClassifier if classes else ensemble.GradientBoostingRegressor
+        )
+        model = kind(
             n_estimators=self.trees,
             learning_rate=self.rate,
             max_depth=self.depth,
@@ -100,7 +115,7 @@ class GradientBoosting(TreeHead, BoostedHead):
             subsample=min(0.5, ROWS_PER_TREE / len(X)),
             init="zero",
             random_state=self.random_state,
-        ).fit(X, codes, sample_weight=weights)
+        ).fit(X, y, sample_weight=weights)
         # A round grows a tree per class, which adds to that class's score alone.
         steps = self.rate * np.eye(model.n_trees_per_iteration_)
         trees = [member.tree_ for member in model.estimators_.ravel()]
@@ -108,4 +123,4 @@ class GradientBoosting(TreeHead, BoostedHead):
         return flatten(trees, values, model.subsample < 0.5)
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
-        return per_class(sum_of_leaves(state, X))
+        return sum_of_leaves(state, X)

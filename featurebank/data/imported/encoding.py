@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featurebank.data.imported.numbers import GAPS
 from featurebank.data.imported.reading import Column, FeatureTable
 from featurebank.data.labels.columns import heads_description
 from featurebank.data.labels.table import ROW_NAMES, is_category
 from featurebank.errors import FeaturebankError, log, some, unknown
 from featurebank.spec import MISSING
 from featurebank.support.giveaways import ROWS_PER_VALUE, gives_away, identifies, nearly_gives_away
+from featurebank.support.numbers import GAPS
 from featurebank.support.spelling import one_spelling, spelling_key, words
 
 # In pyradiomics, glcm_Id is the inverse difference.
@@ -34,7 +34,7 @@ def choose_names(
 ) -> list[str]:
     """The features that these rows give: `age`, `age is missing`, and `sex=f` for a category."""
     headings = _matching(table, wanted) if wanted else set(table.columns)
-    headings -= _matching(table, dropped)
+    headings -= _matching(table, dropped) | set(table.set_aside)
     left_out: dict[str, list[str]] = defaultdict(list)
     names = []
     # Numbers compare far faster than names. No label is 0.

@@ -12,7 +12,6 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from featurebank.data.imported.numbers import as_numbers, decimal_mark
 from featurebank.data.labels import columns
 from featurebank.data.labels.columns import Roles, Sheet, find_roles, heads_description
 from featurebank.data.labels.table import ROW_NAMES, LabelTable, read_sheet, table_of
@@ -21,7 +20,8 @@ from featurebank.data.sheets import WORKBOOKS, cell_text
 from featurebank.errors import FeaturebankError, optional_module, some
 from featurebank.options import ColumnOptions, PathLike
 from featurebank.support.csv_files import EXPORTED
-from featurebank.support.spelling import spelling_key
+from featurebank.support.numbers import as_numbers, decimal_mark
+from featurebank.support.spelling import spelling_key, without_unit
 
 Given: TypeAlias = PathLike | pd.DataFrame | np.ndarray
 
@@ -122,7 +122,7 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
         raise FeaturebankError(f"{file} has no rows.")
     found: dict[str, Column] = {}
     texts = {}
-    asked = {spelling_key(name) for name in (*columns.named_columns(options).values(), *EXPORTED)}
+    asked = {spelling_key(name) for name in (*columns.asked_headings(options), *EXPORTED)}
     for name, own in frame.items():
         if np.ndim(own.iloc[0]):  # an embedding in each cell
             parts = pd.DataFrame(_stacked(name, own)).add_prefix(f"{name}_")
@@ -131,7 +131,8 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
         # A Series for each of 50,000 columns would take more memory than their values.
         plain = isinstance(own.dtype, np.dtype) and own.dtype.kind == "f"
         found[name] = Column(name, own.to_numpy() if plain else own)
-        describes = spelling_key(name) in asked or heads_description(name) or columns.unit_of(name)
+        named = {spelling_key(name), spelling_key(without_unit(name))} & asked
+        describes = named or heads_description(name) or columns.unit_of(name)
         if describes or not pd.api.types.is_numeric_dtype(own):
             texts[name] = found[name].texts()
     if not texts:
@@ -194,7 +195,7 @@ def _roles(sheet: Sheet, asked: ColumnOptions) -> Roles:
 
 
 def _table(sheet: Sheet, roles: Roles, found: Mapping[str, Column]) -> FeatureTable:
-    places = {roles.id, roles.label, roles.group, roles.split, *roles.ties}
+    places = {roles.id, roles.label, roles.group, roles.split, *roles.ties, *roles.findings}
     taken = [heading for at, heading in enumerate(sheet.headings) if at in places]
     return FeatureTable(
         sheet.file,

@@ -9,7 +9,9 @@ import msgspec
 
 from featurebank.data.labels.columns import named_columns, unit_of
 from featurebank.data.labels.patients import Evidence
+from featurebank.data.labels.recode import recodings
 from featurebank.data.labels.table import LabelTable, read_table
+from featurebank.data.labels.where import conditions
 from featurebank.data.sample import Sample
 from featurebank.errors import UsageError, log, warn_of
 from featurebank.options import FileOptions, LabelOptions, flag
@@ -26,10 +28,14 @@ class Choices:
     exclude: tuple[str, ...] = ()
     ungrouped: bool = False
     exact_labels: bool = False
+    where: tuple[str, ...] = ()
+    recode: tuple[str, ...] = ()
     columns: dict[str, str] = field(default_factory=dict)  # those that were named, by option
     known: tuple[Evidence, ...] = ()  # of patients, from tables that are no longer at hand
 
     def __post_init__(self) -> None:
+        conditions(self.where)
+        recodings(self.recode)
         for option in ("label_pattern", "group_pattern"):
             try:
                 if (pattern := getattr(self, option)) and not re.compile(pattern).groups:
@@ -59,7 +65,14 @@ def choices_of(labels: LabelOptions, files: FileOptions, old: Choices | None = N
         raise UsageError("--ungrouped contradicts --group-column and --group-pattern.")
 
     columns = old.columns | named
-    table = read_table([Path(file) for file in labels.labels], **columns) if labels.labels else None
+    tested = [each.column for each in conditions(labels.where or old.where)]
+    table = read_table(list(map(Path, labels.labels)), tested, **columns) if labels.labels else None
+    before = old.table.label_column if old.table else "", old.label_pattern
+    if (table and table.label_column not in ("", before[0])) or labels.label_pattern not in (
+        None,
+        before[1],
+    ):
+        old = replace(old, recode=())  # it spoke of other labels
     if table and table.label_column:
         old = replace(old, label_pattern=None)
     if labels.group_column or labels.group_pattern or labels.ungrouped:

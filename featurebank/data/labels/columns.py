@@ -14,7 +14,7 @@ from featurebank.data.packed import transposed
 from featurebank.data.sheets import Cells
 from featurebank.errors import FeaturebankError, offer, some, suggestion, warn_of
 from featurebank.options import ColumnOptions
-from featurebank.support.spelling import words
+from featurebank.support.spelling import heading_key, without_unit, words
 
 _ID = "(id|no|nr|num|number|nummer|code|uid|instanceuid|key|identifier|barcode|idx)"
 _FILE = re.compile(r"(image|img|scan|video|dicom)?(file|filename|filepath|path|fname)")
@@ -68,7 +68,7 @@ class Sheet:
 
     @cached_property
     def keys(self) -> list[str]:
-        return list(map(_key, self.headings))
+        return list(map(heading_key, self.headings))
 
     def column(self, index: int | None) -> list[str]:
         return [""] * self.height if index is None else list(self.columns[index])
@@ -82,12 +82,32 @@ class Sheet:
     def headed(self, pattern: re.Pattern[str]) -> list[int]:
         return [i for i, key in enumerate(self.keys) if pattern.fullmatch(key)]
 
+    def called(self, name: str) -> list[int]:
+        """As written, or in other case or punctuation, or without its unit."""
+        key, bare = heading_key(name), (heading_key(without_unit(h)) for h in self.headings)
+        return (
+            [i for i, heading in enumerate(self.headings) if heading == name]
+            or [i for i, own in enumerate(self.keys) if own == key]
+            or [i for i, own in enumerate(bare) if own == key]
+        )
+
+    def several(self, names: str) -> list[int]:
+        """The columns of --label-column A,B,C. A heading may hold commas, and the longest wins."""
+        pieces, found = [piece.strip() for piece in names.split(",") if piece.strip()], []
+        commas = [heading.count(",") for heading in self.headings]
+        while pieces:
+            for count in range(min(len(pieces), max(commas) + 1), 0, -1):
+                whole = self.called(",".join(pieces[:count]))
+                if count == 1 or [i for i in whole if commas[i] == count - 1]:
+                    break
+            found.append(self.named(",".join(pieces[:count]), "--label-column"))
+            del pieces[:count]
+        return [index for index in dict.fromkeys(found) if index is not None]
+
     def named(self, name: str | None, option: str) -> int | None:
         if name is None:
             return None
-        found = [i for i, heading in enumerate(self.headings) if heading == name]
-        found = found or self.headed(re.compile(re.escape(_key(name))))
-        if len(found) != 1:
+        if len(found := self.called(name)) != 1:
             hint = "" if found else suggestion(name, self.headings)
             raise self.unclear(f"has {len(found) or 'no'} columns called '{name}'", option, hint)
         return found[0]
@@ -116,30 +136,36 @@ class Roles:
     split: int | None
     others: list[int]
     ties: list[int]  # those of the others that tie rows together, such as a lesion's id
+    findings: list[int]  # if the label has several columns; `label` is then the first
 
 
 def named_columns(options: ColumnOptions) -> dict[str, str]:
     """The headings that the user gave, by option."""
-    return {f.name: name for f in fields(ColumnOptions) if (name := getattr(options, f.name))}
+    named = {f.name: name for f in fields(ColumnOptions) if (name := getattr(options, f.name))}
+    return {role: name if isinstance(name, str) else ",".join(name) for role, name in named.items()}
+
+
+def asked_headings(options: ColumnOptions) -> list[str]:
+    return [each for name in named_columns(options).values() for each in (name, *name.split(","))]
 
 
 def unit_of(heading: str) -> str:
     """What the rows that share a value of this column are, if its heading tells."""
-    return next((unit for kind, unit in _UNITS.items() if kind.fullmatch(_key(heading))), "")
+    return next((unit for kind, unit in _UNITS.items() if kind.fullmatch(heading_key(heading))), "")
 
 
 def heads_labels(heading: str) -> bool:
-    return bool(_LABEL.fullmatch(_key(heading)))
+    return bool(_LABEL.fullmatch(heading_key(heading)))
 
 
 def heads_description(heading: str) -> bool:
     """Whether it is a usual heading of files, ids, patients, labels or splits."""
-    return bool(_KNOWN.fullmatch(_key(heading)))
+    return bool(_KNOWN.fullmatch(heading_key(heading)))
 
 
 def header_row(cells: Cells, asked: Iterable[str]) -> int | None:
     """The row near the top with the most headings that are well known or were asked for."""
-    wanted = {_key(name) for name in asked if not name.isdigit()}
+    wanted = {heading_key(name) for name in asked if not name.isdigit()}
     # Numbers are passed over quickly, unless a heading like one was asked for.
     could_head = _without_number if all(map(_without_number, wanted)) else bool
 
@@ -150,7 +176,8 @@ def header_row(cells: Cells, asked: Iterable[str]) -> int | None:
             # A word that comes again in its column, like 'patient' beside 'control', is a value.
             not any(other[i : i + 1] == [cell] for other in others)
             for i, cell in compress(enumerate(row), map(could_head, row))
-            if _key(cell) in wanted or heads_description(cell)
+            if {heading_key(cell), heading_key(without_unit(cell))} & wanted
+            or heads_description(cell)
         )
         return (known, _filled(row)) if known and _filled(row) > 1 else (0, 0)
 
@@ -197,7 +224,8 @@ def to_sheet(file: str, cells: Cells, asked: Iterable[str]) -> Sheet:
 def find_roles(sheet: Sheet, asked: ColumnOptions) -> Roles:
     """The columns that were asked for by name, and the obvious ones for the rest."""
     id_at = sheet.named(asked.id_column, "--id-column")
-    label_at = sheet.named(asked.label_column, "--label-column")
+    label_ats = sheet.several(named_columns(asked).get("label_column", ""))
+    label_at = label_ats[0] if label_ats else None
     group_at = sheet.named(asked.group_column, "--group-column")
     split_at = sheet.named(asked.split_column, "--split-column")
     every = range(len(sheet.headings))
@@ -205,10 +233,10 @@ def find_roles(sheet: Sheet, asked: ColumnOptions) -> Roles:
     fewest = 3 if sheet.height > 20 else 1
 
     def free(columns: Iterable[int]) -> list[int]:
-        return [i for i in columns if i not in (id_at, label_at, group_at, split_at)]
+        return [i for i in columns if i not in (id_at, label_at, *label_ats, group_at, split_at)]
 
     if group_at is None:
-        people = [i for kind in (_PATIENT, _NAME) for i in sheet.headed(kind) if i != label_at]
+        people = [i for kind in (_PATIENT, _NAME) for i in sheet.headed(kind) if i not in label_ats]
         group_at = next((i for i in people if len(sheet.distinct(i)) >= fewest), None)
     if split_at is None:
         found = {i: _splits_in(sheet.column(i)) for i in free(every)}
@@ -225,7 +253,9 @@ def find_roles(sheet: Sheet, asked: ColumnOptions) -> Roles:
     ties = [i for i in ties if sheet.repeats(i) and len(set(sheet.columns[i])) >= fewest]
     if label_at is None and len(every) == 2:
         label_at = next((i for i in free(every) if i not in ties), None)
-    return Roles(id_at, label_at, group_at, split_at, free(every), ties)
+    return Roles(
+        id_at, label_at, group_at, split_at, free(every), ties, label_ats * (len(label_ats) > 1)
+    )
 
 
 def with_one_hot_label(sheet: Sheet) -> Sheet:
@@ -310,10 +340,6 @@ def _tick(cell: str) -> float | None:
         return float(cell.replace(",", "."))
     except ValueError:
         return {"true": 1, "false": 0, "": 0}.get(cell.lower())
-
-
-def _key(heading: str) -> str:
-    return "".join(words(heading))
 
 
 def _filled(row: Sequence[str]) -> int:

@@ -10,11 +10,13 @@ from featurebank.data.labels.evidence import part_of, path_evidence, table_evide
 from featurebank.data.labels.folders import Folders, pattern_for, read_folders
 from featurebank.data.labels.matching import rows_of
 from featurebank.data.labels.patients import MANY, Evidence, Grouping, Names, clue, weigh
+from featurebank.data.labels.recode import recoded
 from featurebank.data.labels.table import LabelRow, LabelTable, agreed
+from featurebank.data.labels.where import chosen
 from featurebank.data.names import whole_file
 from featurebank.data.sample import Inventory, Sample
 from featurebank.errors import FeaturebankError, log, offer, some, warn_of
-from featurebank.support.spelling import case_matters, one_spelling
+from featurebank.support.spelling import case_matters, heading_among, one_spelling
 
 _STARTS = (r"(?:^|/)([^/\d]*\d+)[-_ ][^/]*$", r"([^/]+)[-_ ][^-_ /]+$")  # of file names
 _IN_FILE_NAMES = (  # where a class may stand: last, first or second
@@ -58,7 +60,18 @@ def read_labels(
 
     grouping = _groups(exams, folders, by_exam, choices, stated, known)
     groups = grouping.groups
-    loose = dict.fromkeys(exam for exam in by_exam if groups and exam not in groups)
+    originals = labels
+    if choices.recode:  # after the patients are found, so that they do not depend on it
+        blank = [bool(own) and not any(row.label for row in own) for own in rows]
+        cells = [
+            label or ("" if is_blank else None)
+            for label, is_blank in zip(labels, blank, strict=True)
+        ]
+        labels = _spelt_alike(recoded(cells, choices.recode), choices)
+    pairs = zip(samples, labels, strict=True)
+    loose = dict.fromkeys(
+        s.origin for s, label in pairs if label and groups and s.origin not in groups
+    )
     if table and table.group_column and stated[0].stated and not choices.ungrouped:
         # A sample with no patient could be anyone's, so training on it could leak.
         what = f"Samples with no patient in column '{table.group_column}' stay unlabelled"
@@ -68,18 +81,38 @@ def read_labels(
         warn_of("Samples in no group count as one each", loose)
 
     read = []
-    for sample, row, label in zip(samples, merged, labels, strict=True):
+    for sample, row, label, was in zip(samples, merged, labels, originals, strict=True):
         split = row.split or sample.split or folders.splits.get(sample.origin, "")
         # Frames and volumes of one file are much alike, so they stay together whatever was asked.
         group = groups.get(sample.origin, "" if sample.id == sample.origin else sample.origin)
         columns = {**sample.columns, **row.columns}
-        read.append(replace(sample, label=label, group=group, split=split, columns=columns))
+        original = was * (label != was) if choices.recode else sample.original
+        read.append(
+            replace(
+                sample, label=label, original=original, group=group, split=split, columns=columns
+            )
+        )
     moved = (s.id for s in read if folders.splits.get(s.origin, s.split) != s.split)
     warn_of("The table moves samples to another split", moved)
+    heading = table.label_column if table and not choices.label_pattern else ""
+    unchosen = _unchosen(read, heading, choices.where)
+    read = [replace(sample, label="") if sample.id in unchosen else sample for sample in read]
+    sources, unit = " and ".join(dict.fromkeys(grouping.sources)), grouping.unit
     if not groups and any(sample.group for sample in read):
-        return Inventory(read, groups_from="exam", unit="exam")
-    sources = " and ".join(dict.fromkeys(grouping.sources))
-    return Inventory(read, groups_from=sources, unit=grouping.unit)
+        sources = unit = "exam"
+    return Inventory(read, groups_from=sources, unit=unit, label_column=heading, unchosen=unchosen)
+
+
+def _unchosen(samples: Sequence[Sample], heading: str, terms: Sequence[str]) -> frozenset[str]:
+    if not terms:
+        return frozenset()
+    names = dict.fromkeys(name for sample in samples for name in sample.columns)
+    columns = {name: [sample.columns.get(name, "") for sample in samples] for name in names}
+    own = {"split": [s.split for s in samples], "label": [s.label for s in samples]}
+    own |= {heading: [s.original or s.label for s in samples]} if heading else {}
+    columns |= {name: cells for name, cells in own.items() if not heading_among(name, names)}
+    met = zip(samples, chosen(terms, columns), strict=True)
+    return frozenset(sample.id for sample, is_chosen in met if not is_chosen)
 
 
 def _labels(
@@ -97,12 +130,16 @@ def _labels(
         log.info("Labels come from column '%s'.", table.label_column)
         labels = [row.label for row in rows]
     else:
-        labels = [sample.label for sample in samples]
+        labels = [s.original * bool(choices.recode) or s.label for s in samples]
         if folders and not any(labels):
             classes = _from_folders({exam: exam for exam in ids.values()}, folders, table)
             labels = [classes.get(sample.origin, "") for sample in samples]
         if table and table.other_columns:
             log.warning("The table changes no labels. %s", table.label_question())
+    return _spelt_alike(labels, choices)
+
+
+def _spelt_alike(labels: list[str], choices: Choices) -> list[str]:
     if choices.exact_labels:
         return labels
     if spellings := case_matters(labels):

@@ -5,18 +5,20 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from featurebank.data.labels import columns
-from featurebank.data.labels.columns import Roles, Sheet, find_roles, named_columns, unit_of
+from featurebank.data.labels.columns import Roles, Sheet, find_roles, unit_of
 from featurebank.data.labels.words import DATE, PLACE, split_in, split_name
 from featurebank.data.packed import packed
 from featurebank.data.sheets import read_sheets
 from featurebank.errors import FeaturebankError, log, offer, some
 from featurebank.options import ColumnOptions
+from featurebank.support import findings
 from featurebank.support.giveaways import is_private
+from featurebank.support.numbers import EMPTY_CELLS
 from featurebank.support.spelling import one_spelling, spelling_key
 
-EMPTY_CELLS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#ref!", "#value!"}
 _FEW_VALUES = 30
 ROW_NAMES = "row name"
 _DATE = re.compile(rf"\d{{1,4}}[-/.](\d{{1,2}}|[a-z]{{3}})[-/.]\d{{2,4}}|^(?:{DATE})$", re.I)
@@ -66,8 +68,11 @@ class LabelTable:
         return replace(self, rows=tuple(rows))
 
 
-def read_table(paths: Sequence[Path], **named: str | None) -> LabelTable:
-    """Join CSV, TSV or Excel files. Columns not `named`, as by id_column, are found if obvious."""
+def read_table(paths: Sequence[Path], kept: Sequence[str] = (), **named: Any) -> LabelTable:
+    """Join CSV, TSV or Excel files. Columns not `named`, as by id_column, are found if obvious.
+
+    The `kept` ones stay, however many values they have.
+    """
     asked = ColumnOptions(**named)
     sheets = [read_sheet(Path(path), asked) for path in paths]
     parts = [_with_roles(sheet, asked) for sheet in sheets]
@@ -75,7 +80,7 @@ def read_table(paths: Sequence[Path], **named: str | None) -> LabelTable:
     splits = [split_in(Path(path).stem)[0] for path in paths]
     if not all(splits) or len(set(splits)) < 2:
         splits = [""] * len(paths)
-    return table_of(parts, splits)
+    return table_of(parts, splits, kept)
 
 
 def _with_roles(sheet: Sheet, asked: ColumnOptions) -> tuple[Sheet, Roles]:
@@ -84,20 +89,26 @@ def _with_roles(sheet: Sheet, asked: ColumnOptions) -> tuple[Sheet, Roles]:
     return labelled, roles if labelled is sheet else find_roles(labelled, asked)
 
 
-def table_of(parts: Sequence[tuple[Sheet, Roles]], splits: Sequence[str] = ("",)) -> LabelTable:
+def table_of(
+    parts: Sequence[tuple[Sheet, Roles]], splits: Sequence[str] = ("",), kept: Sequence[str] = ()
+) -> LabelTable:
     def heading(role: str) -> str:
         found = [(sheet, getattr(roles, role)) for sheet, roles in parts]
         return next((sheet.headings[at] for sheet, at in found if at is not None), "")
 
-    rows = [row for part, split in zip(parts, splits, strict=True) for row in _rows(*part, split)]
+    rows = [
+        row for part, split in zip(parts, splits, strict=True) for row in _rows(*part, split, kept)
+    ]
     others = dict.fromkeys(s.headings[i] for s, roles in parts for i in roles.others)
     offered = tuple(name for name in others if not unit_of(name))
-    return LabelTable(tuple(rows), heading("id"), heading("label"), heading("group"), offered)
+    several = ",".join(parts[0][0].headings[at] for at in parts[0][1].findings)
+    label = several or heading("label")
+    return LabelTable(tuple(rows), heading("id"), label, heading("group"), offered)
 
 
 def read_sheet(path: Path, named: ColumnOptions, row_names: bool = False) -> Sheet:
     """With `row_names`, a first column without a heading, as pandas and R write it, gets one."""
-    sheets, asked = read_sheets(path), list(named_columns(named).values())
+    sheets, asked = read_sheets(path), columns.asked_headings(named)
     if not sheets:
         raise FeaturebankError(f"{path.name} is empty.")
     name = next(iter(sheets))
@@ -134,8 +145,12 @@ def agreed(rows: Sequence[LabelRow]) -> LabelRow:
     return LabelRow(rows[0].id, only(row.label for row in rows), "", "".join(splits), shared)
 
 
-def _rows(sheet: Sheet, roles: Roles, split: str) -> list[LabelRow]:
+def _rows(sheet: Sheet, roles: Roles, split: str, wanted: Sequence[str]) -> list[LabelRow]:
     labels, groups = _values(sheet, roles.label), _values(sheet, roles.group)
+    if roles.findings:
+        names = [sheet.headings[at] for at in roles.findings]
+        marks = zip(*(_values(sheet, at) for at in roles.findings), strict=True)
+        labels = [findings.stated(zip(names, own, strict=True)) for own in marks]
     if roles.group is not None and roles.group != roles.id:
         groups = _nameless(sheet, roles.group)
     splits = [split_name(value) or split for value in _values(sheet, roles.split)]
@@ -150,6 +165,13 @@ def _rows(sheet: Sheet, roles: Roles, split: str) -> list[LabelRow]:
     people = len(set(groups)) if roles.group is not None else sheet.height
     others = {sheet.headings[i]: _values(sheet, i) for i in roles.others}
     kept = {h: own for h, own in others.items() if not is_private(h) and is_category(own, people)}
+    for at in (at for name in wanted for at in sheet.called(name)):
+        if is_private(heading := sheet.headings[at]):
+            raise FeaturebankError(
+                f"--where cannot use '{heading}': a bank would keep that column, and it may "
+                "identify people. Add a column that says which rows count."
+            )
+        kept[heading] = _values(sheet, at)
     ties = {sheet.headings[i]: _nameless(sheet, i) for i in roles.ties}
     ids = sheet.column(roles.id)
     if "" in ids:

@@ -10,29 +10,41 @@ from numpy.lib.npyio import NpzFile
 from featurebank.data.pixels.arrays import open_array
 from featurebank.data.pixels.failures import cut_short, decoding
 from featurebank.data.pixels.stack import Stack
-from featurebank.errors import UnreadableError, log
+from featurebank.errors import UnreadableError
+from featurebank.support import findings
 from featurebank.support.files import stamp_of
 
 MAX_ITEMS = 1_000_000  # the largest of MedMNIST's sets has 236,386
+MOST_FINDINGS = 200
 _SPLITS = ("train", "val", "test")
+_CHEST = (  # ChestMNIST's findings, in the order of its columns
+    *("atelectasis", "cardiomegaly", "effusion", "infiltration", "mass", "nodule", "pneumonia"),
+    *("pneumothorax", "consolidation", "edema", "emphysema", "fibrosis", "pleural", "hernia"),
+)
 
 
 def archive_items(path: Path) -> dict[str, str]:
     """The label of each item, by names such as "train/7". No image is decompressed."""
     with decoding(path), path.open("rb") as file, NpzFile(file) as archive:
         labels = {split: _labels(archive, split, n) for split, n in _counts(archive).items()}
-    multi_label = any(table.shape[1] > 1 for table in labels.values())
-    if multi_label:
-        log.warning(
-            "%s has several labels per image, so its samples are unlabelled. "
-            "Give one label per image with --labels.",
-            path.name,
-        )
     return {
-        f"{split}/{number}": "" if multi_label else str(row[0])
+        f"{split}/{number}": label
         for split, table in labels.items()
-        for number, row in enumerate(table)
+        for number, label in enumerate(_as_texts(table, path.name))
     }
+
+
+def _as_texts(table: np.ndarray, file: str) -> list[str]:
+    """Several columns are findings, which the file does not name."""
+    if table.shape[1] == 1:
+        return [str(row[0]) for row in table]
+    if table.shape[1] > MOST_FINDINGS:
+        raise UnreadableError(f"it has over {MOST_FINDINGS} labels for each image")
+    is_chest = "chestmnist" in file.lower() and table.shape[1] == len(_CHEST)
+    names = _CHEST if is_chest else [f"finding{number}" for number in range(table.shape[1])]
+    rows, places = np.unique(table.astype(float), axis=0, return_inverse=True)
+    texts = [findings.stated(zip(names, map("{:g}".format, row), strict=True)) for row in rows]
+    return [texts[place] for place in places.ravel()]
 
 
 def open_archive_item(path: Path, part: str, in_doubt: str) -> list[Stack]:

@@ -21,10 +21,11 @@ from featurebank.classify.candidates import (
 from featurebank.classify.evaluator import Evaluator, evaluating
 from featurebank.classify.heads import Head
 from featurebank.classify.privacy import without_rows
-from featurebank.cohort.cohort import load_cohort, make_cohort
+from featurebank.cohort.cohort import Cohort, load_cohort, make_cohort
 from featurebank.cohort.splits import Split, outer_splits
+from featurebank.data.labels import Choices
 from featurebank.data.labels.words import split_name
-from featurebank.errors import FeaturebankError, UsageError, look_up, some
+from featurebank.errors import FeaturebankError, UsageError, log, look_up, some
 from featurebank.options import CompareOptions, LabelOptions, SweepOptions, TuneOptions
 from featurebank.options.calls import SweepCall, TuneCall
 from featurebank.options.provenance import Origin, provenance
@@ -33,7 +34,8 @@ from featurebank.score.budget import LATER, Budget
 from featurebank.score.compared import comparison_results
 from featurebank.score.ranking import rank
 from featurebank.score.results import Results
-from featurebank.targets.class_metrics import METRICS
+from featurebank.select import SELECTORS, Smote
+from featurebank.targets import ALL_METRICS
 from featurebank.tune.objectives import find_objective
 from featurebank.tune.search import check_search, search, stopped_early
 from featurebank.workflows.common.lacking_parts import check_parts, lacking_parts
@@ -44,20 +46,34 @@ from featurebank.workflows.common.thumbnails import bank_thumbnails
 WORKER_BYTES = 400 * 10**6  # its libraries, and a head's working memory
 
 
-def checked_heads(options: SweepOptions | TuneOptions) -> list[Head]:
-    """The heads that the options ask for, once all that needs no data has been checked."""
-    look_up("metric", options.metric, METRICS)
+def checked_heads(options: SweepOptions | TuneOptions, cohort: Cohort | None = None) -> list[Head]:
+    """The heads that the options ask for, once all that needs no features has been checked."""
+    heads = _asked_heads(options, cohort)
+    if target := cohort and cohort.target:
+        serves = {head.name: head.targets for head in heads}
+        serves |= {name: SELECTORS[name].targets for name in options.select if name != "none"}
+        serves |= {Smote.name: Smote.targets} if Smote.name in options.balance else {}
+        if unfit := [name for name, targets in serves.items() if target.name not in targets]:
+            raise UsageError(
+                f"{some(unfit)} cannot serve --target {target.name}. Choose other heads or steps."
+            )
+        if isinstance(options, TuneOptions):
+            find_objective(options, target)
+    return heads
+
+
+def _asked_heads(options: SweepOptions | TuneOptions, cohort: Cohort | None) -> list[Head]:
+    if options.metric:
+        look_up("metric", options.metric, ALL_METRICS)
     if options.keep and set(options.select) == {"none"}:
         raise UsageError("--keep needs --select elasticnet, pca or rfe.")
     if options.sensitivity and options.specificity:
         raise UsageError("One threshold can meet --sensitivity or --specificity, not both.")
-    if (options.sensitivity or options.specificity) and not options.positive:
-        raise UsageError("Name the class to detect with --positive CLASS.")
     if options.hold_out and options.test_size:
         raise UsageError("Choose the test rows with --hold-out or --test-size, not both.")
     if isinstance(options, SweepOptions):
         is_open = options.time_limit and set(options.heads) <= {ENSEMBLE.name}
-        heads = named_heads([*THOROUGH, *LATER] if is_open else options.heads, options)
+        heads = named_heads([*THOROUGH, *LATER] if is_open else options.heads, options, cohort)
         if set(options.select + options.balance) != {"none"} and all(
             h.takes == "parts" for h in heads
         ):
@@ -65,7 +81,7 @@ def checked_heads(options: SweepOptions | TuneOptions) -> list[Head]:
         return heads
     if options.head in (None, "all", ENSEMBLE.name):
         raise UsageError("Name one head to tune with --head. `featurebank list heads` shows them.")
-    [head] = named_heads([options.head], options)
+    [head] = named_heads([options.head], options, cohort)
     check_search(head, options)
     return [head]
 
@@ -82,7 +98,9 @@ def check_samples(index: Index, options: SweepOptions | TuneOptions) -> None:
     checked_heads(options)
     everything, no_duplicates = np.ones(len(index), bool), np.full(len(index), -1)
     cohort = make_cohort(index, everything, no_duplicates, with_known_split(options, index))
+    checked_heads(options, cohort)
     outer_splits(cohort, options.folds, options.repeats, options.seed)
+    log.info("%s", " ".join([f"To predict: {cohort.target.described}.", *cohort.target.notes]))
 
 
 def compare_bank(verb: str, call: SweepCall | TuneCall) -> Results:
@@ -113,9 +131,9 @@ def compare_into(
     check_free(folder, options.overwrite)
     cohort = load_cohort(bank, features, with_known_split(options, bank.index))
     splits = outer_splits(cohort, options.folds, options.repeats, options.seed)
-    heads = checked_heads(options)
-    if unfit := [head.name for head in heads if cohort.target.name not in head.targets]:
-        raise UsageError(f"{some(unfit)} cannot predict {cohort.target.name}. Choose other heads.")
+    options = replace(options, metric=options.metric or cohort.target.default_metric)
+    origin = replace(origin, settings=origin.settings | _settled(options, bank.index))
+    heads = checked_heads(options, cohort)
     if "attention" in (options.heads if isinstance(options, SweepOptions) else [options.head]):
         check_parts(bank, features)
     asked = combinations(bank, features, heads, options)
@@ -123,7 +141,7 @@ def compare_into(
     if with_ensemble and len(asked) < 2:
         raise UsageError("An ensemble needs two other candidates. Name more --heads, or it alone.")
     jobs = options.jobs or _default_jobs(bank, features, options)
-    references = _references(asked, options) if beside_logistic else []
+    references = _references(asked, options, cohort) if beside_logistic else []
 
     with filling(folder, options.overwrite) as (work, draft):
         with evaluating(bank, cohort, work, jobs, options.cluster) as evaluator:
@@ -143,6 +161,12 @@ def compare_into(
             bank_thumbnails(bank, data, results.model) if options.thumbnails and data else None
         )
         return write_results(replace(results, trials=trials), folder, draft, pictures)
+
+
+def _settled(options: CompareOptions, index: Index) -> dict[str, object]:
+    """The settings that the labels or the bank's memory have decided."""
+    remembered = Choices.from_json(index.choices)
+    return {"metric": options.metric, "where": remembered.where, "recode": remembered.recode}
 
 
 def _swept(
@@ -185,9 +209,9 @@ def _default_jobs(bank: Bank, features: tuple[str, ...], options: CompareOptions
     return min(joblib.cpu_count(), max(2, room // (matrix + WORKER_BYTES)))
 
 
-def _references(asked: list[Candidate], options: CompareOptions) -> list[Candidate]:
+def _references(asked: list[Candidate], options: CompareOptions, cohort: Cohort) -> list[Candidate]:
     """Plain logistic regression on each choice of features, unless it is compared already."""
-    [plain] = named_heads(["logistic"], replace(options, params=()))
+    [plain] = named_heads(["logistic"], replace(options, params=()), cohort)
     there = {str(each) for each in asked if each.head.get_params() == plain.get_params()}
     features = dict.fromkeys(each.features for each in asked)
     references = [Candidate(name, None, None, plain, reference=True) for name in features]

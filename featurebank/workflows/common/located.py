@@ -27,11 +27,11 @@ class Located:
     places: np.ndarray
 
     @classmethod
-    def of(cls, model: Model, sample: Sample, evidence: Evidence, predicted: int) -> "Located":
-        """`evidence` is from the first set that the model reads."""
+    def of(cls, model: Model, sample: Sample, evidence: Evidence, code: int) -> "Located":
+        """`evidence` is from the first set that the model reads, and `code` a Subject's."""
         made = model.extracted[model.reads[0]]
         assert made.spec
-        support = model.target.support(evidence.logits, predicted)
+        support = model.target.support(evidence.logits, code)
         return cls(sample, made.spec, made.parts == "patches", support, evidence.places)
 
     def strongest(self) -> dict[str, object]:

@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import msgspec
+
 from featurebank.bank.layout import Index
 from featurebank.data.labels import Choices, choices_of, read_labels
 from featurebank.data.sample import Sample, frame_of
 from featurebank.errors import keeping_warnings
-from featurebank.extract.fingerprints import described
+from featurebank.extract.fingerprints import as_read, described
 from featurebank.extract.losses import known_groups
 from featurebank.options import FileOptions, LabelOptions
 
@@ -20,7 +22,10 @@ def samples_of(index: Index) -> list[Sample]:
             {},
             frame=frame_of(id),
             columns={name: values[row] for name, values in index.columns.items()},
-            **{n: index.samples[n][row] for n in ("label", "group", "split", "header_id")},
+            **{
+                n: index.samples[n][row]
+                for n in ("label", "original", "group", "split", "header_id")
+            },
         )
         for row, id in enumerate(index.samples["id"])
     ]
@@ -30,14 +35,18 @@ def relabelled(index: Index, options: LabelOptions) -> Index:
     """The bank's rows as `extract` would have read them with these options."""
     if options == LabelOptions():
         return index
-    old = remembered(index)
+    stored = remembered(index)
+    old = replace(stored, where=())  # the bank holds only the rows that met it
     if options.labels and old.table:  # it gives way to the new one, and so does a pattern on it
         pattern = None if old.names_patients else old.group_pattern
-        old = replace(old, table=None, columns={}, group_pattern=pattern)
+        old = replace(old, table=None, columns={}, group_pattern=pattern, recode=())
     choices = choices_of(options, FileOptions(), old)
     if options.labels and choices.names_patients:
         choices = replace(choices, ungrouped=options.ungrouped)
-    return reread(index, samples_of(index), choices)
+    new = reread(index, samples_of(index), choices)
+    # Only the results see this. They must say how the rows were chosen, at extraction and now.
+    told = replace(choices, table=None, known=(), where=(*stored.where, *choices.where))
+    return replace(new, choices=msgspec.json.encode(told).decode())
 
 
 def remembered(index: Index) -> Choices:
@@ -55,10 +64,12 @@ def reread(index: Index, samples: Sequence[Sample], choices: Choices) -> Index:
         read = read_labels(samples, choices, paths=bool(index.choices))
     new = described(read.samples)
     return replace(
-        index,
+        as_read(index, read),
         samples=index.samples | new.samples,
         columns=new.columns,
-        groups_from=read.groups_from,
-        unit=read.unit,
+        unchosen=read.unchosen,
+        label_column=read.label_column
+        if choices.table or choices.label_pattern
+        else index.label_column,
         warnings=(*warnings, *index.extraction_warnings),
     )

@@ -28,11 +28,10 @@ def thumbnails(
     """`evidence` gives that of an id, from the first set that the model reads."""
     by_id = {sample.id: sample for sample in samples}
 
-    def picture(id: str, evidence_for: str) -> bytes | None:
+    def picture(id: str, evidence_for: int | None) -> bytes | None:
         with suppress(KeyError, UnreadableError):
-            if evidence_for:
-                code = model.classes.index(evidence_for)
-                image = Located.of(model, by_id[id], evidence(id), code).picture()
+            if evidence_for is not None:
+                image = Located.of(model, by_id[id], evidence(id), evidence_for).picture()
             else:
                 image = Image.fromarray(middle_frame(by_id[id], spec)[0].pixels)
             image.thumbnail((SIDE, SIDE))

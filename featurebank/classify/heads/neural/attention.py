@@ -1,7 +1,8 @@
 """A small network over a sample's parts, after the attention pooling of Ilse and others (2018).
 
 The parts go through a non-linear step before they are pooled, which a pooled row cannot have.
-The output is linear and has no bias, so a sample's logits are exactly the sum of its parts' shares.
+The output is linear and has no bias, so a sample's logits are exactly the sum of its parts' shares;
+a number is the training mean and that sum.
 """
 
 import math
@@ -20,6 +21,8 @@ from featurebank.classify.heads.base import Head, State, registered
 from featurebank.classify.heads.neural.base import check_settings, check_state
 from featurebank.classify.heads.space import Choice, Integer, Real
 from featurebank.classify.transform import MOST_DEVIATIONS
+from featurebank.targets import Target
+from featurebank.targets.lesson import KINDS, Lesson
 
 
 @registered
@@ -28,6 +31,7 @@ class Attention(Head):
 
     name = "attention"
     summary = "A small network that weighs a sample's patches or frames, and can show which"
+    targets = KINDS
     takes = "parts"
     openmp = "torch"
     space = {
@@ -44,10 +48,16 @@ class Attention(Head):
     epochs: int = 12
     batch_size: int = 32
 
-    def inputs(self, fold: Fold) -> tuple[Any, np.ndarray, Any]:
+    def suited(self, target: Target, rows: int) -> dict[str, Any]:
+        """Findings lie in different places, and the queries take many steps to share them out."""
+        if target.name != "multilabel":
+            return {}
+        return {"queries": 8, "rate": 0.01, "epochs": min(max(self.epochs, 45_000 // rows), 30)}
+
+    def inputs(self, fold: Fold) -> tuple[Any, Lesson, Any]:
         parts, task = fold.features.parts, fold.task
         assert parts is not None
-        return parts.take(task.train), task.y, parts.take(task.held_out)
+        return parts.take(task.train), task.target.lesson(task.y), parts.take(task.held_out)
 
     def fit(self, X: ManyParts | ArrayLike, y: ArrayLike) -> Self:
         if not isinstance(X, ManyParts):
@@ -63,23 +73,29 @@ class Attention(Head):
         check_is_fitted(self)
         if not isinstance(X, ManyParts):
             X = validate_data(self, X, dtype=np.float32, reset=False)
-        return self._logits(X)
+        return self._logits(X) + self.centre
 
     def restore(self, state: State, classes: np.ndarray, n_features: int) -> Self:
         return super().restore(state, classes, len(state["mean"]))
 
     def _learn(self, X: Any, codes: np.ndarray, weights: np.ndarray) -> State:
+        return self._trained(X, Lesson("classes", codes, codes), weights)
+
+    def _learn_table(self, X: Any, lesson: Lesson) -> State:
+        return self._trained(X, lesson, np.ones(len(X)))
+
+    def _trained(self, X: Any, lesson: Lesson, weights: np.ndarray) -> State:
         check_settings(self)
         from featurebank.classify.heads.neural.attention_training import train
 
-        learnt, scaling = train(self, _as_parts(X), codes, weights)
+        learnt, scaling = train(self, _as_parts(X), lesson, weights)
         return check_state(self, learnt) | {"mean": scaling.mean, "scale": scaling.scale}
 
     def _logits(self, X: Any) -> np.ndarray:
         return np.array([self.evidence(parts).sum(axis=0) for parts in _as_parts(X)])
 
     def evidence(self, parts: Parts) -> np.ndarray:
-        """(parts, classes): what each adds to the logits."""
+        """(parts, outputs): what each adds to the logits."""
         state = self.state_
         scaled = (parts.values - state["mean"]) / state["scale"]
         hidden = scaled.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS) @ state["inner"].T + state["bias"]
@@ -106,7 +122,7 @@ class Attention(Head):
         hidden = hidden - hidden.mean(axis=1, keepdims=True)
         hidden /= np.sqrt(hidden.var(axis=1, keepdims=True) + 1e-5)
         attention = softmax(hidden @ self.state_["queries"], axis=0)
-        return np.einsum("pq,qpc->pc", attention, hidden @ self.state_["outer"])
+        return self._rescaled(np.einsum("pq,qpc->pc", attention, hidden @ self.state_["outer"]))
 
     def example(self) -> ManyParts:
         """A generated sample. Stored models are checked by it: never change it."""

@@ -20,7 +20,7 @@ SCALED_BY = 256, 16  # so many samples, and parts of each, give the columns' mea
 
 class Network:
     def __init__(
-        self, head: "Attention", samples: ManyParts, classes: int, rng: np.random.Generator
+        self, head: "Attention", samples: ManyParts, outputs: int, rng: np.random.Generator
     ) -> None:
         self.device, self.rng, self.dropout = torch.device(training_device()), rng, head.dropout
         chosen = samples.take(np.sort(rng.permutation(len(samples))[: SCALED_BY[0]]))
@@ -43,7 +43,7 @@ class Network:
             "bias": self.tensor(np.zeros(width)),
             "position": self.tensor(np.zeros((*places, width))),
             "queries": uniform(width, width, queries),
-            "outer": uniform(queries * width, queries, width, classes),
+            "outer": uniform(queries * width, queries, width, outputs),
         }
         if self.side:
             self.learnt["kernel"] = uniform(9 * width, width, width, 3, 3)

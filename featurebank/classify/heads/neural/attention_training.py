@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from scipy.special import logit
 from sklearn.utils import check_random_state
 from torch import Tensor
 from torch.nn import functional as F
@@ -14,8 +15,9 @@ from torch.nn import functional as F
 from featurebank.bank.parts import ManyParts, Parts
 from featurebank.classify.heads.base import State
 from featurebank.classify.heads.neural.attention_network import Network
-from featurebank.classify.heads.neural.training import batch_count
+from featurebank.classify.heads.neural.training import batch_count, table_loss
 from featurebank.classify.transform import Transform
+from featurebank.targets.lesson import Lesson
 
 if TYPE_CHECKING:
     from featurebank.classify.heads.neural.attention import Attention
@@ -27,32 +29,46 @@ MOMENTUM = 0.9
 
 
 def train(
-    head: "Attention", samples: ManyParts, codes: np.ndarray, weights: np.ndarray
+    head: "Attention", samples: ManyParts, lesson: Lesson, weights: np.ndarray
 ) -> tuple[State, Transform]:
     rng = np.random.default_rng(check_random_state(head.random_state).randint(2**31 - 1))
-    network = Network(head, samples, int(codes.max()) + 1, rng)
-    batches, members = batch_count(len(codes), head.batch_size), np.bincount(codes)
+    network, count = Network(head, samples, lesson.outputs, rng), len(samples)
+    batches = batch_count(count, head.batch_size)
     descend = Descent(network.learnt, head.rate, head.epochs * batches)
-    # Class weights shift the logits in training (Menon and others, 2021): weighted rows would be
-    # learnt by heart all the same. Smoothing then has to go towards the classes' own shares.
-    shift = network.tensor(-np.log(np.bincount(codes, weights) / members))
-    targets = network.tensor(
-        (1 - SMOOTHING) * np.eye(len(members)) + SMOOTHING * members / len(codes)
-    )
+    shift, targets = map(network.tensor, _shift_and_targets(lesson, weights))
     curves = torch.zeros(2, head.epochs, device=network.device)
     for epoch in range(head.epochs):
-        order = rng.permutation(len(codes))
-        counts = matched_counts(samples.counts, codes, rng)[order]
+        order = rng.permutation(count)
+        counts = matched_counts(samples.counts, lesson.strata, rng)[order]
         stream = _thinned(samples.take(order), counts, rng)
         for rows in np.array_split(order, batches):
-            logits, truth = network(list(islice(stream, len(rows)))), targets[codes[rows]]
-            loss = F.cross_entropy(logits + shift, truth)
+            logits, truth = network(list(islice(stream, len(rows)))), targets[rows]
+            if lesson.form == "classes":
+                loss = F.cross_entropy(logits + shift, truth)
+            else:
+                loss = table_loss(logits + shift, truth, lesson.form == "marks")
             descend(loss)
             right = (logits.argmax(dim=1) == truth.argmax(dim=1)).float().mean()
-            curves[:, epoch] += torch.stack([loss.detach(), right]) * len(rows) / len(codes)
-    learnt = network.learnt | {"loss_curve": curves[0], "accuracy_curve": curves[1]}
+            curves[:, epoch] += torch.stack([loss.detach(), right]) * len(rows) / count
+    learnt = network.learnt | {"loss_curve": curves[0]}
+    if lesson.form == "classes":
+        learnt["accuracy_curve"] = curves[1]
     state = {name: np.ascontiguousarray(part.numpy(force=True)) for name, part in learnt.items()}
     return state, network.scaling
+
+
+def _shift_and_targets(lesson: Lesson, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Class weights shift the logits in training (Menon and others, 2021).
+
+    Weighted rows would be learnt by heart all the same. Smoothing then has to go towards the
+    classes' own shares. A mark is shifted likewise, so that its evidence starts from nothing.
+    """
+    if lesson.form == "values":
+        return np.zeros(lesson.outputs), lesson.y
+    y = lesson.y if lesson.form == "marks" else np.eye(lesson.outputs)[lesson.y]
+    shares = np.nanmean(y, axis=0)
+    shift = logit(shares) if lesson.form == "marks" else -np.log(weights @ y / y.sum(axis=0))
+    return shift, (1 - SMOOTHING) * y + SMOOTHING * shares
 
 
 def matched_counts(counts: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -10,6 +10,7 @@ from sklearn.utils import gen_batches
 
 from featurebank.classify.heads.base import Head, State
 from featurebank.errors import FeaturebankError, UsageError
+from featurebank.targets.lesson import Lesson
 
 if TYPE_CHECKING:
     from featurebank.classify.heads.neural.training import Layer, Trainer
@@ -19,10 +20,10 @@ COUNTS = ("epochs", "batch_size", "layers", "channels", "width", "queries")
 
 
 class NeuralHead(Head):
-    """A network that ends in softmax.
+    """A network that ends in a linear layer.
 
-    `state_` holds `weights_N` and `bias_N` for each layer, and `loss_curve` and `accuracy_curve`
-    for the training rows, with a value per supervised epoch.
+    `state_` holds `weights_N` and `bias_N` for each layer, and `loss_curve` and, of classes,
+    `accuracy_curve` for the training rows, with a value per supervised epoch.
     """
 
     openmp = "torch"
@@ -36,15 +37,20 @@ class NeuralHead(Head):
         """The logits of a few rows."""
 
     def _learn(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
+        return self._trained(X, Lesson("classes", codes, codes), weights)
+
+    def _learn_table(self, X: np.ndarray, lesson: Lesson) -> State:
+        return self._trained(X, lesson, np.ones(len(X)))
+
+    def _trained(self, X: np.ndarray, lesson: Lesson, weights: np.ndarray) -> State:
         check_settings(self)
         from featurebank.classify.heads.neural.training import Trainer
 
-        trainer = Trainer(X, codes, weights, self.random_state)
+        trainer = Trainer(X, lesson, weights, self.random_state)
         layers = self._train(trainer)
-        state = {
-            "loss_curve": np.array(trainer.loss_curve),
-            "accuracy_curve": np.array(trainer.accuracy_curve),
-        }
+        state = {"loss_curve": np.array(trainer.loss_curve)}
+        if lesson.form == "classes":
+            state["accuracy_curve"] = np.array(trainer.accuracy_curve)
         for i, layer in enumerate(layers):
             state[f"weights_{i}"], state[f"bias_{i}"] = (part.numpy(force=True) for part in layer)
         return check_state(self, state)

@@ -8,6 +8,7 @@ import numpy as np
 from featurebank.classify.heads.base import registered
 from featurebank.classify.heads.neural.base import NeuralHead
 from featurebank.classify.heads.space import Choice, Integer, Real, decode
+from featurebank.targets.lesson import KINDS
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 class MLP(NeuralHead):
     name = "mlp"
     summary = "Multilayer perceptron: ReLU layers with dropout, trained by Adam"
+    targets = KINDS
     space = {
         "layers": Choice((1, 2)),
         "width": Integer(16, 512, log=True),

@@ -11,8 +11,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from featurebank.compute.devices import choose_devices
+from featurebank.targets.lesson import Lesson
 
 MIN_BATCHES = 8
+BEND = 0.1  # standard deviations: beyond this a value's loss grows as its error, not as the square
 
 
 def training_device() -> str:
@@ -22,6 +24,16 @@ def training_device() -> str:
 def batch_count(rows: int, size: int) -> int:
     # A small table gets smaller batches, or its epochs would hold too few steps to learn.
     return min(max(math.ceil(rows / size), MIN_BATCHES), rows)
+
+
+def table_loss(logits: Tensor, y: Tensor, marks: bool) -> Tensor:
+    """The mean loss of a table's known cells."""
+    known, y = ~y.isnan(), y.nan_to_num()
+    if marks:
+        losses = F.binary_cross_entropy_with_logits(logits, y, reduction="none")
+    else:
+        losses = F.smooth_l1_loss(logits, y, reduction="none", beta=BEND)
+    return (losses * known).mean()
 
 
 class Layer(NamedTuple):
@@ -34,15 +46,15 @@ class Layer(NamedTuple):
 
 class Trainer:
     def __init__(
-        self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray, random_state: int | None
+        self, X: np.ndarray, lesson: Lesson, weights: np.ndarray, random_state: int | None
     ) -> None:
         self.device = training_device()
         seed = int(check_random_state(random_state).randint(2**31 - 1))
         self.generator = torch.Generator(self.device).manual_seed(seed)
         self.rows = torch.tensor(np.ascontiguousarray(X), device=self.device)
-        self.codes = torch.tensor(codes, dtype=torch.int64, device=self.device)
+        self.form, self.y = lesson.form, torch.tensor(lesson.y, device=self.device)
         self.row_weights = torch.tensor(weights, dtype=torch.float32, device=self.device)
-        self.n_features, self.n_classes = X.shape[1], int(codes.max()) + 1
+        self.n_features, self.n_classes = X.shape[1], lesson.outputs
         self.loss_curve: list[float] = []
         self.accuracy_curve: list[float] = []
 
@@ -69,8 +81,10 @@ class Trainer:
         return batch_count(len(self.rows), size)
 
     def score(self, logits: Tensor, batch: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
-        """The weighted cross-entropy and the plain accuracy of these rows."""
-        codes = self.codes[batch]
+        """The weighted loss and the plain accuracy of these rows. A table has no accuracy."""
+        if self.form != "classes":
+            return table_loss(logits, self.y[batch], self.form == "marks"), logits.new_zeros(())
+        codes = self.y[batch].long()
         losses = F.cross_entropy(logits, codes, reduction="none") * self.row_weights[batch]
         return losses.mean(), (logits.argmax(dim=1) == codes).float().mean()
 

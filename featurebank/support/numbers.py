@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from featurebank.data.labels.table import EMPTY_CELLS
 from featurebank.errors import FeaturebankError
 
 _NUMBER = re.compile(
@@ -14,6 +15,7 @@ _NUMBER = re.compile(
     r"(?:[.,](?P<rest>\d*))?(?P<power>[eE][+-]?\d+)?"
 )
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 may be a little over one, or over a thousand
+EMPTY_CELLS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#ref!", "#value!"}
 GAPS = {"", "-", ".", "inf", "-inf", "#div/0!", "#num!", *EMPTY_CELLS}
 _NO_NUMBER = GAPS | {"none"}  # among text it may be a category, as of a treatment
 
@@ -39,7 +41,7 @@ def as_numbers(heading: str, cells: Sequence[str], mark: str) -> np.ndarray | No
     if "_" not in text and (mark != "," or "." not in text):
         with suppress(ValueError):
             return np.array([c.replace(",", ".") for c in cells] if mark == "," else cells, float)
-    values = {cell: _number(heading, cell, mark) for cell in dict.fromkeys(cells)}
+    values = {cell: as_number(heading, cell, mark) for cell in dict.fromkeys(cells)}
     words = [cell for cell, value in values.items() if value is None]
     if not words:
         return np.array([values[cell] for cell in cells])
@@ -54,7 +56,8 @@ def as_numbers(heading: str, cells: Sequence[str], mark: str) -> np.ndarray | No
     return None
 
 
-def _number(heading: str, cell: str, mark: str) -> float | None:
+def as_number(heading: str, cell: str, mark: str) -> float | None:
+    """NaN for an empty cell, and None for text."""
     if cell.casefold() in _NO_NUMBER:
         return np.nan
     cell = cell.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
@@ -68,6 +71,13 @@ def _number(heading: str, cell: str, mark: str) -> float | None:
         return None
     whole = re.sub(r"[^\d+-]", "", parts["whole"])
     return float(f"{whole}.{parts['rest'] or 0}{parts['power'] or ''}")
+
+
+def shown(value: Any, digits: int = 3) -> str:
+    """With so many decimals, unless three would hide an error in small units."""
+    if not isinstance(value, Real) or not np.isfinite(value := float(value)):
+        return "-"
+    return f"{value:.2g}" if digits == 3 and 1e-12 < abs(value) < 0.005 else f"{value:.{digits}f}"
 
 
 def _either_way(heading: str, cell: str) -> FeaturebankError:
