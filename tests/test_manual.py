@@ -38,7 +38,14 @@ def cohort(folder, seed, patients=10):
         save(grainy(kind, [seed, number]), folder / file)
         rows.append([file, kind, f"Case-{seed}{patient}", "fm"[patient % 3 > 0], 40 + patient % 7])
     table = pd.DataFrame(rows, columns=["file", "label", "patient", "sex", "age"])
-    return table.assign(projection=np.resize(["ap", "pa"], len(rows)), scanner="A")
+    patient = np.arange(len(rows)) // 2
+    return table.assign(
+        projection=np.resize(["ap", "pa"], len(rows)),
+        scanner="A",
+        severity=np.array(["none", "mild", "severe"])[patient % 3],
+        effusion=patient % 2,
+        mass=1 * (patient < patients / 2),
+    )
 
 
 @pytest.fixture(scope="module")

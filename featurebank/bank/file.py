@@ -11,6 +11,9 @@ import h5py
 from featurebank.errors import FeaturebankError
 from featurebank.support.files import is_model
 
+# What h5py raises for a damaged file; the last, from within a walk through its groups.
+_DAMAGE = (OSError, KeyError, OverflowError, ValueError, RuntimeError, TypeError, SystemError)
+
 
 @dataclass
 class BankFile:
@@ -40,7 +43,7 @@ class BankFile:
                 yield file
         except PermissionError:
             raise
-        except (OSError, KeyError, OverflowError, ValueError, RuntimeError, TypeError) as error:
+        except _DAMAGE as error:
             state = "truncated" if "truncated file" in str(error) else "corrupted"
             raise FeaturebankError(
                 f"The bank {self.path} is {state} ({error}). Copy it again, or delete it and "

@@ -63,9 +63,7 @@ class ColumnSelector(SelectorMixin, Selector):
         return self._select(rows, Lesson("classes", codes, codes), groups)
 
     def teach(self, X: np.ndarray, lesson: Lesson, groups: np.ndarray | None) -> Self:
-        if lesson.form == "classes":
-            return self.fit(X, lesson.y, groups)
-        return self._select(X, lesson.standardised()[0], groups)
+        return self._select(X, lesson, groups)
 
     def _select(self, rows: np.ndarray, lesson: Lesson, groups: ArrayLike | None) -> Self:
         width = rows.shape[1]

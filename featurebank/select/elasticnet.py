@@ -37,10 +37,7 @@ class ElasticNetSelector(ColumnSelector):
     def _choose(
         self, X: np.ndarray, lesson: Lesson, groups: np.ndarray | None, keep: int | None
     ) -> np.ndarray:
-        if lesson.form == "classes":  # of two, one's regression is the other's mirror image
-            members = np.eye(lesson.outputs)[lesson.y]
-            lesson = Lesson("marks", members[:, int(lesson.outputs == 2) :], lesson.strata)
-        found = []
+        lesson, found = lesson.as_table(), []
         for rows, columns in lesson.blocks():
             units = None if groups is None else groups[rows]
             splits = stratified_splits(lesson.strata[rows], units, FOLDS, self.random_state)

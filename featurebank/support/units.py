@@ -31,19 +31,25 @@ def split_unit(label: str) -> tuple[str, str]:
     return hit[1], _AGE_UNITS.get(unit.casefold().rstrip("."), unit)
 
 
-def usual_unit(labels: Iterable[str]) -> str:
-    units = Counter(split_unit(label)[1] for label in set(labels))
-    del units[""]
+def usual_unit(labels: Iterable[str], heading: str = "") -> str:
+    """Among bare numbers, a few with a unit may well be in another one, and do not decide."""
+    units = Counter(unit for text, unit in map(split_unit, set(labels)) if text)
+    bare = units.pop("", 0)
+    headed = {_AGE_UNITS.get(word, word) for word in re.findall(r"[^\W\d_]+|%", heading.casefold())}
+    if stated := [unit for unit in sorted(units) if unit.casefold() in headed]:
+        return stated[0]
+    if units.keys() & YEARS.keys() and (of_ages := sorted(headed & YEARS.keys())):
+        return of_ages[0]
     if "years" in units:  # however many infants there are
         return "years"
-    return min(units, key=lambda unit: (-units[unit], unit), default="")
+    return min(units, key=lambda unit: (-units[unit], unit)) if units.total() > bare else ""
 
 
 def values_of(
     labels: Sequence[str] | np.ndarray, unit: str = "", heading: str = ""
 ) -> dict[str, float]:
     """Each label's value in this unit or else their usual one, as a bare number is; or NaN."""
-    unit = unit or usual_unit(labels)
+    unit = unit or usual_unit(labels, heading)
     parts = {label: split_unit(label) for label in dict.fromkeys(labels)}
     mark = decimal_mark([[text for text, _ in parts.values()]])
     values = {}

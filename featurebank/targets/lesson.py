@@ -36,6 +36,14 @@ class Lesson:
         unknown = np.isnan(self.y[:, column])
         return np.flatnonzero(~unknown) if unknown.any() else slice(None)
 
+    def as_table(self) -> "Lesson":
+        """For least squares: each class becomes a mark. Of two, one is the other's mirror image."""
+        if self.form != "classes":
+            return self.standardised()[0]
+        present = np.unique(self.y)
+        marks = self.y[:, None] == present[int(len(present) == 2) :]
+        return Lesson("marks", 1.0 * marks, self.strata).standardised()[0]
+
     def standardised(self) -> tuple["Lesson", np.ndarray, np.ndarray]:
         """The columns that vary, with values as standard scores; and a matrix and offsets back."""
         varying = np.flatnonzero(np.fmax.reduce(self.y) > np.fmin.reduce(self.y))

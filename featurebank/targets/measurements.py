@@ -37,7 +37,7 @@ def are_measurements(given: Given) -> bool:
     numbers = [text for text in texts.values() if text]
     if len(numbers) < max(4, 0.8 * len(texts)):
         return False
-    unit = usual_unit(given.labels)
+    unit = usual_unit(given.labels, given.heading)
     named = unit in YEARS or (_MEASURED.search(given.heading) and not _CODED.search(given.heading))
     if not all(re.fullmatch(r"[+-]?\d+", text) for text in numbers):
         return bool(named) or len(numbers) > min(FEW_FRACTIONS, len(given.labels) / 2)

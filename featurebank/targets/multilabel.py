@@ -1,7 +1,7 @@
 """Each sample may have several findings. They are encoded as a row of 1, 0, or -1 for unknown."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -24,8 +24,8 @@ from featurebank.targets.base import (
     cutoffs_listed,
     first_of_each,
 )
-from featurebank.targets.class_metrics import METRICS, PerClass, balanced_count
 from featurebank.targets.classes import MOST_CLASSES, Classes, class_number
+from featurebank.targets.finding_metrics import FINDING_METRICS, each_finding
 from featurebank.targets.lesson import Lesson
 from featurebank.targets.marks import MarkScale, fit_scale, mark_losses, shares_of, two_columns
 from featurebank.targets.metric import Answers, Metric, Resamples, by_name
@@ -33,43 +33,6 @@ from featurebank.targets.rule import OperatingPoint, threshold_for
 
 FEWEST_PATIENTS = 5  # with a finding, and without it
 MOST_SUBJECTS = 4
-
-
-@dataclass(frozen=True)
-class PerFinding(Metric):
-    """The formula scores one finding as two classes. Those seen both ways are averaged."""
-
-    def by_finding(self, rows: Resamples) -> np.ndarray:
-        scores = np.full((len(rows.weights), rows.y.shape[1]), np.nan)
-        for code, known, y, answers in _each(rows.y, Answers(rows.predicted, rows.probabilities)):
-            if len(np.unique(y)) == 2 or (len(y) and self.name == "accuracy"):
-                own = Resamples(y, *answers, rows.block[known], rows.weights)
-                scores[:, code] = super().resampled(own)
-        return scores
-
-    def resampled(self, resamples: Resamples) -> np.ndarray:
-        return class_metrics.mean_of_known(self.by_finding(resamples))
-
-    def trials(self, patients: int, per_stratum: np.ndarray) -> float:
-        return min(patients, balanced_count(per_stratum)) if len(per_stratum) else patients
-
-
-def _per_finding(metric: Metric) -> PerFinding:
-    one_sided = isinstance(metric, PerClass) and metric.one_sided
-    formula = (replace(metric, positive=1) if one_sided else metric).resampled  # type: ignore[call-arg]
-    return PerFinding(metric.name, metric.summary, formula, metric.word, metric.worst)
-
-
-FINDING_METRICS = (
-    PerFinding("auc", METRICS["auc"].summary, lambda r: class_metrics.auc_of(r, 1), "AUC"),
-    PerFinding(
-        "average_precision",
-        "area under the curve of precision against sensitivity, as a mean of the findings",
-        lambda r: class_metrics.average_precision_of(r, 1),
-        "average precision",
-    ),
-    *(_per_finding(metric) for name, metric in METRICS.items() if name != "auc"),
-)
 
 
 @dataclass(frozen=True)
@@ -279,7 +242,7 @@ class Multilabel(Target):
     def questions(
         self, y: np.ndarray, answers: Answers
     ) -> Iterator[tuple[str, Target, np.ndarray, np.ndarray, Answers]]:
-        for code, known, marks, own in _each(y, answers):
+        for code, known, marks, own in each_finding(y, answers):
             if len(np.unique(marks)) == 2:
                 yield self.classes[code], Classes(("no", "yes")), known, marks, own
 
@@ -327,9 +290,8 @@ class Multilabel(Target):
         """The findings that were predicted, or else the likeliest."""
         each = [Subject(code, name, row[f"p_{name}"]) for code, name in enumerate(self.classes)]
         each.sort(key=lambda subject: -subject.probability)
-        return [s for s in each if s.name in row["predicted"].split("|")][:MOST_SUBJECTS] or each[
-            :1
-        ]
+        predicted = [subject for subject in each if subject.name in row["predicted"].split("|")]
+        return predicted[:MOST_SUBJECTS] or each[:1]
 
     def support(self, outputs: np.ndarray, code: int) -> np.ndarray:
         return outputs[:, code]
@@ -365,12 +327,3 @@ class Multilabel(Target):
 
     def tally(self, predicted: np.ndarray) -> str:
         return counts_text(name for label in predicted for name in label.split("|"))
-
-
-def _each(y: np.ndarray, answers: Answers) -> Iterator[tuple[int, np.ndarray, np.ndarray, Answers]]:
-    """Each finding as two classes: its number, its known rows, and their labels and answers."""
-    for code, marks in enumerate(y.T):
-        known = marks >= 0
-        predicted, stated = (part[known, code] for part in answers)
-        own = Answers(predicted.astype(int), np.column_stack([1 - stated, stated]))
-        yield code, known, marks[known].astype(int), own

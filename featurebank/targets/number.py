@@ -107,7 +107,7 @@ class Number(Target):
                 "These labels are read as a number, which has no --positive class or cut-off. If "
                 "they are classes, add --target classes."
             )
-        unit = usual_unit(given.labels)
+        unit = usual_unit(given.labels, given.heading)
         y = measurements.checked_values(given, unit)[given.train]
         if len(np.unique(y)) < 2:
             raise FeaturebankError("The training samples need at least two different values.")
@@ -232,7 +232,8 @@ class Number(Target):
 
     @property
     def described(self) -> str:
-        return self.measure + f" in {self.unit}" * bool(self.unit)
+        headed = self.unit.casefold() in self.measure.casefold()
+        return self.measure if headed else f"{self.measure} in {self.unit}"
 
     @property
     def scores_of(self) -> str:

@@ -197,6 +197,7 @@ def test_no_flipped_bit_changes_what_is_read(tmp_path):
     whole, expected, refused = path.read_bytes(), contents(), 0
     heap = whole.index(b"GCOL")  # where HDF5 keeps text that no checksum covers
     places = [*np.random.default_rng(0).integers(0, len(whole), 150), *range(heap, heap + 50)]
+    assert b"TREE" not in whole  # the older index of chunks, which has no checksum
     for place in [*places, whole.index(b'"size":256') + 9]:
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
         try:

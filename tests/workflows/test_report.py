@@ -60,7 +60,7 @@ def test_figures_are_written_twice_with_names_as_typed(folder):
     assert (
         {f.stem for f in figures.glob("*.svg")}
         == {f.stem for f in figures.glob("*.png")}
-        == set(FIGURE_NAMES) - {"grid"}
+        == set(FIGURE_NAMES) - {"grid", "agreement", "bland-altman"}
     )
     assert set(CLASSES) <= set(ElementTree.parse(figures / "confusion.svg").getroot().itertext())
 

@@ -81,20 +81,15 @@ class SVM(ClassicalHead):
     def _train_columns(self, X: np.ndarray, y: np.ndarray, marks: bool) -> State:
         lesson = Lesson("marks" if marks else "values", y, np.zeros(len(y), int))
 
-        def by_columns(block_of: Callable[[Any], np.ndarray]) -> Machines:
-            slopes, intercepts = {}, {}
-            for known, columns in lesson.blocks():
-                rows = np.arange(len(y))[known]
-                solved = blockwise_ridge(
-                    lambda some, rows=rows: block_of(rows[some]),  # type: ignore[misc]
-                    y[rows][:, columns],
-                    np.ones(len(rows)),
-                    1 / self.C,
-                )
-                for column, slope, intercept in zip(columns, *solved, strict=True):
-                    slopes[column], intercepts[column] = slope, intercept
-            order = range(y.shape[1])
-            return np.array([slopes[n] for n in order]).T, np.array([intercepts[n] for n in order])
+        def by_columns(block_of: Callable[[slice], np.ndarray]) -> Machines:
+            blocks = [columns for _, columns in lesson.blocks()]
+            solved = [  # a row that is not known weighs nothing
+                blockwise_ridge(block_of, np.nan_to_num(own), 1.0 - np.isnan(own[:, 0]), 1 / self.C)
+                for own in (y[:, columns] for columns in blocks)
+            ]
+            order = np.argsort(np.concatenate(blocks))
+            slopes, intercepts = (np.concatenate(each)[order] for each in zip(*solved, strict=True))
+            return slopes.T, intercepts
 
         return self._machines(
             X, np.ones(len(y)), lambda k: self._solve_columns(k, lesson), by_columns

@@ -39,9 +39,10 @@ def recoded(labels: Sequence[str | None], terms: Sequence[str]) -> list[str]:
         )
 
     def label_of(old: str) -> str:
-        if (new := changed(old)) != old or not (separator and old):
-            return new
-        cells = [(changed(name), cell) for name, cell in findings.cells_in(old, separator)]
+        cells = findings.cells_in(old, separator) if separator else []
+        if not cells or (len(cells) > 1 and changed(old) != old):
+            return changed(old)
+        cells = [(changed(name), cell) for name, cell in cells]
         if findings.is_stated(old):
             return findings.stated((name, changed(cell)) for name, cell in cells if name)
         return findings.listed(pair for pair in cells if pair[0])
