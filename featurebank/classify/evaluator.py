@@ -23,6 +23,7 @@ from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.splits import Split
 from featurebank.compute.cluster import Cluster
 from featurebank.compute.executor import Call, Executor, Failure, OutOfTime
+from featurebank.options import CompareOptions
 from featurebank.support.progress import progress_bar
 from featurebank.support.versions import code_version
 
@@ -38,7 +39,10 @@ class _Loaded(NamedTuple):
 class Evaluator:
     """Fits candidates on splits. Nothing is computed twice, even across a kill."""
 
-    def __init__(self, bank: Bank, cohort: Cohort, executor: Executor, journal: Journal) -> None:
+    def __init__(
+        self, bank: Bank, cohort: Cohort, executor: Executor, journal: Journal, flags_count: bool
+    ) -> None:
+        self.flags_count = flags_count
         self.bank, self.cohort, self.jobs = bank, cohort, executor.jobs
         self._executor, self._journal = executor, journal
         self._loaded: dict[str, _Loaded] = {}
@@ -138,9 +142,12 @@ class Evaluator:
 
     def _load(self, names: str) -> _Loaded:
         if names not in self._loaded:
-            features, cohort = load_features(self.bank, self.cohort, names), self.cohort
-            arrays = features.rows, features.augmentations, features.gaps  # parts follow from rows
-            digest = _digest(code_version(), repr(cohort.target), cohort.y, cohort.units, *arrays)
+            cohort = self.cohort
+            features = load_features(self.bank, cohort, names, self.flags_count)
+            # Parts follow from rows.
+            arrays = features.rows, features.augmentations, features.gaps, features.sets
+            settings = code_version(), repr((cohort.target, self.flags_count))
+            digest = _digest(*settings, cohort.y, cohort.units, *arrays)
             shared = self._executor.share(features)
             self._loaded[names] = _Loaded(self._executor.view(features, shared), shared, digest)
         return self._loaded[names]
@@ -148,7 +155,7 @@ class Evaluator:
 
 @contextmanager
 def evaluating(
-    bank: Bank, cohort: Cohort, work: Path, jobs: int, address: str | None
+    bank: Bank, cohort: Cohort, work: Path, jobs: int, options: CompareOptions
 ) -> Iterator[Evaluator]:
     """An evaluator whose journal lies in `work`."""
     scratch, journal = work / "shared", work / "journal"
@@ -156,9 +163,10 @@ def evaluating(
         folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        cluster = stack.enter_context(closing(Cluster(address))) if address else None
+        cluster = stack.enter_context(closing(Cluster(options.cluster))) if options.cluster else None
         executor = Executor(jobs, scratch, cluster)
-        yield stack.enter_context(closing(Evaluator(bank, cohort, executor, Journal(journal))))
+        evaluator = Evaluator(bank, cohort, executor, Journal(journal), options.use_missing)
+        yield stack.enter_context(closing(evaluator))
 
 
 def _settings(estimator: Any) -> str:

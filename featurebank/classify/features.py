@@ -18,6 +18,19 @@ class Features:
     augmentations: np.ndarray  # (samples, augmentations, width), for training only
     gaps: np.ndarray  # as in a Transform
     parts: StoredParts | None = None  # of a single set that has them; they stay on disk
+    sets: np.ndarray = field(default_factory=lambda: np.zeros(1, int))  # each column's, by number
+    flags_count: bool = False  # whether heads may know that a value is missing
+
+    def without_gaps(self, source: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """These rows, with each gap filled from another of them. A tree would know the mean."""
+        filled, rng = source[rows], np.random.default_rng(0)
+        for flag in np.unique(self.gaps[:, 1]):
+            missing, columns = filled[:, flag] > 0, self.gaps[self.gaps[:, 1] == flag, 0]
+            if not missing.all():
+                donors = rng.choice(np.flatnonzero(~missing), missing.sum())
+                filled[np.ix_(missing, columns)] = filled[np.ix_(donors, columns)]
+                filled[:, flag] = 0
+        return filled
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,7 @@ class Prepared:
     notes: tuple[str, ...]
     synthetic: np.ndarray
     synthetic_y: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    shares: tuple[float, ...] = ()  # of joined sets
 
 
 @dataclass
@@ -49,6 +63,7 @@ class Fold:
     prepared: Prepared
     task: Task
     key: str = ""  # differs whenever the inputs do
+    linear: bool = False  # the head cannot tell a gap that holds the mean from a value
 
     @cached_property
     def y(self) -> np.ndarray:
@@ -62,8 +77,13 @@ class Fold:
         transform, count = self.prepared.transform, len(self.task.train)
         sources = [self.features.rows, *self.features.augmentations.swapaxes(0, 1)]
         rows = np.empty((len(self.y), transform.width), np.float32)
+        hidden = len(self.features.gaps) and not (self.linear or self.features.flags_count)
         for number, source in enumerate(sources):
-            transform.apply(source, self.task.train, out=rows[number * count :][:count])
+            out = rows[number * count :][:count]
+            if hidden:
+                transform.apply(self.features.without_gaps(source, self.task.train), out=out)
+            else:
+                transform.apply(source, self.task.train, out=out)
         rows[len(sources) * count :] = self.prepared.synthetic
         return rows
 

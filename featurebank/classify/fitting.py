@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from featurebank.classify.features import Features, Fold, Prepared, Task
 from featurebank.classify.heads import Head
+from featurebank.classify.joining import set_shares, weighed
 from featurebank.classify.transform import Transform
 from featurebank.compute.executor import Failure
 from featurebank.errors import first_line, keeping_notices
@@ -31,14 +32,19 @@ def select(
     features: Features, task: Task, units: np.ndarray, selector: Selector | None
 ) -> Prepared:
     start = time.perf_counter()
-    transform = Transform.standardising(features.rows, task.train, features.gaps)
+    X, sets, lesson, shares = features.rows, features.sets, task.target.lesson(task.y), np.empty(0)
+    transform = Transform.standardising(X, task.train, features.gaps, features.flags_count)
+    if sets.any():
+        shares = set_shares(transform, X, task.train, sets, lesson, units)
+        transform = weighed(transform, sets, shares, spread=False)
     with keeping_notices() as notes:
         if selector:
-            rows = transform.apply(features.rows, task.train)
-            taught = clone(selector).teach(rows, task.target.lesson(task.y), units)
+            taught = clone(selector).teach(transform.apply(X, task.train), lesson, units)
             transform = replace(transform, **taught.as_arrays())
-    no_rows = np.empty((0, transform.width), np.float32)
-    return Prepared(transform, time.perf_counter() - start, tuple(notes), no_rows)
+    if sets.any() and not len(transform.components):
+        transform = weighed(transform, sets, shares, spread=True)
+    no_rows, seconds = np.empty((0, transform.width), np.float32), time.perf_counter() - start
+    return Prepared(transform, seconds, tuple(notes), no_rows, shares=tuple(shares.tolist()))
 
 
 def oversample(features: Features, prepared: Prepared, task: Task, sampler: Smote) -> Prepared:
@@ -52,7 +58,7 @@ def fit(
     features: Features, prepared: Prepared, task: Task, heads: Mapping[str, Head], search_key: str
 ) -> dict[str, Fitted | Failure]:
     """Each of the heads, by key. A search gives its fold a key, and gets nothing but logits."""
-    fold = Fold(features, prepared, task, search_key)
+    fold = Fold(features, prepared, task, search_key, all(h.linear for h in heads.values()))
     outcomes: dict[str, Fitted | Failure] = {}
     for key, head in heads.items():
         try:

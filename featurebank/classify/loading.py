@@ -1,5 +1,7 @@
 """From a bank's feature sets to Features, which must be fit to learn from."""
 
+import re
+
 import numpy as np
 
 from featurebank.bank.reader import Bank
@@ -12,7 +14,7 @@ from featurebank.support.giveaways import identifies
 LONG_NUMBER = 1e8  # longer than a date
 
 
-def load_features(bank: Bank, cohort: Cohort, names: str) -> Features:
+def load_features(bank: Bank, cohort: Cohort, names: str, flags_count: bool) -> Features:
     rows = np.ascontiguousarray(bank.features(names), np.float32)
     broken = cohort.used[~np.isfinite(rows.sum(axis=1, dtype=np.float64))[cohort.used]]
     if len(broken):
@@ -28,10 +30,21 @@ def load_features(bank: Bank, cohort: Cohort, names: str) -> Features:
         augmentations = np.empty((len(rows), 0, rows.shape[1]), np.float32)
     else:
         augmentations = np.ascontiguousarray(bank.features(names, augmented=True))
-    place = {name: column for column, name in enumerate(bank.names(names))}
-    gaps = [(place[name], place[name + MISSING]) for name in place if name + MISSING in place]
     parts = bank.parts(names) if bank.has_parts(names) else None
-    return Features(rows, augmentations, np.array(gaps, int).reshape(-1, 2), parts)
+    widths = [len(columns) for _, columns in bank.locate(names)]
+    sets = np.repeat(np.arange(len(widths)), widths)
+    return Features(rows, augmentations, gaps_of(bank.names(names)), parts, sets, flags_count)
+
+
+def gaps_of(names: list[str]) -> np.ndarray:
+    """Each column that has missing values, as `age` and `sex=f` may, with its flag."""
+    flags = {n.removesuffix(MISSING): at for at, n in enumerate(names) if n.endswith(MISSING)}
+    pairs = []
+    for column, name in enumerate(names):
+        stems = (name, *(name[: sign.start()] for sign in re.finditer("=", name)))
+        own = [flags[stem] for stem in stems if stem in flags and not name.endswith(MISSING)]
+        pairs += [(column, flag) for flag in own[:1]]
+    return np.array(pairs, int).reshape(-1, 2)
 
 
 def _check_imported(bank: Bank, cohort: Cohort, features: str, values: np.ndarray) -> None:

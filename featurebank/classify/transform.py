@@ -18,13 +18,16 @@ def _none() -> np.ndarray:
 class Transform:
     mean: np.ndarray
     scale: np.ndarray
-    columns: np.ndarray = field(default_factory=_none)  # those kept; empty keeps all
+    columns: np.ndarray = field(default_factory=_none)  # those kept, some twice; empty keeps all
+    factors: np.ndarray = field(default_factory=_none)  # of those, by which joined sets are weighed
     components: np.ndarray = field(default_factory=_none)  # PCA's; empty for no projection
     # Pairs of a column and the flag that marks its missing values, which count as the mean.
     gaps: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))
 
     @classmethod
-    def standardising(cls, X: np.ndarray, rows: np.ndarray, gaps: np.ndarray) -> "Transform":
+    def standardising(
+        cls, X: np.ndarray, rows: np.ndarray, gaps: np.ndarray, flags_count: bool = False
+    ) -> "Transform":
         totals = np.sum([X[part].sum(axis=0, dtype=np.float64) for part in _blocks(rows)], axis=0)
         counts = np.full(X.shape[1], float(len(rows)))
         counts[gaps[:, 0]] = np.maximum(len(rows) - totals[gaps[:, 1]], 1)
@@ -33,12 +36,19 @@ class Transform:
         deviation = np.sqrt(sum(np.einsum("ij,ij->j", block, block) for block in centred) / counts)
         # What varies no more than float32's rounding is constant, and is scaled down to nothing.
         scale = np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf)
+        if not flags_count:
+            scale[gaps[:, 1]] = np.inf
         mean[np.isinf(scale)] = 0  # it has no effect, and may be the value of the only one measured
         return cls(mean.astype(np.float32), np.maximum(scale, 1e-30).astype(np.float32), gaps=gaps)
 
     @property
     def width(self) -> int:
         return len(self.components) or len(self.columns) or len(self.mean)
+
+    @property
+    def kept(self) -> int:
+        """Its width, without the repeats."""
+        return len(self.components) or len(np.unique(self.columns)) or len(self.mean)
 
     def standardise(self, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -56,6 +66,8 @@ class Transform:
             scaled = self.standardise(X[rows[places]])
             if len(self.columns):
                 scaled = scaled[:, self.columns]
+            if len(self.factors):
+                scaled *= self.factors
             out[places] = scaled @ self.components.T if len(self.components) else scaled
         return out
 

@@ -50,6 +50,14 @@ def assign_folds(
     return fold_of_unit[unit]
 
 
+def some_units(y: np.ndarray, groups: np.ndarray, rows: float, seed: int) -> np.ndarray:
+    """About so many of the rows, or all if there are no more, as whole groups of every class."""
+    if (share := rows / len(y)) >= 1:
+        return np.arange(len(y))
+    fold = assign_folds(y, groups, np.array([share, 1 - share]), seed)
+    return np.flatnonzero(fold == fold.min())
+
+
 def stratified_splits(
     y: np.ndarray, groups: np.ndarray | None, n_folds: int, seed: int
 ) -> list[TrainAndHeldOut]:

@@ -142,6 +142,8 @@ class ReportOptions:
 @dataclass(kw_only=True)
 class CompareOptions(JobOptions, ReportOptions):
     features: Names = option((), "Feature sets: NAME, NAME:final or a+b. [default: each]", "SETS")
+    against: str | None = option(None, "Give every candidate's gain over this set's best.", "SET")
+    use_missing: bool = option(False, "Let heads know whether an imported value is missing.")
     select: Several[Literal["none", "elasticnet", "pca", "rfe"]] = option(
         ("none",), "Feature selection."
     )
@@ -160,6 +162,9 @@ class CompareOptions(JobOptions, ReportOptions):
     )
     folds: Annotated[int, msgspec.Meta(ge=2)] = option(5, "Cross-validation folds.", "N")
     repeats: Count = option(1, "Repeat cross-validation on fresh folds.", "N")
+    fold_column: str | None = option(None, "Use the folds that this table column gives.", "NAME")
+    leave_out: str | None = option(None, "Hold out each value of it in turn, as sites.", "COLUMN")
+    learning_curve: bool = option(False, "Show the score against the number of patients.")
     test_size: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = option(
         None, "Set this share of the patients aside.", "SHARE"
     )

@@ -124,12 +124,12 @@ def _selection(ranking: Ranking) -> Selection | None:
     times = Counter(column for columns in kept for column in sorted(columns))
     overlaps = [len(a & b) / len(a | b) for a, b in combinations(kept, 2) if a | b]
     is_saved = best is ranking.chosen.candidate
-    saved = [names[n] for n in ranking.model.lead.transform.columns] if is_saved else None
+    saved = [names[n] for n in np.unique(ranking.model.lead.transform.columns)] if is_saved else None
     return Selection(
         features=best.features,
         method=best.steps["select"],
         offered=len(names),
-        kept_per_fold=[transform.width for transform in transforms],
+        kept_per_fold=[transform.kept for transform in transforms],
         overlap=float(np.mean(overlaps)) if overlaps else None,
         folds_keeping={names[column]: count for column, count in times.most_common()},
         kept_by_model=saved,

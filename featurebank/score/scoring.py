@@ -53,7 +53,7 @@ def score_candidates(
         fits = {split: fit for split, fit in own.items() if isinstance(fit, Fitted)}
         rules = {s: rule_for(evaluator.cohort, candidate, s, fits) for s in (*splits, final)}
         prepared = [evaluator.prepared(candidate, split) for split in splits]
-        width = float(np.mean([each.transform.width for each in prepared]))
+        width = float(np.mean([each.transform.kept for each in prepared]))
         if candidate.head.takes == "parts":
             width = len(fits[splits[0]].states[0]["mean"])
         seconds = float(np.mean([each.select_seconds for each in prepared]))

@@ -60,7 +60,7 @@ def summarise(
             str(candidate) if candidate else pipeline_name(steps),
             **steps,
             params={} if described.weights else model.lead.head.get_params(),
-            n_features=max(member.head.n_features_in_ for member in model.members),
+            n_features=max(member.transform.kept for member in model.members),
             positive=target.positive,
             cutoffs=model.cutoffs,
             optimizer=candidate.optimizer if candidate else "",

@@ -35,6 +35,7 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     """
 
     name: ClassVar[str]
+    linear: ClassVar[bool] = False
     summary: ClassVar[str]
     space: ClassVar[Space] = {}  # the settings that `tune` searches
     targets: ClassVar[tuple[str, ...]] = ("classes",)  # the kinds of question that it answers

@@ -25,6 +25,8 @@ BLOCK_ROWS = 2048  # at a time, since scikit-learn would copy a long table twice
 
 
 class LinearHead(ClassicalHead):
+    linear = True
+
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         return X @ state["weights"].T + state["intercept"]
 

@@ -144,7 +144,7 @@ def compare_into(
     references = _references(asked, options, cohort) if beside_logistic else []
 
     with filling(folder, options.overwrite) as (work, draft):
-        with evaluating(bank, cohort, work, jobs, options.cluster) as evaluator:
+        with evaluating(bank, cohort, work, jobs, options) as evaluator:
             y, trials, minimised = cohort.y[cohort.train], pd.DataFrame(), None
             asked = [each.settled(y, evaluator.features(each.features)) for each in asked]
             if isinstance(options, TuneOptions):
