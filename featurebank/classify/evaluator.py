@@ -163,7 +163,9 @@ def evaluating(
         folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        cluster = stack.enter_context(closing(Cluster(options.cluster))) if options.cluster else None
+        cluster = (
+            stack.enter_context(closing(Cluster(options.cluster))) if options.cluster else None
+        )
         executor = Executor(jobs, scratch, cluster)
         evaluator = Evaluator(bank, cohort, executor, Journal(journal), options.use_missing)
         yield stack.enter_context(closing(evaluator))

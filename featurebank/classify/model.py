@@ -74,6 +74,7 @@ class Description:
     usual_distance: float  # from the training mean; 99% of held-out samples lay within it
     versions: dict[str, str]
     weights: dict[str, float] = field(default_factory=dict, kw_only=True)  # of an ensemble, by name
+    label_column: str = field(default="", kw_only=True)  # its heading, if a table gave the labels
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def show_bank(bank: "Bank", skipped_lines: int = 0) -> None:
         ("Bank", f"{bank.path}" + (f" (shard {bank.index.shard})" if bank.index.shard else "")),
         ("Samples", f"{info['samples']}{unlabelled}"),
         ("Classes", _counts(labels) or "none")
-        if len(labels) <= MOST_CLASSES
+        if len(labels) <= min(MOST_CLASSES, max(10, info["samples"] / 2))
         else ("Labels", f"{len(labels)} different ones, such as {', '.join(list(labels)[:3])}"),
         (UNITS[info["unit"]].capitalize(), groups if info["groups"] else "unknown"),
         ("Splits", _counts(info["splits"]) or "none"),

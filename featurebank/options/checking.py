@@ -53,6 +53,8 @@ def _checked(field: Field, value: Any) -> Any:
     values = list(value) if several and isinstance(value, list | tuple) else [value]
     values = [os.fspath(v) if isinstance(v, os.PathLike) else v for v in values]
     values = [v.item() if hasattr(v, "item") else v for v in values]  # NumPy's numbers
+    if field.name in ("order", "positive"):  # labels are text, though they may look like numbers
+        values = [str(v) if isinstance(v, int) else v for v in values]
     if values == ["none"] and field.name == "texture":
         return None
     if several:

@@ -124,7 +124,9 @@ def _selection(ranking: Ranking) -> Selection | None:
     times = Counter(column for columns in kept for column in sorted(columns))
     overlaps = [len(a & b) / len(a | b) for a, b in combinations(kept, 2) if a | b]
     is_saved = best is ranking.chosen.candidate
-    saved = [names[n] for n in np.unique(ranking.model.lead.transform.columns)] if is_saved else None
+    saved = (
+        [names[n] for n in np.unique(ranking.model.lead.transform.columns)] if is_saved else None
+    )
     return Selection(
         features=best.features,
         method=best.steps["select"],

@@ -45,6 +45,7 @@ def final_model(
         usual_distance=_usual_distance(evaluator, weighted[0][0]),
         versions=library_versions(),
         weights={str(each.candidate): weight for each, weight in chosen.members},
+        label_column=cohort.index.label_column,
     )
     inputs = tuple(
         Input(name, bank.sets[name] if name in reads else replace(bank.sets[name], parts=""), kept)

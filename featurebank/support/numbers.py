@@ -11,7 +11,7 @@ import numpy as np
 from featurebank.errors import FeaturebankError
 
 _NUMBER = re.compile(
-    r"(?P<whole>[+-]?(?:[1-9]\d{0,2}(?P<by>[.,'\s])\d{3}(?:(?P=by)\d{3})*|\d*))"
+    r"(?P<whole>[+-]?(?:[1-9]\d{0,2}(?P<by>[.,'\s])\d{3}(?:(?P=by)\d{3})*(?![eE])|\d*))"
     r"(?:[.,](?P<rest>\d*))?(?P<power>[eE][+-]?\d+)?"
 )
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 may be a little over one, or over a thousand
@@ -31,13 +31,17 @@ def decimal_mark(columns: Iterable[Sequence[str]]) -> str:
     return found.pop() if len(found) == 1 else ""
 
 
+def check_points(heading: str, lines: str, mark: str) -> None:
+    """Refuse 12.500 beside 7, as three decimals are written for all numbers; or 1.669 by 728."""
+    for whole, last in () if mark else ((r"\d+", "0"), (r"\d{3}", r"\d")):
+        odd = re.search(rf"(?m)^[1-9]\d{{0,2}}\.\d\d{last}$", lines)
+        if odd and re.search(rf"(?m)^{whole}$", lines):
+            raise _either_way(heading, odd[0])
+
+
 def as_numbers(heading: str, cells: Sequence[str], mark: str) -> np.ndarray | None:
     """NaN where a cell is empty. None for a column of text."""
-    text = "\n".join(cells)
-    # 12.500 beside 900: a program that writes three decimals writes them for every number.
-    some_whole = not mark and re.search(r"(?m)^\d+$", text)
-    if some_whole and (odd := re.search(r"(?m)^[1-9]\d{0,2}\.\d\d0$", text)):
-        raise _either_way(heading, odd[0])
+    check_points(heading, text := "\n".join(cells), mark)
     if "_" not in text and (mark != "," or "." not in text):
         with suppress(ValueError):
             return np.array([c.replace(",", ".") for c in cells] if mark == "," else cells, float)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from featurebank.support.numbers import as_number, decimal_mark
+from featurebank.support.numbers import as_number, check_points, decimal_mark
 
 _WITH_UNIT = re.compile(
     r"([+\N{MINUS SIGN}-]?[.,]?\d(?:[\d.,'\u2019\s]*\d)?(?:[eE][+-]?\d+)?)\s*(\D\S*)?"
@@ -21,6 +21,8 @@ _AGE_UNITS = {
 
 def split_unit(label: str) -> tuple[str, str]:
     """The number's text and the unit. Both are empty if the label is no number."""
+    if weeks := re.fullmatch(r"(?i)(\d+) ?w ?\+?([0-6]) ?d", label.strip()):  # of a pregnancy
+        return f"{int(weeks[1]) + int(weeks[2]) / 7:.6g}", "weeks"
     if not (hit := _WITH_UNIT.fullmatch(label.strip())):
         return "", ""
     unit = hit[2] or ""
@@ -45,13 +47,20 @@ def usual_unit(labels: Iterable[str], heading: str = "") -> str:
     return min(units, key=lambda unit: (-units[unit], unit)) if units.total() > bare else ""
 
 
+def units_differ(*headings: str) -> bool:
+    """As they do in 'Size (mm)' and 'Size [cm]'."""
+    found = (re.search(r"[(\[] *([^\W\d_]{1,6}|%) *[)\]]$", each.casefold()) for each in headings)
+    return len({_AGE_UNITS.get(hit[1], hit[1]) for hit in found if hit}) > 1
+
+
 def values_of(
     labels: Sequence[str] | np.ndarray, unit: str = "", heading: str = ""
 ) -> dict[str, float]:
     """Each label's value in this unit or else their usual one, as a bare number is; or NaN."""
     unit = unit or usual_unit(labels, heading)
     parts = {label: split_unit(label) for label in dict.fromkeys(labels)}
-    mark = decimal_mark([[text for text, _ in parts.values()]])
+    mark = decimal_mark([texts := [text for text, _ in parts.values()]])
+    check_points(heading or "label", "\n".join(texts), mark)
     values = {}
     for label, (text, own) in parts.items():
         value = as_number(heading or "label", text, mark) if text else None

@@ -25,6 +25,7 @@ AS_CODES = (
     "The labels are numbers, and are taken for classes with no order. If they have one, add "
     "--target grades, or --target number for measurements."
 )
+UNCERTAIN = "-1 is taken for a class. If it means uncertain, leave it out with --recode -1=."
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class Classes(Target):
             if options.sensitivity or options.specificity:
                 raise UsageError("Name the class to detect with --positive CLASS.")
             coded = len(classes) > 2 and all(re.fullmatch(r"-?[\d.,]+", name) for name in classes)
-            return cls(classes, notes=(AS_CODES,) * (coded and not options.target))
+            hint = UNCERTAIN if classes == ("-1", "0", "1") else AS_CODES
+            return cls(classes, notes=(hint,) * (coded and not options.target))
         code = class_number(classes, options.positive.strip())
         if code < 0:
             raise unknown("class", options.positive, classes)

@@ -16,6 +16,7 @@ _MEASURED = re.compile(
     r"(?i)(\b|_|bone)(age|years|months|weeks|days|weight|height|length|size|volume|area|diameter"
     r"|thickness|count|duration|mm|cm|kg|ml|px)(\b|_)|%|(?-i:[a-z]Age\b)"
 )
+_MISSING_CODE = re.compile(r"-1|-9+|9{3,}|-?8{3,}|-?7{3,}")
 _CODED = re.compile(r"(?i)group|class|grade|stage|category|code|bin|band")
 
 
@@ -23,12 +24,28 @@ def checked_values(given: Given, unit: str) -> np.ndarray:
     values = values_of(given.labels, unit, given.heading)
     if unread := [label for label, value in values.items() if np.isnan(value)]:
         first, others = unread[0], len(unread) - 1
+        kind = f"number in {unit}" if unit else "plain number like most"
         raise FeaturebankError(
             f"The {given.heading or 'label'} of {given.owner(first)} is '{first}', which is not a "
-            f"number{f' in {unit}' * bool(unit)}{f', nor are {others} other labels' * bool(others)}"
-            f". Correct it, or leave such samples out with --recode '{first}='."
+            f"{kind}{f', nor are {others} other labels' * bool(others)}. Correct it, or leave such "
+            f"samples out with --recode '{first}='."
+        )
+    if codes := _codes_for_missing(values):
+        raise FeaturebankError(
+            f"The {given.heading or 'label'} of {given.owner(codes[0])} is {codes[0]}, far from "
+            "the others, as a code for a missing value is. Leave such samples out with --recode "
+            f"'{','.join(codes)}=', or keep them with --recode '{codes[0]}={codes[0]}.0'."
         )
     return np.array([values[label] for label in given.labels])
+
+
+def _codes_for_missing(values: dict[str, float]) -> list[str]:
+    codes = sorted(filter(_MISSING_CODE.fullmatch, values))
+    others = np.unique([value for label, value in values.items() if label not in codes])
+    if len(others) < FEW_CODES:
+        return []
+    reach = 3 * np.diff(others).max()
+    return [code for code in codes if not others[0] - reach <= values[code] <= others[-1] + reach]
 
 
 def are_measurements(given: Given) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from featurebank.errors import FeaturebankError, some, unknown
+from featurebank.errors import FeaturebankError, log, some, unknown
 from featurebank.options import CompareOptions
 from featurebank.support import findings
 from featurebank.support.giveaways import gives_away
@@ -138,18 +138,26 @@ class Multilabel(Target):
 
     def check(self, given: Given) -> None:
         wanted, met = set(map(spelling_key, self.classes)), False
-        for label, cells in self._cells(given.labels).items():
+        for label, cells in (read := self._cells(given.labels)).items():
             for name, cell in (pair for pair in cells if spelling_key(pair[0]) in wanted):
                 met = True
                 if cell.casefold() not in findings.MARKS:
                     raise FeaturebankError(
                         f"The {name} of {given.owner(label)} is '{cell}', not 1, 0, yes, no, -1 or "
-                        f"blank. Correct it, or say what it means, as in --recode '{cell}=1'."
+                        f"blank. Correct it, or say what it means, as --recode '{cell}=-1' does "
+                        "for an unknown."
                     )
         if not met:
             raise FeaturebankError(
                 f"The model knows {some(self.classes, 10)}, and the labels name none of them. "
                 "Choose their columns with --label-column, or rename them with --recode."
+            )
+        named = {name for cells in read.values() for name, _ in cells}
+        strange = sorted(name for name in named if spelling_key(name) not in wanted)
+        if strange and not given.train.any():  # another cohort may have its own spelling
+            log.warning(
+                "The model does not know %s. If that is one of its findings, add --recode OLD=NEW.",
+                some(strange, 10),
             )
 
     def _cells(self, labels: np.ndarray) -> dict[str, list[tuple[str, str]]]:

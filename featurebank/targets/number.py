@@ -12,7 +12,7 @@ from scipy.stats import binom, spearmanr
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.options import CompareOptions
 from featurebank.support.numbers import shown
-from featurebank.support.units import usual_unit, values_of
+from featurebank.support.units import units_differ, usual_unit, values_of
 from featurebank.targets import measurements
 from featurebank.targets.base import Given, Scores, Subject, Target, Words, first_of_each
 from featurebank.targets.lesson import Lesson
@@ -91,7 +91,7 @@ class Number(Target):
             ),
             "bland-altman": (
                 "Bland-Altman plot",
-                "The mean error, and 1.96 deviations to either side.",
+                "The bias, and 1.96 deviations to either side.",
             ),
         },
     )
@@ -127,6 +127,11 @@ class Number(Target):
         )
 
     def check(self, given: Given) -> None:
+        if units_differ(given.heading, self.measure):
+            raise FeaturebankError(
+                f"The model predicts '{self.measure}', and these labels are '{given.heading}'. "
+                "Convert them, or choose another --label-column."
+            )
         measurements.checked_values(given, self.unit)
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
@@ -179,7 +184,7 @@ class Number(Target):
         spread = 1.96 * errors.std(ddof=1) if len(y) > 1 else np.nan
         for name, title, value in (
             ("coverage", "share inside their intervals", np.mean((low <= y) & (y <= high))),
-            ("bias", "mean error", errors.mean()),
+            ("bias", "bias", errors.mean()),
             ("agreement_low", "lower limit of agreement", errors.mean() - spread),
             ("agreement_high", "upper limit of agreement", errors.mean() + spread),
         ):
@@ -248,7 +253,7 @@ class Number(Target):
     def scores_text(self, scores: Scores) -> str:
         found = {name: shown(value) for name, value in scores.metrics.items()}
         return (
-            "The root mean squared error is {rmse} and R² is {r2}. The mean error is {bias}, with "
+            "The root mean squared error is {rmse} and R² is {r2}. The bias is {bias}, with "
             "limits of agreement from {agreement_low} to {agreement_high}. ".format(**found)
             + f"{scores.metrics['coverage']:.1%} of the values lie inside their intervals."
         )

@@ -1,16 +1,17 @@
 """`evaluate`: a saved model's score on a labelled second cohort."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from featurebank.classify.model import Model
 from featurebank.classify.model_file import load_model
 from featurebank.cohort.cohort import column_values
-from featurebank.data.labels import choices_of
+from featurebank.data.labels import Choices, choices_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, keeping_warnings
 from featurebank.extract.fingerprints import as_read, described
-from featurebank.options import PredictOptions
+from featurebank.options import LabelOptions, PredictOptions
 from featurebank.options.calls import EvaluateCall, takes
 from featurebank.options.provenance import provenance
 from featurebank.report.output import write_results
@@ -39,11 +40,12 @@ def evaluate(call: EvaluateCall) -> Results:
     if saved and folder.resolve() in (saved, saved.parent):
         raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
     with keeping_warnings() as warnings:
-        inventory = find_for(model, data, choices_of(call, call), needs_labels=True)
-    if not any(sample.label for sample in inventory.samples):
-        warnings = []  # they would say that nothing is a class
-        inventory = replace(inventory, samples=[_by_folder(s, model) for s in inventory.samples])
-    check_labels(model, listed := as_read(described(inventory.samples), inventory))
+        inventory = find_for(model, data, _choices(call, model), needs_labels=True)
+        if not any(sample.label for sample in inventory.samples):
+            warnings.clear()  # they would say that nothing is a class
+            samples = [_by_folder(sample, model) for sample in inventory.samples]
+            inventory = replace(inventory, samples=samples)
+        check_labels(model, listed := as_read(described(inventory.samples), inventory))
     for column in call.by:
         column_values(listed, column)
 
@@ -64,6 +66,15 @@ def evaluate(call: EvaluateCall) -> Results:
                 replayed.samples, spec, model, lambda id: found[id][model.reads[0]]
             )
         return write_results(results, folder, draft, pictures)
+
+
+def _choices(call: EvaluateCall, model: Model) -> Choices:
+    """The column that the model learnt from, if the table has one of that name."""
+    heading, options = model.description.label_column, call.only(LabelOptions)
+    if heading and call.labels and not (call.label_column or call.label_pattern):
+        with suppress(FeaturebankError):
+            return choices_of(replace(options, label_column=(heading,)), call)
+    return choices_of(options, call)
 
 
 def _by_folder(sample: Sample, model: Model) -> Sample:

@@ -15,6 +15,9 @@ from featurebank.errors import FeaturebankError, UsageError, log, offer, some
 from featurebank.options import PathLike
 from featurebank.spec import FeatureSpec, gives_rows_of, spec_differences
 from featurebank.support.spelling import one_spelling
+from featurebank.support.units import units_differ
+
+MOST_KINDS = 10  # more labels than this may be measurements
 
 
 def merge_banks(banks: Sequence[PathLike], output: PathLike, *, prefix: bool = False) -> Bank:
@@ -125,6 +128,12 @@ def _prefixed(index: Index, site: str) -> Index:
 def _joined(sources: Sequence[Bank]) -> Index:
     indexes = [source.index for source in sources]
     column_names = dict.fromkeys(name for index in indexes for name in index.columns)
+    headings = [i.label_column for i in indexes if len(set(i.samples["label"])) > MOST_KINDS]
+    if units_differ(*headings):
+        raise FeaturebankError(
+            f"The banks' labels have different units: {some(headings)}. Convert one table, and "
+            "run its `extract` again."
+        )
     selections = {index.choices for index in indexes}
     whole = Index(
         samples={name: np.concatenate([i.samples[name] for i in indexes]) for name in SAMPLE_TEXTS},

@@ -10,11 +10,13 @@ from featurebank import (
     evaluate,
     extract_features,
     import_features,
+    merge_banks,
     open_bank,
     run_recipe,
     sweep,
 )
 from featurebank.data.labels.recode import recoded
+from featurebank.data.labels.where import chosen
 from tests.helpers import class_folders, grainy, save
 from tests.targets.cohorts import QUICK
 
@@ -79,7 +81,7 @@ def test_where_spares_the_extraction_and_is_remembered(study, tmp_path):
     assert bank.ids.tolist() == TABLE["file"][ROWS % 3 < 2].tolist()
     assert len(extract_features(study / "data", bank, texture="glcm9").ids) == 32
     assert "chosen by view=PA, AP." in sweep(bank, tmp_path, **RIDGE).methods
-    assert len(extract_features(study / "data", bank, where="view!=x", **options).ids) == 49
+    assert len(extract_features(study / "data", bank, where="view!=x", **options).ids) == 48
 
 
 def test_where_keeps_the_patients_of_a_bank_from_elsewhere(tmp_path):
@@ -187,3 +189,38 @@ def test_import_takes_no_column_of_the_label_for_a_feature(study, tmp_path):
     options = {"labels": tmp_path / "t.csv", "label_column": "age", "texture": "glcm"}
     bank = extract_features(study / "data", tmp_path / "b.h5", **options)
     assert "age" not in import_features(tmp_path / "t.csv", bank).names("t")
+
+
+@pytest.mark.parametrize(
+    ("terms", "cells", "met"),
+    [
+        (["x>=2"], ["012M", "030M", ""], [False, True, False]),
+        (["x!=f"], ["F", "M", ""], [False, True, False]),
+        (["x=mass"], ["Mass", "Edema|Mass", "Edema"], [True, True, False]),
+        (["x!=mass"], ["Mass", "Edema|Mass", "Edema"], [False, False, True]),
+    ],
+)
+def test_where_reads_ages_blanks_and_findings(terms, cells, met):
+    assert chosen(terms, {"x": cells}) == met
+
+
+def test_recode_knows_labels_with_commas_and_blanks_among_lists():
+    assert recoded(["12,5", "12", "5"], ["12", "5="]) == ["", "12", "5"]
+    assert recoded(["A|B", ""], ["=0"]) == ["A|B", "none"]
+
+
+def test_evaluate_takes_the_models_own_column(study, tmp_path):
+    table = {"labels": study / "t.csv", "label_column": "age"}
+    model = sweep(study / "b.h5", tmp_path, where="view=PA", **table, **RIDGE).model
+    TABLE.drop(columns=["Name", "patient"]).assign(label="x").to_csv(tmp_path / "t.csv")
+    second = evaluate(model, study / "data", tmp_path / "e", labels=tmp_path / "t.csv", **QUICK)
+    assert second.predictions["label"].tolist() == (20 + ROWS[ROWS % 3 > 0]).tolist()
+
+
+def test_banks_whose_numbers_have_other_units_do_not_merge(tmp_path):
+    for unit in ("mm", "cm"):
+        table = pd.DataFrame({"id": [f"{unit}{n}" for n in ROWS], "x": np.sin(ROWS)})
+        table[heading := f"Size ({unit})"] = 1.5 * ROWS
+        import_features(table, tmp_path / f"{unit}.h5", name="t", label_column=heading)
+    with pytest.raises(FeaturebankError, match="different units"):
+        merge_banks([tmp_path / "mm.h5", tmp_path / "cm.h5"], tmp_path / "both.h5")

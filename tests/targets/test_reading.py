@@ -79,6 +79,8 @@ def test_ids_are_neither_classes_nor_a_number(ids):
         (["045Y", "006M", "052W", "30", "7 years"], [45, 0.5, 364 / 365.25, 30, 7]),
         (["12.5 mm", "13MM", "14"], [12.5, 13, 14]),
         (["55%", "60,5 %"], [55, 60.5]),
+        (["1.669E+02", "1,669e-03", "1.67E+02"], [166.9, 0.001669, 167]),
+        (["24w0d", "30W+3D", "12 weeks"], [24, 30 + 3 / 7, 12]),
     ],
 )
 def test_numbers_are_read_as_people_type_them(labels, values):
@@ -102,6 +104,32 @@ def test_a_cell_that_is_no_number_is_named(odd):
 def test_one_cells_unit_is_not_taken_for_that_of_bare_numbers(odd):
     with pytest.raises(FeaturebankError, match=rf"200\.png is '{odd}'"):
         read([*AGES, odd])
+
+
+def test_points_that_may_mark_thousands_are_refused():
+    with pytest.raises(FeaturebankError, match="decimals or thousands"):
+        read(["1.669", "728", "1.725", "2.101"], target="number")
+
+
+@pytest.mark.parametrize("code", ["999", "-1", "-99"])
+def test_a_code_for_a_missing_value_is_not_learnt(code):
+    with pytest.raises(FeaturebankError, match=f"--recode '{code}='"):
+        read([*AGES, code], "age")
+    assert read([*AGES, code + ".0"], "age")[1][-1] == int(code)
+    assert int(code) in read(int(code) + np.arange(30), target="number")[1]
+
+
+def test_another_cohorts_unit_and_spelling_are_noticed(caplog):
+    def cohort(labels, heading):
+        count = np.arange(len(labels))
+        return Given(np.array(labels, object), count.astype(str), count, count < 0, heading)
+
+    size = read(AGES, "Size (mm)")[0]
+    size.check(cohort(["12"], "diameter [MM]"))
+    with pytest.raises(FeaturebankError, match=r"these labels are 'Size \(cm\)'"):
+        size.check(cohort(["12"], "Size (cm)"))
+    read(["A|B", "A", "B", "none"] * 9)[0].check(cohort(["A", "Left B|A"], ""))
+    assert "Left B" in caplog.text
 
 
 def test_the_heading_can_give_the_unit():

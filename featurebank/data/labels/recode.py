@@ -1,20 +1,26 @@
 """`--recode`: labels, findings or a finding's cells become others."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from featurebank.errors import UsageError, log, unknown
 from featurebank.support import findings
 from featurebank.support.spelling import cell_key
 
 
-def recodings(terms: Sequence[str]) -> dict[str, str]:
-    """From OLD to NEW. In `a,b=c`, which arrives as two terms, both become c."""
+def recodings(terms: Sequence[str], labels: Collection[str] = ()) -> dict[str, str]:
+    """From OLD to NEW. In `a,b=c`, which arrives as two terms, both become c.
+
+    That is unless `a,b` is one of the labels, as `12,5` may be.
+    """
+    whole = {cell_key(re.sub(" *, *", ",", label)): label for label in labels if "," in label}
     changes: dict[str, str] = {}
     waiting = []
     for term in terms:
         old, equals, new = (part.strip() for part in term.rpartition("="))
         waiting.append(old if equals else new)
+        if equals and (label := whole.get(cell_key(",".join(waiting)))):
+            waiting = [label]
         for each in waiting * bool(equals):
             if changes.setdefault(each, new) != new:
                 raise UsageError(f"--recode gives '{each}' two meanings. Keep one.")
@@ -26,7 +32,8 @@ def recodings(terms: Sequence[str]) -> dict[str, str]:
 
 def recoded(labels: Sequence[str | None], terms: Sequence[str]) -> list[str]:
     """All changes happen at once. "" is a blank cell, and None no label at all, which stays so."""
-    changes, distinct = recodings(terms), {label for label in labels if label is not None}
+    distinct = {label for label in labels if label is not None}
+    changes = recodings(terms, distinct)
     by_key = {cell_key(old): old for old in changes}
     separator, met = findings.separator_of(distinct), set[str]()
 
@@ -40,6 +47,8 @@ def recoded(labels: Sequence[str | None], terms: Sequence[str]) -> list[str]:
 
     def label_of(old: str) -> str:
         cells = findings.cells_in(old, separator) if separator else []
+        if separator and not old and findings.MARKS.get(changed(old).casefold()) == 0:
+            return findings.NONE
         if not cells or (len(cells) > 1 and changed(old) != old):
             return changed(old)
         cells = [(changed(name), cell) for name, cell in cells]

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from featurebank.errors import FeaturebankError, UsageError, log, some, suggestion
+from featurebank.support.findings import present_in
 from featurebank.support.spelling import cell_key, heading_among
-from featurebank.support.units import values_of
+from featurebank.support.units import usual_unit, values_of
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -19,20 +20,27 @@ class Condition:
     values: list[str]
 
     def met_by(self, cells: Sequence[str]) -> list[bool]:
-        if self.sign in _ORDERS:  # a blank cell meets no comparison
+        """A blank cell meets only `COLUMN=`. One that lists findings equals each of them."""
+        if self.sign in _ORDERS:
             return self._compared(cells)
-        keys = {cell: cell_key(cell) for cell in set(cells)}
+        keys = {cell: set(map(cell_key, [cell, *present_in(cell)])) for cell in set(cells)}
         wanted = {cell_key(value): value for value in self.values}
-        for value in (wanted[key] for key in wanted.keys() - keys.values()):
+        for value in (wanted[key] for key in wanted.keys() - set().union(*keys.values())):
             problem = f"No sample has {self.column} = {value or 'blank'}."
             choices = f"There are: {some(sorted(filter(None, keys)), 30)}."
             if len(wanted) == 1 and self.sign == "=":
                 raise FeaturebankError(f"{problem}{suggestion(value, keys)} {choices}")
             log.warning("%s%s", problem, suggestion(value, keys))
-        return [(keys[cell] in wanted) == (self.sign == "=") for cell in cells]
+        if self.sign == "=":
+            return [not keys[cell].isdisjoint(wanted) for cell in cells]
+        return [bool(cell) and keys[cell].isdisjoint(wanted) for cell in cells]
 
     def _compared(self, cells: Sequence[str]) -> list[bool]:
-        numbers, [bound] = values_of(cells, heading=self.column), self.values
+        dicom_ages = any(re.fullmatch(r"\d{3}[DWMY]", cell) for cell in set(cells))
+        unit = "years" if dicom_ages else usual_unit(cells, self.column)
+        numbers, [bound] = values_of(cells, unit, self.column), self.values
+        if unit:
+            log.info("--where compares %s in %s.", self.column, unit)
         if words := [cell for cell, number in numbers.items() if cell and number != number]:
             raise FeaturebankError(
                 f"--where cannot compare '{words[0]}' in the column '{self.column}' with a "
