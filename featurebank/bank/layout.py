@@ -63,6 +63,9 @@ class Index:
     choices: str = ""  # how samples and labels were found, as JSON, for the next extraction
     shard: str = ""  # "I/N" for one part of a larger job
     label_column: str = ""  # its heading, if a table gave the labels
+    # What the folder held that never became a sample, counted by kind. A stray file is no reason
+    # to write a bank again.
+    left_out: dict[str, int] = field(default_factory=dict, compare=False)
     unchosen: frozenset[str] = frozenset()  # the ids that a sweep's --where leaves out; not stored
 
     def __len__(self) -> int:

@@ -246,6 +246,7 @@ def _read_index(file: h5py.File) -> Index:
         choices=file["selection"][()].tobytes().decode() if "selection" in file else "",
         shard=_attribute(file, "shard"),
         label_column=_attribute(file, "label_column"),
+        left_out=msgspec.json.decode(_attribute(file, "left_out") or "{}", type=dict[str, int]),
     )
 
 

@@ -60,6 +60,7 @@ def write_bank(
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
         file.attrs.update(groups_from=_fixed(index.groups_from), shard=_fixed(index.shard))
         file.attrs.update(unit=_fixed(index.unit), label_column=_fixed(index.label_column))
+        file.attrs.update(left_out=_fixed(msgspec.json.encode(index.left_out).decode()))
         file.create_group("features", track_order=True)
         for name, column in index.samples.items():
             _write(file, f"samples/{name}", _fixed(column))

@@ -93,10 +93,7 @@ def _fit(head: Head, fold: Fold) -> Fitted:
 
 
 def _completed(known: np.ndarray, head: Head, fold: Fold) -> np.ndarray:
-    """An inner fold may lack a class, which then loses to all the others."""
-    logits = np.empty((len(known), fold.task.target.width), np.float32)
-    logits[:] = known.min(axis=1, keepdims=True) - np.ptp(known) - 1e-3
-    logits[:, slice(None) if known.shape == logits.shape else head.classes_] = known
+    logits = head.completed(known, fold.task.target.width)
     if not np.isfinite(logits).all():
         raise FloatingPointError("its scores are not numbers")
     return logits

@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike
 from featurebank.bank.layout import FeatureSet
 from featurebank.bank.parts import Parts
 from featurebank.bank.reader import Bank
+from featurebank.classify.familiar import Familiar
 from featurebank.classify.heads import Head
 from featurebank.classify.heads.neural import Attention
 from featurebank.classify.transform import Transform
 from featurebank.compute.processes import start_in_worker
 from featurebank.errors import FeaturebankError, log
 from featurebank.options import PathLike
+from featurebank.spec import MISSING
 from featurebank.targets import Answers, Target
 from featurebank.targets.base import AnyRule
 
@@ -29,6 +31,16 @@ class Input:
     name: str
     made: FeatureSet  # with parts only if the model reads them
     columns: np.ndarray
+
+    @property
+    def names(self) -> list[str]:
+        return [self.made.names[column] for column in self.columns]
+
+    @property
+    def headings(self) -> list[str]:
+        """Those of the table that it was imported from."""
+        names = [] if self.made.spec else self.names
+        return list(dict.fromkeys(n.removesuffix(MISSING).partition("=")[0] for n in names))
 
 
 class Evidence(NamedTuple):
@@ -71,7 +83,7 @@ class Description:
     balance: str
     head: str
     metric: str
-    usual_distance: float  # from the training mean; 99% of held-out samples lay within it
+    usual_distance: float  # as `Familiar` measures it; 99% of held-out samples lay within it
     versions: dict[str, str]
     weights: dict[str, float] = field(default_factory=dict, kw_only=True)  # of an ensemble, by name
     label_column: str = field(default="", kw_only=True)  # its heading, if a table gave the labels
@@ -85,6 +97,8 @@ class Model:
     rule: AnyRule = field(repr=False)
     inputs: tuple[Input, ...] = field(repr=False)  # their columns, side by side, make its rows
     seen: np.ndarray = field(repr=False)  # sorted hashes of the training pixels, for `evaluate`
+    familiar: Familiar = field(repr=False)
+    card: str = field(default="", repr=False, kw_only=True)  # what it is for, and how well it does
     # For a model that reads parts: the member and rule that answer rows which come without any.
     stand_in: tuple[Member, AnyRule] | None = field(default=None, repr=False)
 
@@ -103,7 +117,7 @@ class Model:
 
     @property
     def lead(self) -> Member:
-        """The member that reports describe, and by whose scaling a sample is unusual."""
+        """The member that reports describe."""
         return self.members[0]
 
     @property
@@ -119,6 +133,10 @@ class Model:
     def extracted(self) -> dict[str, FeatureSet]:
         """The sets that can be computed from files. The others were imported."""
         return {each.name: each.made for each in self.inputs if each.made.spec}
+
+    @property
+    def headings(self) -> list[str]:
+        return [heading for each in self.inputs for heading in each.headings]
 
     @property
     def reads(self) -> list[str]:

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from featurebank.bank.layout import FeatureSet, PartKind
+from featurebank.classify.familiar import Familiar
 from featurebank.classify.heads import HEADS, NAMED
 from featurebank.classify.heads.base import under
 from featurebank.classify.heads.neural import Attention
@@ -27,6 +28,7 @@ from featurebank.targets.base import AnyRule
 FORMAT = "featurebank-model"
 FORMAT_VERSION = 2
 CHECK_ROWS = 8
+CARD = "model-card.txt"
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class _Header:
     format_version: int
     model: _Stored
     parts: list[_Made]  # the model's inputs
+    card: str = ""  # a file of its own in the archive
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -80,6 +83,9 @@ def save_model(model: Model, path: Path) -> None:
         **{f"parts/{n}/probe": each.made.probe for n, each in enumerate(model.inputs)},
         **{f"parts/{n}/columns": each.columns for n, each in enumerate(model.inputs)},
         "seen": model.seen,
+        **{f"familiar/transform/{name}": a for name, a in vars(model.familiar.transform).items()},
+        "familiar/columns": model.familiar.columns,
+        "familiar/axes": model.familiar.axes,
         "check/rows": (check_rows := _check_rows(model)),
         "check/logits": _check_logits(model, check_rows),
     }
@@ -113,12 +119,14 @@ def save_model(model: Model, path: Path) -> None:
         for i in model.inputs
     ]
     header = msgspec.to_builtins(_Header(FORMAT, FORMAT_VERSION, stored, made))
+    del header["card"]
     header["model"]["cutoffs"] = model.cutoffs  # for people to read: they follow from the rule
     with (
         replacing(path) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         archive.writestr("model.json", msgspec.json.format(msgspec.json.encode(header)))
+        archive.writestr(CARD, model.card)
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, array, allow_pickle=False)
@@ -155,7 +163,15 @@ def load_model(path: PathLike) -> Model:
             stored.as_rule(stored.stand_in[1]),
         )
         rule = stored.as_rule(stored.rule)
-        model = Model(description, target, members, rule, inputs, arrays["seen"], stand_in)
+        familiar = Familiar(members[0].transform, members[0].columns)  # as in version 1
+        if scaling := under("familiar/transform/", arrays):
+            familiar = Familiar(
+                Transform(**scaling), arrays["familiar/columns"], arrays["familiar/axes"]
+            )
+        model = Model(
+            *(description, target, members, rule, inputs, arrays["seen"], familiar, stand_in),
+            card=header.card,
+        )
         logits, expected = _check_logits(model, arrays["check/rows"]), arrays["check/logits"]
         unchanged = np.allclose(logits, expected, rtol=1e-3, atol=1e-3 * np.ptp(expected))
     if not unchanged:
@@ -220,6 +236,7 @@ def _read(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
             raise foreign
         if header["format_version"] > FORMAT_VERSION or not _is_known(header["model"]):
             raise FeaturebankError(f"{file} was made by a newer featurebank. Upgrade to open it.")
+        header["card"] = archive.read(CARD).decode() if CARD in archive.namelist() else ""
         arrays = {
             name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
             for name in archive.namelist()

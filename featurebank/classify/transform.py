@@ -71,11 +71,6 @@ class Transform:
             out[places] = scaled @ self.components.T if len(self.components) else scaled
         return out
 
-    def distances(self, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """From the training rows' mean: the root mean square of a row's standard scores."""
-        squares = [np.square(self.standardise(X[part])).mean(axis=1) for part in _blocks(rows)]
-        return np.sqrt(np.concatenate(squares))
-
 
 def _centred(X: np.ndarray, mean: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     centred = X - mean

@@ -7,6 +7,7 @@ import numpy as np
 
 from featurebank.bank.layout import UNITS, Index, texts
 from featurebank.bank.reader import Bank
+from featurebank.cohort.columns import column_values, columns_of
 from featurebank.cohort.duplicates import clusters_of, find_duplicates, first_equal
 from featurebank.cohort.folds import assign_folds
 from featurebank.errors import FeaturebankError, some, unknown
@@ -96,6 +97,9 @@ def make_cohort(
         strata = rough.strata(rough.encode(labels[used]))
         in_test[used] = assign_folds(strata, units[used], shares, options.seed) == 1
         test_name = f"a random {in_test.sum() / used.sum():.0%} set aside"
+    dealt_by = options.fold_column or options.leave_out
+    unplaced = used & ~in_test & (column_values(index, dealt_by) == "" if dealt_by else False)
+    used &= ~unplaced
     overlapping = used & ~in_test & np.isin(units, units[in_test | reserved])
     why = f" once the test split's {UNITS[index.unit]} and copies are left out" * bool(
         overlapping.any()
@@ -120,6 +124,7 @@ def make_cohort(
         "lack some of these features": labelled & ~complete,
         "belong to the test split, which --hold-out leaves unused": reserved,
         f"belong to {some(sorted(set(index.samples['split'][aside])))}, not to train or val": aside,
+        f"have no {dealt_by}": unplaced,
         f"share their {index.unit} or a copy with the test split": overlapping,
     }
     return Cohort(index, target, y, duplicates, units, train, test, test_name, counted(left_out))
@@ -152,16 +157,6 @@ def join_units(patients: np.ndarray, *duplicates: np.ndarray) -> np.ndarray:
     return components(np.hstack(links), len(patients))
 
 
-def column_values(index: Index, column: str) -> np.ndarray:
-    choices = {"split": index.samples["split"]} | index.columns
-    for name, values in choices.items():
-        if name.casefold() == column.casefold():
-            return values
-    raise unknown(
-        "column (only a table's columns with few distinct values are kept)", column, choices
-    )
-
-
 def _never_trained_on(splits: np.ndarray) -> np.ndarray:
     """Beside 'train', any other name sets rows aside. Without it, most names are those of sites."""
     others = set(splits) - {"", "train", "val", "test"}
@@ -180,7 +175,7 @@ def _named_test_rows(
 
 def _held_out(index: Index, used: np.ndarray, wanted: str) -> tuple[np.ndarray, str]:
     column, _, value = wanted.rpartition("=")
-    columns = [column] if column else ["split", *index.columns]
+    columns = [column] if column else ["split", *columns_of(index)]
     matches = {}
     for name in columns:
         values = np.array([text.casefold() for text in column_values(index, name)], object)

@@ -5,22 +5,70 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from featurebank.bank.layout import UNITS
 from featurebank.cohort.cohort import Cohort
+from featurebank.cohort.columns import column_values, in_order
 from featurebank.cohort.folds import stratified_splits
-from featurebank.errors import FeaturebankError, some
+from featurebank.errors import FeaturebankError, UsageError, some
+from featurebank.options import CompareOptions
 
 INNER_FOLDS = 3
+MOST_FOLDS = 200
 SHUFFLES = 20  # tried before giving up on folds that all train on every class
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    name: str  # the fold's number, or "final" for all training rows
+    name: str  # the fold's number or name, or "final" for all training rows
     train: np.ndarray
     held_out: np.ndarray
     repeat: int = 0
+
+
+def splits_for(cohort: Cohort, options: CompareOptions) -> list[Split]:
+    if not (column := options.fold_column or options.leave_out):
+        return outer_splits(cohort, options.folds, options.repeats, options.seed)
+    if options.repeats > 1 or (options.fold_column and options.leave_out):
+        raise UsageError("Choose the folds with one of --fold-column, --leave-out and --repeats.")
+    values = column_values(cohort.index, column)[cohort.train]
+    if options.fold_column:
+        _check_whole(cohort, column, values)
+    return _given_splits(cohort, column, values)
+
+
+def _check_whole(cohort: Cohort, column: str, folds: np.ndarray) -> None:
+    groups = cohort.index.samples["group"][cohort.train]
+    counts = pd.Series(folds).groupby(groups).nunique().drop("", errors="ignore")
+    if divided := counts.index[counts > 1].tolist():
+        raise FeaturebankError(
+            f"The folds in '{column}' divide {len(divided)} {UNITS[cohort.index.unit]} "
+            f"({some(divided)}), so their score would not hold for new ones. Correct the column, "
+            "or leave out --fold-column."
+        )
+
+
+def _given_splits(cohort: Cohort, column: str, values: np.ndarray) -> list[Split]:
+    """A fold does not train on a patient or a copy of its own that lies in another."""
+    names, units, splits = in_order(values), cohort.units[cohort.train], []
+    if not 2 <= len(names) <= MOST_FOLDS:
+        raise FeaturebankError(
+            f"The training samples have {len(names)} values of '{column}', and folds need from 2 "
+            f"to {MOST_FOLDS}. Choose another column."
+        )
+    for name in names:
+        if name in ("test", "final"):  # the results keep these names for themselves
+            raise FeaturebankError(f"'{name}' is no fold. Add --hold-out '{column}={name}'.")
+        train = cohort.train[~np.isin(units, units[values == name])]
+        if lacking := [own for own, n in cohort.units_per_class(train).items() if not n]:
+            raise FeaturebankError(
+                f"Without {column} = {name}, there is no {some(lacking)} to train on, so no model "
+                f"can be shown to know the label and not the {column}. Add samples, or leave out "
+                "that label with --recode."
+            )
+        splits.append(Split(name, train, cohort.train[values == name]))
+    return splits
 
 
 def outer_splits(cohort: Cohort, folds: int, repeats: int, seed: int) -> list[Split]:

@@ -76,6 +76,7 @@ def show_model(path: Path, info: dict[str, Any]) -> None:
     for heading, text in lines:
         pieces = textwrap.wrap(text, 90, break_on_hyphens=False, break_long_words=False)
         click.echo(f"{heading:<10}" + f"\n{'':<10}".join(pieces))
+    click.echo(f"\n{info['card']}" * bool(info["card"]), nl=False)
 
 
 def _settings(values: dict[str, Any], prefix: str = "") -> str:

@@ -59,6 +59,7 @@ def find_samples(
     read = read_labels(sorted(samples, key=lambda sample: sample.id), choices, needs_labels)
     if read.unchosen:
         log.info("--where leaves out %d of %d samples.", len(read.unchosen), len(samples))
+        left_out["samples that do not meet --where"] = sorted(read.unchosen)
     chosen = [sample for sample in read.samples if sample.id not in read.unchosen]
     return replace(read, samples=chosen, skipped=sorted(listing.skipped), left_out=left_out)
 

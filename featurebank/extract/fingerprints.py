@@ -10,6 +10,7 @@ from featurebank.data.sample import Inventory, Sample
 from featurebank.support.files import sha256, stamp_of
 from featurebank.support.progress import progress_bar
 
+NO_DATA = ("featurebank's own output", "hidden and system files")
 _DIGITS = 32
 _HASHES = ("content", "mask", "stamp")
 
@@ -63,9 +64,14 @@ def described(samples: Sequence[Sample]) -> Index:
 
 
 def as_read(index: Index, read: Inventory) -> Index:
-    """With where its labels and groups came from."""
+    """With where its labels and groups came from, and what was passed over."""
+    counts = {kind: len(ids) for kind, ids in read.left_out.items() if kind not in NO_DATA}
     return replace(
-        index, groups_from=read.groups_from, unit=read.unit, label_column=read.label_column
+        index,
+        groups_from=read.groups_from,
+        unit=read.unit,
+        label_column=read.label_column,
+        left_out=index.left_out | counts,
     )
 
 

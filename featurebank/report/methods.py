@@ -5,12 +5,14 @@ from featurebank.classify.heads import Head
 from featurebank.classify.model import Input, Model
 from featurebank.classify.transform import MOST_DEVIATIONS
 from featurebank.cohort.splits import INNER_FOLDS
+from featurebank.errors import some
 from featurebank.report import wording
 from featurebank.score.bootstrap import DRAWS
+from featurebank.score.participants import MOST_PREDICTORS
 from featurebank.score.results import Results
 from featurebank.score.summary import Comparison, Summary
 from featurebank.select import SELECTORS
-from featurebank.spec import AUTO, CT, EVEN, PER_FILE, SHARED, FeatureSpec
+from featurebank.spec import AUTO, CT, EVEN, MISSING, PER_FILE, SHARED, FeatureSpec
 
 CHOSEN = {"where": "Samples were chosen by", "recode": "Labels were recoded by"}
 READOUTS = {
@@ -35,7 +37,10 @@ def methods_text(results: Results) -> str:
             if settings.get(name)
         ),
         *(f"We left out {count} samples that {why}." for why, count in data.left_out.items()),
-        *map(_features, model.inputs),
+        f"The labels came from the column '{data.label_column}'." * bool(data.label_column),
+        f"The images were {data.images}." * bool(data.images),
+        *map(features_text, model.inputs),
+        gaps_text(results),
     ]
     if summary.comparison:
         sentences += [*_comparison(results, summary.comparison), *_pipeline(results)]
@@ -46,8 +51,29 @@ def methods_text(results: Results) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _features(used: Input) -> str:
+def gaps_text(results: Results) -> str:
+    inputs = [each for each in results.model.inputs if not each.made.spec]
+    gaps = [n.removesuffix(MISSING) for each in inputs for n in each.names if n.endswith(MISSING)]
+    if not gaps:
+        return "No imported value was missing." * bool(inputs)
+    text = f"Missing values of {some(gaps, MOST_PREDICTORS)} were set to the training fold's mean"
+    if results.findings.origin.settings.get("use_missing"):
+        return f"{text}, and whether a value was missing was a predictor."
+    return (
+        f"{text} or, to train a head other than logistic or ridge, drawn from its other rows. "
+        "Whether a value was missing was no predictor."
+    )
+
+
+def features_text(used: Input) -> str:
     spec = used.made.spec
+    if spec is None and len(used.headings) <= MOST_PREDICTORS:
+        categories = any("=" in name for name in used.names)
+        return (
+            f"The predictors of {used.name} were {wording.listed(used.headings)}"
+            + ", with a 0/1 column for each category" * categories
+            + "."
+        )
     if spec is None:
         return f"The {len(used.columns)} features of {used.name} were computed elsewhere."
     steps = [
@@ -72,7 +98,7 @@ def _features(used: Input) -> str:
     return (
         f"Images were {done} ({len(used.columns)} features). "
         + _frames(spec)
-        + f" Each training sample had {spec.augment} augmentations." * bool(spec.augment)
+        + f" Augmentations of each training sample: {spec.augment}." * bool(spec.augment)
     )
 
 
@@ -106,7 +132,7 @@ def _comparison(results: Results, comparison: Comparison) -> list[str]:
     unit = summary.data.unit
     together = {
         f"each {unit}'s samples": summary.data.patients or unit == "exam",
-        "all copies of an image": comparison.shortcut,  # neither is sought without pictures
+        "all copies of an image": summary.data.images,  # neither is sought without pictures
     }
     kept = wording.listed([name for name, applies in together.items() if applies])
     varied = [
@@ -115,11 +141,19 @@ def _comparison(results: Results, comparison: Comparison) -> list[str]:
         if step in board and board[step].nunique() > 1
     ]
     did = f"ranked {count} pipelines ({'; '.join(varied)})" if count > 1 else "scored one pipeline"
+    given = summary.origin.settings.get("fold_column")
+    dealt = not (given or comparison.leave_out)
+    whole = f"keeping {kept} in one fold" if dealt else f"keeping {kept} on one side of each split"
     sentences = [
-        f"We {did} by {wording.ranking_name(comparison)} in "
-        f"stratified {wording.folds_text(comparison)} on {summary.data.train} samples"
-        + f", keeping {kept} in one fold" * bool(kept)
-        + "."
+        f"We {did} by {wording.ranking_name(comparison)} in {'stratified ' * dealt}"
+        f"{wording.folds_text(comparison)} on {summary.data.train} samples"
+        + f", with the folds of the column '{given}'" * bool(given)
+        + f", {whole}" * bool(kept)
+        + ".",
+        f"Gains over {summary.origin.settings.get('against')} alone are paired differences, with "
+        "intervals from the same resamples for both." * bool(comparison.against),
+        "The learning curve refitted the chosen pipeline on nested parts of each fold's training "
+        f"{wording.counted_units(summary)}." * bool(comparison.learning_curve),
     ]
     if len(results.trials):
         counts = results.trials.groupby("optimizer")["evaluation"].max()
@@ -148,6 +182,7 @@ def _pipeline(results: Results) -> list[str]:
         _ensemble(model)
         if chosen.weights
         else f"The final pipeline was {wording.listed(steps)}, each fitted on training rows only.",
+        _joined(chosen.shares),
         *(_attention(model, name) for name in model.reads),
         "Class weights were inversely proportional to class size."
         if weighted
@@ -160,6 +195,14 @@ def _pipeline(results: Results) -> list[str]:
             f"({', '.join(each)})."
         )
     return sentences + model.target.methods()
+
+
+def _joined(shares: dict[str, float]) -> str:
+    each = wording.listed([f"{100 * share:.3g}% for {name}" for name, share in shares.items()])
+    return (
+        "Joined sets were scaled to shares of the variance that a ridge regression chose on inner "
+        f"folds of each training fold; in the final model, {each}."
+    ) * bool(shares)
 
 
 def _settings(head: Head) -> str:
@@ -203,11 +246,16 @@ def _estimate(summary: Summary) -> list[str]:
                 ", corrected for the choice of the best pipeline by bootstrap bias correction "
                 "(Tsamardinos, Greasidou and Borboudakis, 2018)"
             )
-    resampled = "cases" if data.without_patient else wording.units(summary)
+    resampled = wording.counted_units(summary)
     sentences = [
         f"We report the {estimate.name} {how}.",
         f"The 95% intervals come from {DRAWS:,} bootstrap resamples of {resampled}, widened where "
         "there were few.",
+        "Those of sensitivity, specificity and the predictive values are Wilson's, and those of "
+        "the Brier score and the calibration's slope and intercept are Wald's, allowing for "
+        f"clustering by {resampled}." * bool(summary.diagnostics),
+        "As a check for confounding, other known facts were each scored alone by cross-validation."
+        * bool(summary.clues),
     ]
     unknown = data.without_patient if data.unit == "patient" else data.samples
     if unknown:

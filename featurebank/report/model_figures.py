@@ -1,6 +1,6 @@
 """Figures of the chosen model's answers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,10 @@ from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from featurebank.report import style
+from featurebank.score.diagnostics import THRESHOLDS
 from featurebank.score.results import Results
 from featurebank.support.numbers import shown
+from featurebank.targets.base import Question
 from featurebank.targets.class_metrics import calibration_bins
 
 CURVE_POINTS = 1000
@@ -37,64 +39,87 @@ def confusion(results: Results) -> Figure:
     return figure
 
 
-def roc(results: Results) -> Figure:
-    figure = _curves(results, lambda y, p: roc_curve(y, p)[:2], "1 - specificity", "Sensitivity")
-    figure.axes[0].plot([0, 1], [0, 1], ":", color=style.MUTED)
+def roc(results: Results) -> Figure | None:
+    if not results.findings.diagnostics:
+        return None
+    figure = _curves(
+        results, lambda q: roc_curve(q.y, _stated(q))[:2], "1 - specificity", "Sensitivity"
+    )
+    axes, found = figure.axes[0], results.findings.diagnostics.values()
+    for at, colour in zip(found, style.colours(len(found)), strict=True):
+        axes.scatter(
+            1 - at.specificity.value,
+            at.sensitivity.value,
+            45,
+            color=colour,
+            edgecolors="white",
+            zorder=3,
+        )
+    axes.plot([0, 1], [0, 1], ":", color=style.MUTED)
     return figure
 
 
-def precision_recall(results: Results) -> Figure:
+def precision_recall(results: Results) -> Figure | None:
+    if not results.findings.diagnostics:
+        return None
     return _curves(
-        results, lambda y, p: precision_recall_curve(y, p)[1::-1], "Sensitivity", "Precision"
+        results,
+        lambda q: precision_recall_curve(q.y, _stated(q))[1::-1],
+        "Sensitivity",
+        "Precision",
     )
 
 
-def _each_against_the_rest(results: Results) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Its name, and of the rows for which that is known, which are members and how probably."""
-    table, target = headline_rows(results), results.model.target
-    y = target.encode(table["label"].to_numpy())
-    for code, (name, members) in enumerate(target.members(y).items()):
-        known = y[:, code] >= 0 if y.ndim == 2 else y >= 0
-        yield name, members[known], table[f"p_{name}"].to_numpy()[known]
+def decision_curve(results: Results) -> Figure | None:
+    """Dashed beside each model's line: acting on every sample. Acting on none has no benefit."""
+    if not (found := results.findings.diagnostics):
+        return None
+    names = "Threshold probability", "Net benefit"
+    figure = _curves(results, lambda q: (THRESHOLDS, np.array(found[q.name].net_benefit)), *names)
+    axes, shares = figure.axes[0], [question.y.mean() for question in _questions(results)]
+    for share, colour in zip(shares, style.colours(len(shares)), strict=True):
+        everyone = (share - THRESHOLDS) / (1 - THRESHOLDS)
+        axes.plot(THRESHOLDS, everyone, "--", color=colour, linewidth=0.8, alpha=0.7)
+    axes.axhline(0, linestyle=":", color=style.INK, linewidth=0.8)
+    axes.set_ylim(np.array([-0.15, 1.1]) * max(shares))
+    return figure
+
+
+def _questions(results: Results) -> list[Question]:
+    return list(results.model.target.questions(results.headline.y, results.headline.answers))
+
+
+def _stated(question: Question) -> np.ndarray:
+    return question.answers.probabilities[:, 1]
 
 
 def _curves(results: Results, curve: Callable, x_name: str, y_name: str) -> Figure:
     figure, axes = style.canvas(style.HALF, 3.7, x_name, y_name)
-    lines, names = [], []
-    each = zip(
-        _each_against_the_rest(results), style.colours(len(results.model.classes)), strict=True
-    )
-    for (name, members, stated), colour in each:
-        if len(np.unique(members)) == 2:
-            x, y = curve(members, stated)
-            kept = np.unique(np.linspace(0, len(x) - 1, CURVE_POINTS).astype(int))
-            lines += axes.plot(x[kept], y[kept], color=colour, linewidth=1.4)
-            names.append(style.shortened(name))
+    lines, questions = [], _questions(results)
+    for question, colour in zip(questions, style.colours(len(questions)), strict=True):
+        x, y = curve(question)
+        kept = np.unique(np.linspace(0, len(x) - 1, CURVE_POINTS).astype(int))
+        lines += axes.plot(x[kept], y[kept], color=colour, linewidth=1.4)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     axes.grid()
-    if lines:
-        style.legend_below(figure, lines, names)
+    style.legend_below(figure, lines, [style.shortened(each.name) for each in questions])
     return figure
 
 
-def calibration(results: Results) -> Figure:
-    table, classes = headline_rows(results), results.model.classes
-    probabilities = table[[f"p_{name}" for name in classes]].to_numpy()
-    if "likeliest" not in table:
-        _, *parts = zip(*_each_against_the_rest(results), strict=True)
-        happened, stated = map(np.concatenate, parts)
-        names = "Stated probability of a finding", "Share that really have it"
-    elif len(classes) == 2:
-        name = results.model.target.positive or classes[1]
-        stated, happened = table[f"p_{name}"].to_numpy(), table["label"] == name
-        names = f"Stated probability of {style.shortened(name)}", "Share that really are"
+def calibration(results: Results) -> Figure | None:
+    table, questions = headline_rows(results), _questions(results)
+    member = results.model.target.words.member.lower()
+    if len(questions) != 1 and "likeliest" in table:
+        stated = results.headline.answers.probabilities.max(axis=1)
+        happened = (table["likeliest"] == table["label"]).to_numpy()
+        names = f"Stated probability of the likeliest {member}", f"Share that are that {member}"
+    elif questions:
+        stated = np.concatenate(list(map(_stated, questions)))
+        happened = np.concatenate([question.y for question in questions])
+        name = f"a {member}" if questions[1:] else style.shortened(questions[0].name)
+        names = f"Stated probability of {name}", "Observed share"
     else:
-        stated, happened = probabilities.max(axis=1), table["likeliest"] == table["label"]
-        member = results.model.target.words.member.lower()
-        names = (
-            f"Stated probability of the likeliest {member}",
-            f"Share that really are that {member}",
-        )
+        return None
     bins = calibration_bins(stated)
     grouped = pd.DataFrame({"stated": stated, "happened": np.asarray(happened)}).groupby(bins)
     means, sizes = grouped.mean(), grouped.size()

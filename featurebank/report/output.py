@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from featurebank.report import Pictures
+from featurebank.report.card import card_text
 from featurebank.report.methods import methods_text
 from featurebank.report.terminal import results_text
 from featurebank.score.results import Results
@@ -24,6 +25,10 @@ def write_results(
     if len(results.trials):
         write_csv(results.trials, draft / "trials.csv")
     if results.findings.comparison:
+        results = replace(results, model=replace(results.model, card=card_text(results)))
+        (draft / "model-card.txt").write_text(results.model.card, encoding="utf-8")
+        write_csv(results.suspects, draft / "suspects.csv")
+        write_csv(results.all_predictions, draft / "all-predictions.csv")
         write_csv(results.leaderboard, draft / "leaderboard.csv")
         results.model.save(draft / "model.fbm")
     # msgspec writes a score that does not exist as null, where json would write NaN.

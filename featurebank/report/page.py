@@ -14,7 +14,14 @@ from matplotlib.figure import Figure
 from featurebank import report
 from featurebank.classify.candidates import pipeline_name
 from featurebank.compute.processes import start_in_worker
-from featurebank.report import comparison_figures, fonts, model_figures, style, wording
+from featurebank.report import (
+    comparison_figures,
+    fonts,
+    model_figures,
+    study_figures,
+    style,
+    wording,
+)
 from featurebank.report.embedding import map_points
 from featurebank.score.results import Results
 from featurebank.support.numbers import shown
@@ -36,7 +43,10 @@ def write_report(results: Results, folder: Path, pictures: report.Pictures | Non
         lstrip_blocks=True,
     )
     environment.filters.update(
-        score=shown, answer=wording.answer_text, sentence=wording.sentence_case
+        score=shown,
+        interval=wording.with_interval,
+        answer=wording.answer_text,
+        sentence=wording.sentence_case,
     )
     page = environment.get_template("report.html").render(
         summary=results.findings,
@@ -48,6 +58,7 @@ def write_report(results: Results, folder: Path, pictures: report.Pictures | Non
         leaderboard=results.leaderboard.to_dict("records"),
         figures=_draw(results, folder / "figures"),
         mistakes=_surest(results, right=False).head(CARDS).to_dict("records"),
+        suspects=results.suspects.head(CARDS).to_dict("records"),
         examples=_examples(results) if pictures and results.model.reads else [],
         parts=results.model.reads and results.model.extracted[results.model.reads[0]].parts,
         clusters=_clusters(results.duplicates),
@@ -64,6 +75,7 @@ def _draw(results: Results, folder: Path) -> dict[str, str]:
         results.model.target.described,
         *results.model.classes,
         *results.leaderboard.get("features", ()),
+        *results.predictions["fold"].unique(),
     ]
     settings: Any = style.SETTINGS | {"font.family": fonts.families_for(names)}
     # The warnings are about crowded labels, or glyphs that no font has, which is said once above.
@@ -82,6 +94,8 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure | None]]:
     comparison = results.findings.comparison
     for name in report.OF_COMPARISON if comparison else ():
         yield name, getattr(comparison_figures, name)(results, comparison)
+    for name in report.OF_STUDY if comparison else ():
+        yield name, getattr(study_figures, name.replace("-", "_"))(results, comparison)
     for name in results.model.target.words.figures:
         yield name, getattr(model_figures, name.replace("-", "_"))(results)
     shares_a_row = comparison and comparison.selection and comparison.selection.folds_keeping

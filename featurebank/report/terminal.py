@@ -33,10 +33,18 @@ def results_text(results: Results) -> str:
         wording.source_text(summary),
         wording.ranking_text(summary.comparison),
         target.scores_text(summary.scores),
+        *(
+            wording.diagnostic_text(*each)
+            for each in summary.diagnostics.items()
+            if len(summary.diagnostics) == 1
+        ),
         wording.baseline_text(summary, target),
         wording.ties_text(summary.comparison),
         wording.per_patient_text(summary, target),
         results.model.rule_text,
+        wording.against_text(summary),
+        wording.travel_text(summary),
+        wording.curve_text(summary),
     ]
     blocks = [
         f"{counts}, {wording.groups_text(summary)}",
@@ -61,17 +69,19 @@ def _leaderboard(table: pd.DataFrame, comparison: Comparison, target: Target) ->
     ]
     scores = list(dict.fromkeys([metric, validation.estimate.metric, *target.printed]))
     times = ["select_seconds", "fit_seconds", "predict_seconds"]
+    gain = ["gain (95% interval)"] * ("gain" in table)
     printed = table[(table.index < MOST_ROWS) | table[metric].isna()]
     rows = [
         ["*" if row["saved"] else "=" * row["tied_with_best"]]
         + [row[step] for step in steps]
         + [shown(row["n_features"], 0)]
         + [shown(row[name]) for name in scores]
+        + [wording.gain_cell(row) for _ in gain]
         + [shown(row[name], 2) for name in times]
         for _, row in printed.iterrows()
     ]
     titles = [SHORT.get(name, validation.names[name]) for name in scores]
-    headers = ["", *steps, "width", *titles, "select s", "fit s", "predict s"]
+    headers = ["", *steps, "width", *titles, *gain, "select s", "fit s", "predict s"]
     folds = wording.folds_text(comparison)
     lines = [f"* saved; = cannot be told from the best. Scores from {folds}; seconds per fold."]
     if len(printed) < len(table):
@@ -92,7 +102,16 @@ def _members(summary: Summary, target: Target) -> str:
 
 def _breakdown(column: str, source: str, levels: dict[str, Level]) -> str:
     rows = [
-        [value, at.name, at.n, shown(at.value), f"{shown(at.low)} to {shown(at.high)}"]
+        [
+            value,
+            at.name,
+            wording.counts_cell(at),
+            at.n,
+            shown(at.value),
+            f"{shown(at.low)} to {shown(at.high)}",
+        ]
         for value, at in levels.items()
     ]
-    return _table(rows, [f"{column}, in {source}", "metric", "samples", "score", "95% interval"], 2)
+    return _table(
+        rows, [f"{column}, in {source}", "metric", "labels", "samples", "score", "95% interval"], 3
+    )

@@ -2,14 +2,23 @@
 
 import math
 import textwrap
+from typing import Any
 
 from featurebank.bank.layout import UNITS
 from featurebank.errors import some
-from featurebank.score.summary import Comparison, Level, Summary
+from featurebank.score.bootstrap import Estimate
+from featurebank.score.summary import Comparison, Diagnostic, Interval, Level, Summary
 from featurebank.support.numbers import shown
 from featurebank.targets import Scores, Target
 
 WIDTH = 100
+CLINICAL = {
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "auc": "AUC",
+}
 
 
 def wrapped(lines: list[str]) -> str:
@@ -22,6 +31,74 @@ def wrapped(lines: list[str]) -> str:
 
 def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def with_interval(figure: Estimate | Interval, digits: int = 3) -> str:
+    if math.isnan(figure.value):
+        return "-"
+    value, low, high = (shown(each, digits) for each in (figure.value, figure.low, figure.high))
+    return f"{value} ({low} to {high})"
+
+
+def gain_cell(row: Any) -> str:
+    """Of a row of the leaderboard."""
+    gain = Interval(row["gain"], row["gain_low"], row["gain_high"])
+    return "reference" if gain == Interval(0, 0, 0) else with_interval(gain)
+
+
+def counts_cell(level: Level) -> str:
+    return some((f"{name}: {count}" for name, count in level.counts.items() if count), 5)
+
+
+def diagnostic_text(name: str, found: Diagnostic) -> str:
+    each = (f"{word} {with_interval(getattr(found, key), 2)}" for key, word in CLINICAL.items())
+    return f"For {name}: {', '.join(each)}."
+
+
+def against_text(summary: Summary) -> str:
+    against = summary.comparison and summary.comparison.against
+    if not (against and (gain := against.gain)):
+        return ""
+    verdict = (
+        "Other features improve on"
+        if gain.low > 0
+        else "Other features do worse than"
+        if gain.high < 0
+        else "No gain is shown over"
+    )
+    return (
+        f"{verdict} {against.features} alone: in cross-validation, {against.rival} gains "
+        f"{with_interval(gain)} in {gain.name} over {against.reference}, corrected for picking "
+        "both."
+    )
+
+
+def travel_text(summary: Summary) -> str:
+    travel = summary.comparison and summary.comparison.leave_out
+    if not travel:
+        return ""
+    pooled = f"{travel.pooled.name} is {with_interval(travel.pooled)}"
+    text = f"With each {travel.column} left out in turn, {pooled}."
+    if travel.mixed and travel.cost:
+        text += (
+            f" In folds that mix them it is {shown(travel.mixed.value)}, so a new {travel.column} "
+            f"costs {with_interval(travel.cost)}."
+        )
+    return text
+
+
+def curve_text(summary: Summary) -> str:
+    curve = summary.comparison and summary.comparison.learning_curve
+    if not curve:
+        return ""
+    if not (gain := curve.last_gain):
+        return f"There are too few {counted_units(summary)} for a learning curve."
+    scores = [f"{shown(point.value)} with {point.patients}" for point in curve.points]
+    verdict = "more should help" if gain.low > 0 else "these data cannot show that more would help"
+    return (
+        f"{sentence_case(gain.name)} is {listed(scores)} training {counted_units(summary)}. The "
+        f"last doubling gained {with_interval(gain)}, so {verdict}."
+    )
 
 
 def source_text(summary: Summary) -> str:
@@ -43,6 +120,8 @@ def source_text(summary: Summary) -> str:
 def folds_text(comparison: Comparison) -> str:
     repeats = comparison.folds[-1].repeat + 1
     folds = f"{len(comparison.folds) // repeats}-fold cross-validation"
+    if comparison.leave_out:
+        return f"{folds} by {comparison.leave_out.column}"
     return f"{repeats} repeats of {folds}" if repeats > 1 else folds
 
 
@@ -87,6 +166,11 @@ def units(summary: Summary) -> str:
     return UNITS[summary.data.unit]
 
 
+def counted_units(summary: Summary) -> str:
+    """What folds and resamples are made of."""
+    return "cases" if summary.data.without_patient else units(summary)
+
+
 def groups_text(summary: Summary) -> str:
     data = summary.data
     if not data.patients:
@@ -126,17 +210,15 @@ def ties_text(comparison: Comparison | None) -> str:
 def member_rows(summary: Summary, scores: Scores) -> dict[str, dict[str, float]]:
     """Of each class, grade or finding that has any samples."""
     cutoffs = summary.chosen.cutoffs
-    rows = {name: row for name, row in scores.per_class.items() if row["n"]}
+    per_class = summary.per_class if scores is summary.scores else scores.per_class
+    rows = {name: row for name, row in per_class.items() if row["n"]}
     return {name: row | {"threshold": cutoffs.get(name, math.nan)} for name, row in rows.items()}
 
 
 def breakdowns(summary: Summary) -> list[tuple[str, str, dict[str, Level]]]:
     """Each --by column's levels, with where they were scored."""
-    sources = [(summary.estimate.source, summary.test)] if summary.test else []
-    if summary.comparison:
-        sources.append(("cross-validation", summary.comparison.cross_validation))
-    return [
-        (column, source, levels)
-        for source, scores in sources
-        for column, levels in scores.by.items()
-    ]
+    sources = [(summary.estimate.source, summary.test.by)] if summary.test else []
+    if comparison := summary.comparison:
+        sites = {travel.column: travel.sites} if (travel := comparison.leave_out) else {}
+        sources.append(("cross-validation", comparison.cross_validation.by | sites))
+    return [(column, source, levels) for source, by in sources for column, levels in by.items()]

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from featurebank.cohort.cohort import Cohort, column_values
+from featurebank.cohort.cohort import Cohort
+from featurebank.cohort.columns import column_values, levels_of
 from featurebank.score.bootstrap import Bootstrap, Estimate
-from featurebank.score.summary import Level, PatientScores, SampleScores
+from featurebank.score.diagnostics import diagnose
+from featurebank.score.summary import Diagnostic, Level, PatientScores, SampleScores
 from featurebank.targets import Answers
 
 
@@ -44,21 +46,54 @@ class Answered:
     def estimate(self, metric: str) -> Estimate:
         return self.bootstrap(metric).interval(self.answers)
 
+    def gain_over(self, other: "Answered", metric: str) -> Estimate:
+        """Both have answered the same rows, once each."""
+        ours, theirs = (each.where(np.argsort(each.rows)) for each in (self, other))
+        return ours.bootstrap(metric).gains([[ours.answers]], [theirs.answers])[0]
+
+    def level(self, metric: str) -> Level:
+        target, rows = self.cohort.target, np.unique(self.rows)
+        members = target.members(self.cohort.y[rows]) if target.classes else {}
+        return Level(
+            **vars(self.estimate(metric)),
+            n=len(rows),
+            metrics={target.simplest: self.score(target.simplest)},
+            counts={name: int(own.sum()) for name, own in members.items()},
+        )
+
+    def by(self, column: str, metric: str) -> dict[str, Level]:
+        values = column_values(self.cohort.index, column)[self.rows]
+        levels = levels_of(column, values, self.cohort.units[self.rows])
+        return {name: self.where(levels == name).level(metric) for name in levels.categories}
+
+    def diagnostics(self) -> dict[str, Diagnostic]:
+        units, repeats = self.cohort.units[self.rows], len(self.rows) // len(np.unique(self.rows))
+        questions = self.cohort.target.questions(self.y, self.answers)
+        return {q.name: diagnose(q, units[q.known], repeats, self.seed) for q in questions}
+
+    def suspects(self) -> pd.DataFrame:
+        """The most doubtful label first."""
+        target, rows = self.cohort.target, np.unique(self.rows)
+        y = self.cohort.y[rows]
+        answers = self.where(np.argsort(self.rows)).answers
+        if len(rows) < len(self.rows):
+            answers = target.by_patient(self.answers, self.rows)
+        suggested, doubt = target.doubts(y, answers)
+        labels = {"label": target.decode(y), "suggested": target.decode(suggested)}
+        table = pd.DataFrame({"id": self.cohort.index.ids[rows], **labels, "doubt": doubt})
+        return table.sort_values("doubt", ascending=False, kind="stable", ignore_index=True)
+
     def table(self, folds: str | np.ndarray) -> pd.DataFrame:
         target, ids = self.cohort.target, self.cohort.index.ids[self.rows]
         described = {"id": ids, "fold": folds, "label": target.decode(self.y)}
         return pd.DataFrame(described | target.columns(self.answers))
 
     def scores(self, metric: str, by: Sequence[str]) -> SampleScores:
-        target, units = self.cohort.target, self.cohort.units[self.rows]
-        scores = target.scores(self.y, self.answers)
-        for name, own, rows, y, answers in target.questions(self.y, self.answers):
-            interval = Bootstrap(own, "auc", y, units[rows], self.seed).interval(answers)
-            scores.per_class[name] |= {"low": interval.low, "high": interval.high}
+        scores = self.cohort.target.scores(self.y, self.answers)
         return SampleScores(
             **vars(scores),
             per_patient=self._per_patient(),
-            by={column: self._by(column, metric) for column in by},
+            by={column: self.by(column, metric) for column in by},
         )
 
     def _per_patient(self) -> PatientScores | None:
@@ -86,15 +121,3 @@ class Answered:
             classes_left_out=lost,
             samples_without_patient=len(np.unique(self.rows[patients == ""])),
         )
-
-    def _by(self, column: str, metric: str) -> dict[str, Level]:
-        values = column_values(self.cohort.index, column)[self.rows]
-        levels, simplest = {}, self.cohort.target.simplest
-        for value in sorted(set(values)):
-            part = self.where(values == value)
-            levels[value or "(empty)"] = Level(
-                **vars(part.estimate(metric)),
-                n=len(np.unique(part.rows)),
-                metrics={simplest: part.score(simplest)},
-            )
-        return levels

@@ -64,16 +64,43 @@ class Bootstrap:
 
         `by` is the metric that chooses, if it is not the one that is scored.
         """
-        inside = self._merits(candidates, self.target.metric(by or self.metric.name), self.drawn)
+        return self._estimate(candidates[best], *self._picked(candidates, best, by))
+
+    def gains(self, groups: Sequence[Sequence[Answers]], over: Sequence[Answers]) -> list[Estimate]:
+        """By how much the first of each group beats the first of `over`; more is always better.
+
+        Each side's best is picked again in every resample, and both are scored on those left out.
+        """
+        metric, gains = self.metric, []
+        theirs, optimism = self._picked(over, 0)
+        for group in groups:
+            ours, own_optimism = self._picked(group, 0)
+            lead = metric.score(self.y, group[0]) - metric.score(self.y, over[0])
+            value = metric.sign * lead + (optimism - own_optimism) * (len(group) > 1)
+            # Models that agree on these patients may still differ on one more.
+            one_patient = metric.bounded / self.trials
+            ends = [value - one_patient, value + one_patient]
+            if len(known := (ours - theirs)[np.isfinite(ours - theirs)]):
+                ends += list(np.quantile(known, [0.025, 0.975]))
+            name = self.target.metric_title(metric, self.y)
+            gains.append(Estimate(metric.name, value, float(min(ends)), float(max(ends)), name))
+        return gains
+
+    def _picked(
+        self, candidates: Sequence[Answers], best: int, by: str = ""
+    ) -> tuple[np.ndarray, float]:
+        """The merit of each resample's winner on those left out, and what picking adds."""
         outside = self._merits(candidates, self.metric, 1.0 * (self.drawn == 0))
+        if len(candidates) == 1:
+            return outside[0], 0
+        inside = self._merits(candidates, self.target.metric(by or self.metric.name), self.drawn)
         # Ties go by lot: the candidates' order has seen the patients that are left out.
         inside += np.random.default_rng(self.seed).uniform(0, 1e-9, inside.shape)
         usable = np.isfinite(inside[best]) & np.isfinite(outside[best])
-        inside, outside = inside[:, usable], outside[:, usable]
         chosen = np.take_along_axis(outside, inside.argmax(axis=0)[None], axis=0)[0]
         # As a difference on the same draws, the correction is exactly 0 for a clear winner.
-        optimism = max(0.0, float(np.mean(outside[best] - chosen))) if usable.any() else 0.0
-        return self._estimate(candidates[best], chosen, optimism)
+        optimism = float(np.mean((outside[best] - chosen)[usable])) if usable.any() else 0.0
+        return np.where(usable, chosen, np.nan), max(0.0, optimism)
 
     def could_be_best(self, candidates: Sequence[Answers]) -> np.ndarray:
         """Paired comparisons with the best (Hsu): the truly best is among these 95% of the time."""

@@ -1,23 +1,27 @@
 """The results of a comparison: its estimates, its leaderboard, and what only it can say."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from featurebank.bank.layout import UNITS
+from featurebank.classify.candidates import Candidate
 from featurebank.classify.privacy import stored_rows_warnings
-from featurebank.cohort.splits import held_out_rows
+from featurebank.cohort.splits import final_split, held_out_rows
 from featurebank.options import CompareOptions
 from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
-from featurebank.score.leaderboard import leaderboard
+from featurebank.score.clues import clue_threats, find_clues, telling_columns
+from featurebank.score.leaderboard import add_gains, leaderboard
 from featurebank.score.ranking import Ranking
 from featurebank.score.results import Results, rows_to_map
 from featurebank.score.summarise import judged_metrics, summarise
-from featurebank.score.summary import Comparison, FoldFacts, Selection, Validation
-from featurebank.score.threats import disagreement, duplicates_table, shortcut, shortcut_threats
+from featurebank.score.summary import Against, Comparison, FoldFacts, Selection, Validation
+from featurebank.score.threats import disagreement, duplicates_table, travel_threats
+from featurebank.score.variations import learning_curve, travel
 
 
 def comparison_results(
@@ -34,20 +38,29 @@ def comparison_results(
     rivals = [scored.answers for scored in ranking.ranked if not scored.candidate.reference]
     bootstraps = list(map(folds.bootstrap, judged))
     validated = [each.corrected(rivals, best=0, by=judged[-1]) for each in bootstraps]
+    bank = ranking.evaluator.bank
+    pictured = [*model.extracted, *(name for name, held in bank.sets.items() if held.spec)]
+    shapes = bank.facts(pictured[0], "shape") if pictured else None
+    clues = find_clues(folds, judged[-1], shapes, model.headings)
+    by = list(dict.fromkeys([*options.by, *telling_columns(clues)]))
     validation = Validation(
-        **vars(folds.scores(options.metric, options.by)),
+        **vars(folds.scores(options.metric, by)),
         estimate=validated[0],
         uncorrected=chosen.scores[options.metric],
         candidates=len(rivals),
     )
     board = leaderboard(ranking, bootstraps[-1])
-    comparison = _comparison(ranking, board, validation, objective, seed)
-    warnings = shortcut_threats(comparison.shortcut)
+    against = (
+        add_gains(board, ranking, bootstraps[-1], options.against) if options.against else None
+    )
+    comparison = _comparison(ranking, board, validation, objective, against, folds, options)
+    warnings = [*clue_threats(clues, folds), *travel_threats(comparison.leave_out)]
 
     headline, estimates = folds, validated
-    tables = [folds.table(np.concatenate([[split.name] * len(split.held_out) for split in splits]))]
+    fold_names = np.concatenate([[split.name] * len(split.held_out) for split in splits])
+    tables = [folds.table(fold_names)]
     if len(cohort.test):
-        from_parts = model.logits_in(ranking.evaluator.bank, cohort.test)
+        from_parts = model.logits_in(bank, cohort.test)
         headline = Answered(cohort, cohort.test, model.answer(rows[cohort.test], from_parts), seed)
         estimates = [headline.estimate(metric) for metric in judged]
         tables.append(headline.table("test"))
@@ -61,6 +74,10 @@ def comparison_results(
         estimates,
         options,
         origin,
+        values=rows,
+        shapes=shapes,
+        clues=clues,
+        shares=_shares(ranking),
         warnings=warnings + stored_rows_warnings(model),
         notes=_notes(ranking, options) + notes,
         candidate=chosen.candidate,
@@ -68,29 +85,60 @@ def comparison_results(
     )
     predictions = pd.concat(tables, ignore_index=True)
     mapped = rows_to_map(cohort, model, rows, seed)
-    return Results(findings, predictions, duplicates_table(cohort), model, mapped, board)
+    every = [
+        _named(replace(folds, answers=each.answers).table(fold_names), each.candidate, board)
+        for each in ranking.ranked
+    ]
+    return Results(
+        *(findings, predictions, duplicates_table(cohort), model, mapped, headline, board),
+        suspects=folds.suspects(),
+        all_predictions=pd.concat(every, ignore_index=True),
+    )
+
+
+def _named(table: pd.DataFrame, candidate: Candidate, board: pd.DataFrame) -> pd.DataFrame:
+    """After the leaderboard's columns that say whose these are."""
+    names = {column: name for column, name in candidate.named.items() if column in board}
+    return table.assign(**names)[[*names, *table]]
+
+
+def _shares(ranking: Ranking) -> dict[str, float]:
+    evaluator, chosen = ranking.evaluator, ranking.chosen
+    lead = (chosen.members[0][0] if chosen.members else chosen).candidate
+    shares = evaluator.prepared(lead, final_split(evaluator.cohort)).shares
+    return dict(zip(map(str.strip, lead.features.split("+")), shares, strict=False))
 
 
 def _comparison(
-    ranking: Ranking, board: pd.DataFrame, validation: Validation, objective: str | None, seed: int
+    ranking: Ranking,
+    board: pd.DataFrame,
+    validation: Validation,
+    objective: str | None,
+    against: Against | None,
+    folds: Answered,
+    options: CompareOptions,
 ) -> Comparison:
-    bank, model, splits = ranking.evaluator.bank, ranking.model, ranking.splits
+    model, splits, metric = ranking.model, ranking.splits, judged_metrics(ranking.model)[-1]
     seconds = board[board["tied_with_best"]].filter(like="_seconds").sum(axis=1)
-    clue, rules = None, ranking.chosen.rules
-    if pictured := [*model.extracted, *(name for name, held in bank.sets.items() if held.spec)]:
-        clue = shortcut(ranking.evaluator.cohort, bank.facts(pictured[0], "shape"), splits, seed)
+    rules = ranking.chosen.rules
     return Comparison(
-        ranked_by=judged_metrics(model)[-1],
+        ranked_by=metric,
         objective=objective,
         tied_with_best=[str(ranking.ranked[row].candidate) for row in seconds.index],
         fastest_tied=str(ranking.ranked[seconds.idxmin()].candidate),
         cross_validation=validation,
         folds=[
-            FoldFacts(n, s.repeat, len(s.train), len(s.held_out), rules[s].cutoffs(model.classes))
+            FoldFacts(
+                n, s.name, s.repeat, len(s.train), len(s.held_out), rules[s].cutoffs(model.classes)
+            )
             for n, s in enumerate(splits)
         ],
         selection=_selection(ranking),
-        shortcut=clue,
+        against=against,
+        leave_out=travel(ranking, folds, metric, options) if options.leave_out else None,
+        learning_curve=learning_curve(ranking, metric, options.seed)
+        if options.learning_curve
+        else None,
         extraction_seconds={each.name: each.made.seconds for each in model.inputs},
     )
 
@@ -103,7 +151,15 @@ def _notes(ranking: Ranking, options: CompareOptions) -> list[str]:
             f"{ranking.model.description.head}, which is the one saved."
         )
     used = sum(split.repeat == 0 for split in ranking.splits)
-    if used < options.folds:
+    if options.fold_column or options.leave_out:
+        if shared := sum(
+            len(cohort.train) - len(s.train) - len(s.held_out) for s in ranking.splits
+        ):
+            notes.append(
+                f"Folds did not train on samples that share a {cohort.unit} or a copy with their "
+                f"own ({shared} in all)."
+            )
+    elif used < options.folds:
         notes.append(
             f"There are {used} folds, not {options.folds}: a label has only that many "
             f"{UNITS[cohort.unit]} or images."

@@ -8,14 +8,19 @@ from sklearn.base import clone
 
 from featurebank.classify.candidates import Candidate, sets_of
 from featurebank.classify.evaluator import Evaluator
+from featurebank.classify.familiar import Familiar
 from featurebank.classify.heads import Head
 from featurebank.classify.heads.base import State
 from featurebank.classify.model import Description, Input, Member, Model
+from featurebank.classify.transform import Transform
+from featurebank.cohort.folds import some_units, stratified_splits
 from featurebank.cohort.splits import Split
 from featurebank.compute.executor import Failure
 from featurebank.errors import FeaturebankError
 from featurebank.score.scoring import Scored
 from featurebank.support.versions import library_versions
+
+FAMILIAR_ROWS = 1500
 
 
 def final_model(
@@ -39,22 +44,24 @@ def final_model(
         for each, weight in weighted
         for member in fitted[id(each)]
     )
-    description = Description(
-        **candidate.steps,
-        metric=metric,
-        usual_distance=_usual_distance(evaluator, weighted[0][0]),
-        versions=library_versions(),
-        weights={str(each.candidate): weight for each, weight in chosen.members},
-        label_column=cohort.index.label_column,
-    )
     inputs = tuple(
         Input(name, bank.sets[name] if name in reads else replace(bank.sets[name], parts=""), kept)
         for name, kept in bank.locate(candidate.features)
     )
+    familiar, usual_distance = _familiar(evaluator, candidate.features, inputs)
+    description = Description(
+        **candidate.steps,
+        metric=metric,
+        usual_distance=usual_distance,
+        versions=library_versions(),
+        weights={str(each.candidate): weight for each, weight in chosen.members},
+        label_column=cohort.index.label_column,
+    )
     hashes = [bank.facts(i.name, "pixel_hash")[cohort.train] for i in inputs if i.made.spec]
     seen = np.setdiff1d(np.array(hashes[:1], np.uint64), np.zeros(1, np.uint64))
     stand_in = (fitted[id(reserve)][0], reserve.rules[final]) if reserve else None
-    return Model(description, cohort.target, members, chosen.rules[final], inputs, seen, stand_in)
+    rule = chosen.rules[final]
+    return Model(description, cohort.target, members, rule, inputs, seen, familiar, stand_in)
 
 
 def _can_stand_in(other: Scored, chosen: Candidate) -> bool:
@@ -103,11 +110,20 @@ def _columns(evaluator: Evaluator, candidate: Candidate, whole: Candidate) -> np
     return np.concatenate([places[name.strip()] for name in candidate.features.split("+")])
 
 
-def _usual_distance(evaluator: Evaluator, lead: Scored) -> float:
-    rows = evaluator.features(lead.candidate.features).rows
-    distances = [
-        evaluator.prepared(lead.candidate, split).transform.distances(rows, split.held_out)
-        for split in lead.fits
-        if split.repeat == 0
-    ]
-    return float(np.quantile(np.concatenate(distances), 0.99))
+def _familiar(evaluator: Evaluator, names: str, inputs: Sequence[Input]) -> tuple[Familiar, float]:
+    """By the images, if there are any; and the distance that 99% of new patients stay within."""
+    cohort, features = evaluator.cohort, evaluator.features(names)
+    strata, units = cohort.strata[cohort.train], cohort.units[cohort.train]
+    used = some_units(strata, units, FAMILIAR_ROWS, 0)
+    rows = features.rows[cohort.train[used]]
+    of_files = np.flatnonzero([bool(each.made.spec) for each in inputs for _ in each.columns])
+
+    def fitted(own: np.ndarray) -> Familiar:
+        if len(of_files):
+            return Familiar.of_images(rows[own], of_files)
+        return Familiar(Transform.standardising(rows, own, features.gaps), of_files)
+
+    every = np.arange(len(rows))
+    splits = stratified_splits(strata[used], units[used], 5, 0) or [(every, every)]
+    distances = [fitted(train).distances(rows[held_out]) for train, held_out in splits]
+    return fitted(every), float(np.quantile(np.concatenate(distances), 0.99))

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from featurebank.classify.candidates import STEPS
+from featurebank.errors import FeaturebankError
 from featurebank.score.bootstrap import Bootstrap
 from featurebank.score.ranking import Ranking
+from featurebank.score.summary import Against
 
 
 def leaderboard(ranking: Ranking, bootstrap: Bootstrap) -> pd.DataFrame:
@@ -43,3 +45,23 @@ def leaderboard(ranking: Ranking, bootstrap: Bootstrap) -> pd.DataFrame:
     )
     first = (*STEPS, "n_features", *target.compared, "fit_seconds", "predict_seconds")
     return table[[*first, *(name for name in table if name not in first)]]
+
+
+def add_gains(
+    board: pd.DataFrame, ranking: Ranking, bootstrap: Bootstrap, features: str
+) -> Against:
+    """Each candidate's, over the best of those on these features."""
+    own = [each for each in ranking.ranked if each.candidate.features == features]
+    others = [each for each in ranking.ranked if each.candidate.features != features]
+    if not own:
+        raise FeaturebankError(f"No candidate on '{features}' could be fitted, for --against.")
+    groups = [[each.answers] for each in ranking.ranked]
+    groups += [[each.answers for each in others]] * bool(others)
+    gains = bootstrap.gains(groups, [each.answers for each in own])
+    rows = [
+        (0, 0, 0) if each is own[0] else (gain.value, gain.low, gain.high)
+        for each, gain in zip(ranking.ranked, gains, strict=False)
+    ]
+    board[["gain", "gain_low", "gain_high"]] = pd.DataFrame(rows, dtype=float)
+    rival = str(others[0].candidate) if others else ""
+    return Against(features, str(own[0].candidate), rival, gains[-1] if others else None)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from featurebank.classify.model import Model
 from featurebank.cohort.cohort import Cohort
+from featurebank.score.answered import Answered
 from featurebank.score.bootstrap import Estimate
 from featurebank.score.summary import Summary
 from featurebank.support.numbers import shown
@@ -24,8 +25,11 @@ class Results:
     duplicates: pd.DataFrame
     model: Model
     mapped: tuple[np.ndarray, np.ndarray]  # see `rows_to_map`
+    headline: Answered  # the answers behind the estimate
     leaderboard: pd.DataFrame = field(default_factory=pd.DataFrame)
     trials: pd.DataFrame = field(default_factory=pd.DataFrame)
+    suspects: pd.DataFrame = field(default_factory=pd.DataFrame)
+    all_predictions: pd.DataFrame = field(default_factory=pd.DataFrame)  # every candidate's
     # These are known once the results have been written.
     folder: Path = Path()
     text: str = ""  # what the command prints
@@ -53,4 +57,4 @@ def rows_to_map(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Some standardised rows and their strata, for the report's map."""
     shown = np.sort(np.random.default_rng(seed).permutation(cohort.used)[:MAP_ROWS])
-    return model.lead.transform.standardise(model.lead.own(rows[shown])), cohort.strata[shown]
+    return model.familiar.standardise(rows[shown]), cohort.strata[shown]

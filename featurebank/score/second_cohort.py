@@ -12,6 +12,7 @@ from featurebank.errors import FeaturebankError
 from featurebank.options import ReportOptions
 from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
+from featurebank.score.clues import clue_threats, find_clues
 from featurebank.score.results import Results, rows_to_map
 from featurebank.score.summarise import judged_metrics, summarise
 from featurebank.score.threats import drift, duplicates_table
@@ -31,11 +32,19 @@ def score_cohort(
     answers = model.answer(rows[cohort.test], from_parts[cohort.test])
     answered = Answered(cohort, cohort.test, answers, options.seed)
     estimates = [answered.estimate(metric) for metric in judged_metrics(model)]
+    clues = find_clues(answered, estimates[-1].metric, facts["shape"], model.headings)
     findings = summarise(
-        model, answered, estimates, options, origin, drift=drift(cohort, model, rows)
+        *(model, answered, estimates, options, origin),
+        values=rows,
+        shapes=facts["shape"],
+        clues=clues,
+        warnings=clue_threats(clues, answered),
+        drift=drift(cohort, model, rows),
     )
     mapped = rows_to_map(cohort, model, rows, options.seed)
-    return Results(findings, answered.table("test"), duplicates_table(cohort), model, mapped)
+    return Results(
+        findings, answered.table("test"), duplicates_table(cohort), model, mapped, answered
+    )
 
 
 def check_labels(model: Model, index: Index) -> None:

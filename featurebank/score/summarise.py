@@ -14,8 +14,11 @@ from featurebank.options.provenance import Origin
 from featurebank.score import summary
 from featurebank.score.answered import Answered
 from featurebank.score.bootstrap import Estimate
+from featurebank.score.clues import file_type, telling_columns
+from featurebank.score.participants import flow, participants, predictor_columns
 from featurebank.score.threats import cohort_threats, drift_threats, score_threats
 from featurebank.support.versions import library_versions
+from featurebank.targets.base import counts_text
 
 
 def judged_metrics(model: Model) -> list[str]:
@@ -31,13 +34,20 @@ def summarise(
     options: ReportOptions,
     origin: Origin,
     *,
+    values: np.ndarray,
+    shapes: np.ndarray | None,
+    clues: dict[str, summary.Clue],
+    shares: dict[str, float] | None = None,
     warnings: Sequence[str] = (),
     notes: Sequence[str] = (),
     candidate: Candidate | None = None,
     comparison: summary.Comparison | None = None,
     drift: summary.Drift | None = None,
 ) -> summary.Summary:
-    """`estimates` are of the `judged_metrics`. `warnings` and `notes` follow the usual ones."""
+    """`estimates` are of the `judged_metrics`. `warnings` and `notes` follow the usual ones.
+
+    `values` are the model's rows for every sample, and `shapes` the sizes of their images.
+    """
     cohort, target, described = headline.cohort, model.target, model.description
     learnt_from = cohort.train if len(cohort.train) else cohort.test
     constant = replace(headline, answers=target.baseline(cohort.y[learnt_from], len(headline.rows)))
@@ -45,7 +55,11 @@ def summarise(
     ranked, tested = estimates[-1], len(cohort.test) > 0
     source = cohort.test_name if tested else "cross-validation"
     steps = {step: getattr(described, step) for step in STEPS}
+    by = list(dict.fromkeys([*options.by, *telling_columns(clues)]))
+    test = headline.scores(described.metric, by) if tested else None
     return summary.Summary(
+        diagnostics=headline.diagnostics(),
+        clues=clues,
         target=target.name,
         estimate=summary.Headline(**vars(estimates[0]), source=source, scope=_scope(cohort)),
         baseline=summary.Baseline(target.decode(constant.answers.predicted[:1]).item(), baseline),
@@ -64,11 +78,12 @@ def summarise(
             positive=target.positive,
             cutoffs=model.cutoffs,
             optimizer=candidate.optimizer if candidate else "",
+            shares=shares or {},
             weights=described.weights,
         ),
-        data=_data(cohort),
+        data=_data(cohort, predictors(model, values), shapes),
         versions=library_versions(),
-        test=headline.scores(described.metric, options.by) if tested else None,
+        test=test,
         comparison=comparison,
         drift=drift,
         origin=origin,
@@ -97,7 +112,28 @@ def cohort_notes(cohort: Cohort) -> list[str]:
     return notes
 
 
-def _data(cohort: Cohort) -> summary.Data:
+def predictors(model: Model, values: np.ndarray) -> dict[str, np.ndarray]:
+    """The model's imported columns, if they are few enough to be clinical."""
+    columns, start = dict[str, np.ndarray](), 0
+    for each in model.inputs:
+        own, start = values[:, start : start + len(each.columns)], start + len(each.columns)
+        columns |= {} if each.made.spec else predictor_columns(each.names, own)
+    return columns
+
+
+def _images(ids: np.ndarray, shapes: np.ndarray) -> str:
+    def span(sizes: np.ndarray) -> str:
+        return " to ".join(map(str, dict.fromkeys([sizes.min(), sizes.max()])))
+
+    kinds = counts_text(file_type(id) or "no extension" for id in ids)
+    height, width, _, frames = shapes.T
+    deep = f", with {span(frames)} frames" * bool(frames.max() > 1)
+    return f"{span(width)} pixels wide and {span(height)} high{deep}; file types: {kinds}"
+
+
+def _data(
+    cohort: Cohort, imported: dict[str, np.ndarray], shapes: np.ndarray | None
+) -> summary.Data:
     def counts(among: np.ndarray) -> summary.Counts:
         patients = set(cohort.patients[cohort.used][among[cohort.used]]) - {""}
         train, test = int(among[cohort.train].sum()), int(among[cohort.test].sum())
@@ -111,4 +147,10 @@ def _data(cohort: Cohort) -> summary.Data:
         groups_from=cohort.index.groups_from,
         left_out=cohort.left_out,
         classes={name: counts(own) for name, own in cohort.target.members(cohort.y).items()},
+        label_column=cohort.index.label_column,
+        flow=flow(cohort),
+        participants=participants(cohort, imported),
+        images=""
+        if shapes is None
+        else _images(cohort.index.ids[cohort.used], shapes[cohort.used]),
     )

@@ -22,6 +22,30 @@ class Level(Estimate):
 
     n: int
     metrics: dict[str, float]  # the simplest, such as accuracy
+    counts: dict[str, int]  # of each class, grade or finding
+
+
+@dataclass(frozen=True)
+class Interval:
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """Of a class against the rest, a grade or more, or a finding."""
+
+    counts: dict[str, int]  # true and false positives and negatives
+    sensitivity: Interval
+    specificity: Interval
+    ppv: Interval
+    npv: Interval
+    auc: Interval
+    brier: Interval
+    calibration_slope: Interval
+    calibration_intercept: Interval  # with the slope held at 1
+    net_benefit: list[float]  # at the thresholds 0.02, 0.04 ... 0.98
 
 
 @dataclass(frozen=True)
@@ -62,6 +86,7 @@ class Chosen:
     positive: str | None
     cutoffs: dict[str, float]
     optimizer: str
+    shares: dict[str, float]  # of the sets that the weightiest candidate joins
     weights: dict[str, float]  # of an ensemble's candidates, by name
 
 
@@ -73,6 +98,23 @@ class Counts:
 
 
 @dataclass(frozen=True)
+class Flow:
+    """A DICOM series or an exam counts as one file. Both tables hold counts by reason."""
+
+    files: int
+    files_left_out: dict[str, int]
+    samples: int
+    samples_left_out: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Characteristic:
+    name: str
+    per_patient: bool  # or else per sample
+    rows: dict[str, dict[str, str]]  # by value or statistic, then by group
+
+
+@dataclass(frozen=True)
 class Data(Counts):
     samples: int
     unit: str
@@ -80,11 +122,16 @@ class Data(Counts):
     groups_from: str
     left_out: dict[str, int]
     classes: dict[str, Counts]
+    label_column: str
+    flow: Flow
+    participants: list[Characteristic]
+    images: str  # their file types and sizes
 
 
 @dataclass(frozen=True)
 class FoldFacts:
     fold: int
+    name: str  # as in predictions.csv
     repeat: int
     train: int
     held_out: int
@@ -105,12 +152,40 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Shortcut:
-    """How well the labels follow from image size and file type alone."""
+class Clue(Estimate):
+    """The score of something other than the images, alone."""
 
-    balanced_accuracy: float
-    chance: float
-    found: bool
+    found: bool  # it is high enough for a warning
+
+
+@dataclass(frozen=True)
+class Against:
+    """The best candidate that has other features, against the best with only these."""
+
+    features: str
+    reference: str
+    rival: str
+    gain: Estimate | None  # corrected for picking both
+
+
+@dataclass(frozen=True)
+class Travel:
+    column: str
+    sites: dict[str, Level]  # each by a model that never saw it
+    pooled: Estimate
+    mixed: Estimate | None  # the same candidate in ordinary folds
+    cost: Estimate | None  # by how much that is better
+
+
+@dataclass(frozen=True)
+class CurvePoint(Estimate):
+    patients: int  # that a fold trained on
+
+
+@dataclass(frozen=True)
+class LearningCurve:
+    points: list[CurvePoint]
+    last_gain: Estimate | None  # from the last doubling
 
 
 @dataclass(frozen=True)
@@ -129,7 +204,9 @@ class Comparison:
     cross_validation: Validation
     folds: list[FoldFacts]
     selection: Selection | None
-    shortcut: Shortcut | None
+    against: Against | None
+    leave_out: Travel | None
+    learning_curve: LearningCurve | None
     extraction_seconds: dict[str, float]
 
 
@@ -140,6 +217,8 @@ class Summary:
     baseline: Baseline
     warnings: list[str]
     notes: list[str]
+    diagnostics: dict[str, Diagnostic]  # of the rows behind the headline
+    clues: dict[str, Clue]
     chosen: Chosen
     data: Data
     versions: dict[str, str]
@@ -155,8 +234,17 @@ class Summary:
         assert scores
         return scores
 
+    @property
+    def per_class(self) -> dict[str, dict[str, float]]:
+        """Of the same rows, with the interval of each AUC that has one."""
+        aucs = {name: each.auc for name, each in self.diagnostics.items()}
+        return {
+            name: row | ({"low": aucs[name].low, "high": aucs[name].high} if name in aucs else {})
+            for name, row in self.scores.per_class.items()
+        }
+
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self, dict_factory=_flattened) | {"per_class": self.scores.per_class}
+        return asdict(self, dict_factory=_flattened) | {"per_class": self.per_class}
 
 
 def _flattened(fields: list[tuple[str, Any]]) -> dict[str, Any]:

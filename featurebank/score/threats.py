@@ -1,25 +1,21 @@
 """What could make a score mean less than it seems, in plain words."""
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
-from sklearn.tree import DecisionTreeClassifier
 
 from featurebank.bank.layout import UNITS
 from featurebank.classify.model import Model
 from featurebank.cohort.cohort import Cohort
-from featurebank.cohort.splits import Split, held_out_rows
 from featurebank.errors import some
 from featurebank.score.answered import Answered
-from featurebank.score.bootstrap import Bootstrap, Estimate
-from featurebank.score.summary import Drift, Shortcut
+from featurebank.score.bootstrap import Estimate
+from featurebank.score.summary import Drift, Travel
 from featurebank.support.numbers import shown
-from featurebank.targets import Answers, Classes, Target
+from featurebank.targets import Target
 
 FEW_PATIENTS = 10
-SHORTCUT_MARGIN = 0.05  # above chance, at the low end of the interval
 TOO_GOOD = 1 - 0.99  # so near to the best possible score
 EASY = 1 - 0.9  # a constant answer comes this near
 FAR_SHARE = 0.15  # of samples beyond the distance that 1% of held-out ones exceeded
@@ -40,41 +36,10 @@ def duplicates_table(cohort: Cohort) -> pd.DataFrame:
     return table.sort_values(["cluster", "id"], ignore_index=True)
 
 
-def shortcut(cohort: Cohort, shapes: np.ndarray, splits: Sequence[Split], seed: int) -> Shortcut:
-    """How well a small tree does on the same folds, knowing only image size and file type."""
-    kinds = pd.Series(
-        [PurePosixPath(id.partition("#")[0]).suffix.lower()[:5] for id in cohort.index.ids]
-    )
-    common = kinds.where(kinds.isin(kinds.value_counts().index[:10]))
-    clues = np.column_stack([shapes, shapes[:, 0] / shapes[:, 1].clip(1), pd.get_dummies(common)])
-    splits = [split for split in splits if split.repeat == 0]
-    tree = DecisionTreeClassifier(
-        max_depth=6, min_samples_leaf=3, class_weight="balanced", random_state=seed
-    )
-    y, target, rows = cohort.strata, Classes(cohort.target.stratum_names), held_out_rows(splits)
-    predicted = np.concatenate(
-        [tree.fit(clues[s.train], y[s.train]).predict(clues[s.held_out]) for s in splits]
-    )
-    bootstrap = Bootstrap(target, "balanced_accuracy", y[rows], cohort.units[rows], seed)
-    estimate = bootstrap.interval(Answers(predicted, np.eye(target.width)[predicted]))
-    chance = 1 / len(np.unique(y[rows]))
-    return Shortcut(estimate.value, chance, estimate.low > chance + SHORTCUT_MARGIN)
-
-
-def shortcut_threats(clue: Shortcut | None) -> list[str]:
-    if not (clue and clue.found):
-        return []
-    return [
-        f"Image size and file type alone predict the label (balanced accuracy "
-        f"{clue.balanced_accuracy:.2f}; chance is {clue.chance:.2f}). Samples with different "
-        "labels were acquired or saved differently, and the model may have learnt just that."
-    ]
-
-
 def drift(cohort: Cohort, model: Model, rows: np.ndarray) -> Drift:
-    transform, rows = model.lead.transform, model.lead.own(rows)
-    far = float(np.mean(transform.distances(rows, cohort.test) > model.description.usual_distance))
-    shift = float(np.sqrt(np.mean(transform.standardise(rows[cohort.test]).mean(axis=0) ** 2)))
+    familiar, own = model.familiar, rows[cohort.test]
+    far = float(np.mean(familiar.distances(own) > model.description.usual_distance))
+    shift = float(np.sqrt(np.mean(familiar.standardise(own).mean(axis=0) ** 2)))
     by_sampling = len(np.unique(cohort.units[cohort.test])) ** -0.5
     return Drift(far, shift, far > FAR_SHARE + by_sampling / 2 or shift > FAR_SHIFT + by_sampling)
 
@@ -104,6 +69,15 @@ def disagreement(folds: Answered, validated: Sequence[Estimate], test: Answered)
                 "labelled differently, or related samples may lie on both sides of a split."
             ]
     return []
+
+
+def travel_threats(travel: Travel | None) -> list[str]:
+    if not (travel and travel.cost and travel.mixed and travel.cost.low > 0):
+        return []
+    return [
+        f"The model does worse on a {travel.column} that it has not seen: {travel.pooled.name} "
+        f"{shown(travel.pooled.value)}, against {shown(travel.mixed.value)} in folds that mix them."
+    ]
 
 
 def cohort_threats(cohort: Cohort, scored: np.ndarray) -> list[str]:

@@ -8,6 +8,8 @@ from featurebank.support.spelling import words
 
 MOST_VALUES = 200
 ROWS_PER_VALUE = 4  # with fewer, any column could follow the labels by chance
+PLACE = "site|cent(?:re|er)|hospital|clinic|institution|scanner|device|vendor|camera|cohort"
+RARE = "(rare)"  # stands for the values that few people share
 
 _IDENTIFYING = re.compile(
     r"\b(born|dob|date|address|street|post ?code|zip|(tele)?phone|mobile|e? ?mail|initials)\b"

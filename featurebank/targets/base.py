@@ -17,6 +17,10 @@ from featurebank.targets.lesson import Lesson
 from featurebank.targets.metric import Answers, Metric
 
 MOST_NAMED = 20  # in a sentence
+DECISION_CURVE = (
+    "Decision curve",
+    "The benefit of acting above each probability. Dashed: acting on all. Dotted: on none.",
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,8 @@ class Words:
     figure: str = "Probability"  # what `judged` says of an answer
     table: Mapping[str, str] = field(default_factory=dict)  # headings for `per_class`, by key
     brief: tuple[str, ...] = ()  # those keys that the terminal shows too
-    figures: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # titles and captions
+    # Titles and captions. The report folds away all but the first four.
+    figures: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
 
 class Subject(NamedTuple):
@@ -71,6 +76,26 @@ class Subject(NamedTuple):
     @property
     def detail(self) -> str:
         return self.interval or f"probability {self.probability:.2f}"
+
+
+class Question(NamedTuple):
+    """One with the answer yes or no, as two classes."""
+
+    name: str
+    known: np.ndarray  # a mask of the rows that it is asked of
+    y: np.ndarray
+    answers: Answers
+
+    @classmethod
+    def of(
+        cls, name: str, marks: np.ndarray, predicted: np.ndarray, stated: np.ndarray
+    ) -> "Question":
+        """A mark of -1 is not known."""
+        known = marks >= 0
+        both = np.column_stack([1 - stated[known], stated[known]])
+        return cls(
+            name, known, marks[known].astype(int), Answers(predicted[known].astype(int), both)
+        )
 
 
 class AnyRule(Protocol):
@@ -199,11 +224,16 @@ class Target(ABC):
     @abstractmethod
     def scores(self, y: np.ndarray, answers: Answers) -> Scores: ...
 
-    def questions(
-        self, y: np.ndarray, answers: Answers
-    ) -> Iterator[tuple[str, "Target", np.ndarray, np.ndarray, Answers]]:
-        """Those within it that get an AUC and interval each: name, target, rows, y and answers."""
+    def questions(self, y: np.ndarray, answers: Answers) -> Iterator[Question]:
+        """Those within it that have the answer yes or no, and rows of both."""
+        return (each for each in self._questions(y, answers) if len(np.unique(each.y)) == 2)
+
+    def _questions(self, y: np.ndarray, answers: Answers) -> Iterator[Question]:
         return iter(())
+
+    @abstractmethod
+    def doubts(self, y: np.ndarray, answers: Answers) -> tuple[np.ndarray, np.ndarray]:
+        """The labels that held-out answers suggest, and from 0 to 1 how far they doubt these."""
 
     @abstractmethod
     def baseline(self, y: np.ndarray, rows: int) -> Answers:
@@ -276,6 +306,19 @@ def counts_text(names: Any) -> str:
 def cutoffs_listed(cutoffs: Mapping[str, float]) -> str:
     each = some((f"{name}={cutoff:.4g}" for name, cutoff in cutoffs.items()), MOST_NAMED)
     return each + "; model.json has them all" * (len(cutoffs) > MOST_NAMED)
+
+
+def class_doubts(y: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each probability counts against what its class's members usually get, so that a rare or
+    hard class is doubted no more than others (Northcutt, Jiang and Chuang, 2021)."""
+    rows, count = np.arange(len(y)), probabilities.shape[1]
+    usual = (np.bincount(y, probabilities[rows, y], count) + 1e-3) / (
+        np.bincount(y, None, count) + 1e-3
+    )
+    claims = probabilities / usual + 1e-12
+    suggested, own = claims.argmax(axis=1), claims[rows, y]
+    claims[rows, y] = 0
+    return suggested, claims.max(axis=1) / (claims.max(axis=1) + own)
 
 
 def first_of_each(strata: np.ndarray) -> np.ndarray:

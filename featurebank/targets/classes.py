@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -12,15 +12,29 @@ from scipy.special import log_softmax, softmax
 
 from featurebank.errors import FeaturebankError, UsageError, some, unknown
 from featurebank.options import CompareOptions
-from featurebank.support.numbers import shown
-from featurebank.targets.base import AnyRule, Given, Scores, Subject, Target, Words, cutoffs_listed
+from featurebank.targets.base import (
+    DECISION_CURVE,
+    AnyRule,
+    Given,
+    Question,
+    Scores,
+    Subject,
+    Target,
+    Words,
+    class_doubts,
+    cutoffs_listed,
+)
 from featurebank.targets.class_metrics import METRICS, ONE_VS_REST, PerClass, calibration_error
 from featurebank.targets.lesson import Lesson
 from featurebank.targets.metric import Answers, Metric, Resamples
 from featurebank.targets.rule import OperatingPoint, Rule, fit_rule
 
 MOST_CLASSES = 200
+MOST_QUESTIONS = 30
 POINT_SLACK = 0.02
+_ABSENCE = re.compile(
+    r"(?i)(no[nt]?|neg)([\W_]|$)|non|normal|negative|healthy|control|benign|absent"
+)
 AS_CODES = (
     "The labels are numbers, and are taken for classes with no order. If they have one, add "
     "--target grades, or --target number for measurements."
@@ -56,10 +70,11 @@ class Classes(Target):
             "one_vs_rest_accuracy": "One-vs-rest accuracy",
         },
         figures={
+            "roc": ("ROC curve", "Against the rest. A dot marks what the model predicts."),
             "confusion": ("Confusion matrix", "Counts, shaded by their share of the row."),
             "calibration": ("Calibration", "Larger dots hold more samples."),
-            "roc": ("ROC curves", "Each against the rest."),
-            "precision-recall": ("Precision against sensitivity", "Each against the rest."),
+            "decision-curve": DECISION_CURVE,
+            "precision-recall": ("Precision against sensitivity", "Against the rest."),
         },
     )
 
@@ -192,6 +207,22 @@ class Classes(Target):
             confusion=confusion.tolist(),
         )
 
+    @property
+    def detected(self) -> str:
+        """Of two classes: the positive one, or else the one that is not named as an absence."""
+        return self.positive or self.classes[not _ABSENCE.match(self.classes[1])]
+
+    def _questions(self, y: np.ndarray, answers: Answers) -> Iterator[Question]:
+        names = [self.detected] if len(self.classes) == 2 else self.classes
+        for name in names if len(names) <= MOST_QUESTIONS else ():
+            code = self.classes.index(name)
+            yield Question.of(
+                name, y == code, answers.predicted == code, answers.probabilities[:, code]
+            )
+
+    def doubts(self, y: np.ndarray, answers: Answers) -> tuple[np.ndarray, np.ndarray]:
+        return class_doubts(y, answers.probabilities)
+
     def baseline(self, y: np.ndarray, rows: int) -> Answers:
         shares = np.bincount(y, minlength=len(self.classes)) / len(y)
         return Answers(np.full(rows, shares.argmax()), np.tile(shares, (rows, 1)))
@@ -237,20 +268,13 @@ class Classes(Target):
     def rule_text(self, rule: Any) -> str:
         cutoffs = rule.cutoffs(self.classes)
         if len(cutoffs) == 2:
-            name = self.positive or self.classes[1]
+            name = self.detected
             cutoff = f"{cutoffs[name]:.4g}"
             return f"The model predicts {name} when its probability is above the cut-off {cutoff}."
         return (
             f"The model predicts the {self.words.member.lower()} whose probability is the largest "
             f"multiple of its cut-off: {cutoffs_listed(cutoffs)}."
         )
-
-    def scores_text(self, scores: Scores) -> str:
-        if not self.positive or not (own := scores.per_class[self.positive])["n"]:
-            return ""
-        words = {"recall": "sensitivity", "specificity": "specificity", "precision": "precision"}
-        each = [f"{word} {shown(own[metric])}" for metric, word in words.items()]
-        return f"For {self.positive}: {', '.join(each)}."
 
     def methods(self) -> list[str]:
         point = self.point and (

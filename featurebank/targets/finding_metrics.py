@@ -1,24 +1,19 @@
 """The metrics of several findings: each is scored as two classes, where it is known."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 
 from featurebank.targets import class_metrics
+from featurebank.targets.base import Question
 from featurebank.targets.class_metrics import METRICS, PerClass, balanced_count
 from featurebank.targets.metric import Answers, Metric, Resamples
 
 
-def each_finding(
-    y: np.ndarray, answers: Answers
-) -> Iterator[tuple[int, np.ndarray, np.ndarray, Answers]]:
-    """Each finding as two classes: its number, its known rows, and their labels and answers."""
-    for code, marks in enumerate(y.T):
-        known = marks >= 0
-        predicted, stated = (part[known, code] for part in answers)
-        own = Answers(predicted.astype(int), np.column_stack([1 - stated, stated]))
-        yield code, known, marks[known].astype(int), own
+def each_finding(names: Iterable[str], y: np.ndarray, answers: Answers) -> Iterator[Question]:
+    return map(Question.of, names, y.T, answers.predicted.T, answers.probabilities.T)
 
 
 @dataclass(frozen=True)
@@ -27,9 +22,8 @@ class PerFinding(Metric):
 
     def by_finding(self, rows: Resamples) -> np.ndarray:
         scores = np.full((len(rows.weights), rows.y.shape[1]), np.nan)
-        for code, known, y, answers in each_finding(
-            rows.y, Answers(rows.predicted, rows.probabilities)
-        ):
+        each = each_finding(repeat(""), rows.y, Answers(rows.predicted, rows.probabilities))
+        for code, (_, known, y, answers) in enumerate(each):
             if len(np.unique(y)) == 2 or (len(y) and self.name == "accuracy"):
                 own = Resamples(y, *answers, rows.block[known], rows.weights)
                 scores[:, code] = super().resampled(own)

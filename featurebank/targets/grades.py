@@ -4,7 +4,7 @@ Heads learn a mark for each step, "is it above this grade?" (Frank and Hall, 200
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,9 +16,9 @@ from scipy.special import log_softmax, softmax
 from featurebank.errors import FeaturebankError, UsageError, some
 from featurebank.options import CompareOptions
 from featurebank.support.numbers import shown
-from featurebank.targets.base import Given, Scores, Subject, cutoffs_listed
+from featurebank.targets.base import Given, Question, Scores, Subject, cutoffs_listed
 from featurebank.targets.class_metrics import METRICS
-from featurebank.targets.classes import Classes, checked_classes, class_number
+from featurebank.targets.classes import MOST_QUESTIONS, Classes, checked_classes, class_number
 from featurebank.targets.lesson import Lesson
 from featurebank.targets.marks import MarkScale, fit_scale, mark_losses
 from featurebank.targets.metric import Answers, Metric, Resamples, by_name
@@ -131,6 +131,12 @@ class Grades(Classes):
 
     def deciding(self, rule: GradeRule, all_y: np.ndarray, balanced: bool) -> GradeRule:
         return rule
+
+    def _questions(self, y: np.ndarray, answers: Answers) -> Iterator[Question]:
+        for code in range(1, len(self.classes)) if self.width <= MOST_QUESTIONS else ():
+            stated = answers.probabilities[:, code:].sum(axis=1).clip(0, 1)
+            name = self.classes[code] + " or more" * (code < self.width)
+            yield Question.of(name, y >= code, answers.predicted >= code, stated)
 
     def by_patient(self, answers: Answers, patients: np.ndarray) -> Answers:
         """Between two middle grades, the nearer to the expected one."""

@@ -15,11 +15,14 @@ from featurebank.support.giveaways import gives_away
 from featurebank.support.spelling import one_spelling, spelling_key
 from featurebank.targets import class_metrics
 from featurebank.targets.base import (
+    DECISION_CURVE,
     Given,
+    Question,
     Scores,
     Subject,
     Target,
     Words,
+    class_doubts,
     counts_text,
     cutoffs_listed,
     first_of_each,
@@ -79,7 +82,11 @@ class Multilabel(Target):
         },
         brief=("auc", "low", "high", "threshold", "recall", "specificity"),
         figures={
-            "roc": ("ROC curves", "Of the samples for which each finding is known."),
+            "roc": (
+                "ROC curves",
+                "Of the samples for which each finding is known. A dot marks its threshold.",
+            ),
+            "decision-curve": DECISION_CURVE,
             "precision-recall": ("Precision against sensitivity", "Of the same samples."),
             "calibration": ("Calibration", "All findings together. Larger dots hold more answers."),
         },
@@ -247,12 +254,16 @@ class Multilabel(Target):
             confusion=[],
         )
 
-    def questions(
-        self, y: np.ndarray, answers: Answers
-    ) -> Iterator[tuple[str, Target, np.ndarray, np.ndarray, Answers]]:
-        for code, known, marks, own in each_finding(y, answers):
-            if len(np.unique(marks)) == 2:
-                yield self.classes[code], Classes(("no", "yes")), known, marks, own
+    def _questions(self, y: np.ndarray, answers: Answers) -> Iterator[Question]:
+        return each_finding(self.classes, y, answers)
+
+    def doubts(self, y: np.ndarray, answers: Answers) -> tuple[np.ndarray, np.ndarray]:
+        """Of each sample's most doubtful finding, which alone is changed."""
+        suggested, doubts = y.copy(), np.zeros(y.shape)
+        for own, question in zip(doubts.T, self._questions(y, answers), strict=True):
+            own[question.known] = class_doubts(question.y, question.answers.probabilities)[1]
+        suggested[np.arange(len(y)), doubts.argmax(axis=1)] ^= doubts.max(axis=1) > 0.5
+        return suggested, doubts.max(axis=1)
 
     def baseline(self, y: np.ndarray, rows: int) -> Answers:
         shares = np.tile(shares_of(self.lesson(y).y), (rows, 1))
@@ -277,7 +288,7 @@ class Multilabel(Target):
                 f"Too rare to learn or score, with under {FEWEST_PATIENTS} training patients on "
                 f"one side, and so not in the model: {some(self.too_rare, 20)}."
             )
-        for name, _, _, marks, own in self.questions(y, answers) if self.point else ():
+        for name, _, marks, own in self.questions(y, answers) if self.point else ():
             counts = {name: taught[name], f"no {name}": len(y)}
             found += Classes((f"no {name}", name), name, self.point).threats(marks, own, counts)
         return found

@@ -191,6 +191,11 @@ class Number(Target):
             values[name], names[name] = float(value), title
         return Scores(len(y), values, names, {}, np.nan, {}, [])
 
+    def doubts(self, y: np.ndarray, answers: Answers) -> tuple[np.ndarray, np.ndarray]:
+        """A half, for a label at the end of its interval."""
+        error, margin = abs(y - answers.predicted), answers.probabilities[:, 1] - answers.predicted
+        return answers.predicted, error / (error + margin).clip(1e-300)
+
     def baseline(self, y: np.ndarray, rows: int) -> Answers:
         ends = np.quantile(y, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
         return Answers(np.full(rows, np.median(y)), np.tile(ends, (rows, 1)))

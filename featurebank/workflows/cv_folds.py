@@ -3,7 +3,7 @@
 from featurebank.bank.reader import Bank
 from featurebank.cohort.cohort import load_cohort
 from featurebank.cohort.folds import TrainAndHeldOut
-from featurebank.cohort.splits import outer_splits
+from featurebank.cohort.splits import splits_for
 from featurebank.errors import log
 from featurebank.options import LabelOptions
 from featurebank.options.calls import FoldsCall, takes
@@ -25,7 +25,7 @@ def cv_folds(call: FoldsCall) -> list[TrainAndHeldOut]:
     cohort = load_cohort(
         bank, call.features or tuple(bank.sets), with_known_split(call, bank.index)
     )
-    splits = outer_splits(cohort, call.folds, call.repeats, call.seed)
+    splits = splits_for(cohort, call)
     for note in cohort_notes(cohort):
         log.info("%s", note)
     for threat in cohort_threats(cohort, cohort.train):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from featurebank.classify.model import Model
 from featurebank.classify.model_file import load_model
-from featurebank.cohort.cohort import column_values
+from featurebank.cohort.columns import column_values
 from featurebank.data.labels import Choices, choices_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, keeping_warnings

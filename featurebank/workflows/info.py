@@ -34,6 +34,7 @@ def model_info(file: Path) -> dict[str, Any]:
         "predicts": target.described,
         "answers": target.rule_text(rule),
         "cutoffs": rule.cutoffs(target.classes),
+        "card": header.card,
         "feature_sets": sets,
         "format_version": header.format_version,
     }

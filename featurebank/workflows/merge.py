@@ -135,7 +135,10 @@ def _joined(sources: Sequence[Bank]) -> Index:
             "run its `extract` again."
         )
     selections = {index.choices for index in indexes}
+    # Every shard has searched the whole folder.
+    searches = {index.shard.partition("/")[2] or n: index for n, index in enumerate(indexes)}
     whole = Index(
+        left_out=dict(sum((Counter(i.left_out) for i in searches.values()), Counter())),
         samples={name: np.concatenate([i.samples[name] for i in indexes]) for name in SAMPLE_TEXTS},
         columns={
             name: np.concatenate([i.columns.get(name, texts([""] * len(i))) for i in indexes])

@@ -52,7 +52,8 @@ def run(
         checked_heads(second)
     folder = choose_folder(output, "results", second.overwrite)
     check_free(folder, second.overwrite)
-    check_features(second.features, folder / "bank.h5", set_names(first))
+    wanted = filter(None, [*second.features, second.against])
+    check_features(wanted, folder / "bank.h5", set_names(first))
 
     def check(index: Index) -> None:
         from featurebank.workflows.common.comparison import check_samples

@@ -129,6 +129,13 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
         rows = validate_data(self, X, dtype=np.float32, reset=False)
         return self._rescaled(self._logits(rows).astype(np.float64)) + self.centre
 
+    def completed(self, known: np.ndarray, width: int) -> np.ndarray:
+        """Its logits among so many. A class that its fold lacked loses to all the others."""
+        logits = np.empty((len(known), width), np.float32)
+        logits[:] = known.min(axis=1, keepdims=True) - np.ptp(known) - 1e-3
+        logits[:, slice(None) if known.shape == logits.shape else self.classes_] = known
+        return logits
+
     def _rescaled(self, scores: np.ndarray) -> np.ndarray:
         return scores @ self.state_["back"] if "back" in self.state_ else scores
 

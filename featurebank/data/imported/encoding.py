@@ -9,7 +9,8 @@ import numpy as np
 
 from featurebank.data.imported.reading import Column, FeatureTable
 from featurebank.data.labels.columns import heads_description
-from featurebank.data.labels.table import ROW_NAMES, is_category
+from featurebank.data.labels.kept import is_category
+from featurebank.data.labels.table import ROW_NAMES
 from featurebank.errors import FeaturebankError, log, some, unknown
 from featurebank.spec import MISSING
 from featurebank.support.giveaways import ROWS_PER_VALUE, gives_away, identifies, nearly_gives_away

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from featurebank.data.labels import words
 from featurebank.data.labels.patients import HANDFUL, MANY, Names, crowded, follows_labels, spread
+from featurebank.support.giveaways import PLACE
 
 # What differs between one patient's pictures.
 _ASIDE = (
     rf"(?<![^\W_])(?:(?:img|vid|pxl)[-_](?:{words.DATE})[-_](?:wa)?\d+"
     rf"|(?:{words.DATE})(?:t?\d{{6}}|(?:[-_ t]| at )\d\d?[-_.:]\d\d[-_.:]\d\d)?"
     rf"|{words.VISIT}|{words.TIME}|{words.VIEW}|{words.ALTERED}"
-    rf"|(?:slice|frame|{words.PLACE}|batch|class|grade)[-_ ]?\d+"
+    rf"|(?:slice|frame|{PLACE}|batch|class|grade)[-_ ]?\d+"
     r"|(?:tile|patch)(?:[-_ ]?\d+)+|x[-_]?\d+[-_]?y[-_]?\d+)(?![^\W_])[\W_]*"
 )
 # A DICOM UID, a hash, a number before a side, or a word up to its last digit.

@@ -13,13 +13,14 @@ from featurebank.data.labels.patients import HANDFUL, MANY, Evidence, Names, clu
 from featurebank.data.labels.words import PATIENT, split_in
 from featurebank.data.names import EXTENSION, PLANES, is_packaging
 from featurebank.errors import log, some
+from featurebank.support.giveaways import PLACE
 from featurebank.support.spelling import one_spelling
 
 Paths = Mapping[str, tuple[str, ...]]  # each exam's folders, outermost first
 
 _DATED = re.compile(rf"(?:{words.DATE})(?:[-_ t]?\d{{4,6}})?|(?:199|20[0-3])\d(?:-\d\d)?", re.I)
 _MONTH = re.compile(rf"(?:\d\d[-_ ])?{words.MONTH}", re.I)
-_PLACE = re.compile(rf".*(?<![a-z])(?:{words.PLACE})(?![a-z]{{2}})", re.I | re.DOTALL)
+_PLACE = re.compile(rf".*(?<![a-z])(?:{PLACE})(?![a-z]{{2}})", re.I | re.DOTALL)
 _VIEW = re.compile(rf"(?:{words.VIEW}|{words.VISIT}|{words.ALTERED})$", re.I)
 _VISIT = re.compile(
     rf"{words.VISIT}|(?:{words.TIME})(?![a-z])|(?:study|exam)[-_ ]?\d|ses-|m\d+$", re.I

@@ -9,19 +9,18 @@ from typing import Any
 
 from featurebank.data.labels import columns
 from featurebank.data.labels.columns import Roles, Sheet, find_roles, unit_of
-from featurebank.data.labels.words import DATE, PLACE, split_in, split_name
+from featurebank.data.labels.kept import kept_columns
+from featurebank.data.labels.words import split_in, split_name
 from featurebank.data.packed import packed
 from featurebank.data.sheets import read_sheets
 from featurebank.errors import FeaturebankError, log, offer, some
 from featurebank.options import ColumnOptions
 from featurebank.support import findings
-from featurebank.support.giveaways import is_private
+from featurebank.support.giveaways import PLACE, is_private
 from featurebank.support.numbers import EMPTY_CELLS
 from featurebank.support.spelling import one_spelling, spelling_key
 
-_FEW_VALUES = 30
 ROW_NAMES = "row name"
-_DATE = re.compile(rf"\d{{1,4}}[-/.](\d{{1,2}}|[a-z]{{3}})[-/.]\d{{2,4}}|^(?:{DATE})$", re.I)
 
 
 @dataclass(frozen=True)
@@ -158,13 +157,13 @@ def _rows(sheet: Sheet, roles: Roles, split: str, wanted: Sequence[str]) -> list
         heading = sheet.headings[roles.split]
         if any(splits) and not re.search(PLACE, heading.lower()):
             raise FeaturebankError(
-                f"The column '{heading}' holds numbers, not train, val and test, and featurebank "
-                f"deals its own folds. Leave out --split-column; '--hold-out {heading}="
-                f"{max(splits)}' tests on one of yours."
+                f"The column '{heading}' holds numbers, not train, val and test. Leave out "
+                f"--split-column: '--fold-column {heading}' uses them as folds, and '--hold-out "
+                f"{heading}={max(splits)}' tests on one."
             )
-    people = len(set(groups)) if roles.group is not None else sheet.height
+    people = groups if roles.group is not None else list(map(str, range(sheet.height)))
     others = {sheet.headings[i]: _values(sheet, i) for i in roles.others}
-    kept = {h: own for h, own in others.items() if not is_private(h) and is_category(own, people)}
+    kept = kept_columns(others, people)
     for at in (at for name in wanted for at in sheet.called(name)):
         if is_private(heading := sheet.headings[at]):
             raise FeaturebankError(
@@ -203,10 +202,3 @@ def _nameless(sheet: Sheet, index: int) -> list[str]:
     if "name" not in sheet.headings[index].lower():
         return cells
     return [cell and hashlib.sha256(spelling_key(cell).encode()).hexdigest()[:12] for cell in cells]
-
-
-def is_category(values: Iterable[str], people: int) -> bool:
-    """Whether they sort people into a few kinds, like site or sex, and are no notes or dates."""
-    distinct = set(values) - {""}
-    few = 0 < len(distinct) <= min(_FEW_VALUES, max(2, people // 2))
-    return few and not any(len(value.split()) > 5 or _DATE.search(value) for value in distinct)

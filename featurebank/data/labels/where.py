@@ -72,7 +72,7 @@ def chosen(terms: Sequence[str], columns: Mapping[str, Sequence[str]]) -> list[b
             hint = suggestion(condition.column, columns)
             raise FeaturebankError(
                 f"--where finds no column '{condition.column}'.{hint} There are: "
-                f"{some(columns, 30)}. A bank keeps only columns with few values; for any other, "
+                f"{some(columns, 30)}. A bank keeps only numbers and categories; for any other, "
                 "give the table with --labels."
             )
         met.append(condition.met_by(columns[name]))

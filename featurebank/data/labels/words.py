@@ -27,7 +27,6 @@ DATE = (
     r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d|\d\d?[-_.]\d\d?[-_.](?:19|20)\d\d"
     rf"|\d\d?[-_ ]?{MONTH}[-_ ]?\d{{2,4}}|{MONTH}[-_ ]?(?:19|20)\d\d"
 )
-PLACE = "site|cent(?:re|er)|hospital|clinic|institution|scanner|device|vendor|camera|cohort"
 VISIT = r"(?:visit|ses|session|time(?:point)?|tp|day|week|month|year)[-_ ]?\d+|v\d"
 TIME = "pre|post|before|after|early|late|base(?:line)?|final|follow[-_ ]?up|retest"
 VIEW = (

@@ -22,7 +22,7 @@ from featurebank.classify.evaluator import Evaluator, evaluating
 from featurebank.classify.heads import Head
 from featurebank.classify.privacy import without_rows
 from featurebank.cohort.cohort import Cohort, load_cohort, make_cohort
-from featurebank.cohort.splits import Split, outer_splits
+from featurebank.cohort.splits import Split, splits_for
 from featurebank.data.labels import Choices
 from featurebank.data.labels.words import split_name
 from featurebank.errors import FeaturebankError, UsageError, log, look_up, some
@@ -99,7 +99,7 @@ def check_samples(index: Index, options: SweepOptions | TuneOptions) -> None:
     everything, no_duplicates = np.ones(len(index), bool), np.full(len(index), -1)
     cohort = make_cohort(index, everything, no_duplicates, with_known_split(options, index))
     checked_heads(options, cohort)
-    outer_splits(cohort, options.folds, options.repeats, options.seed)
+    splits_for(cohort, options)
     log.info("%s", " ".join([f"To predict: {cohort.target.described}.", *cohort.target.notes]))
 
 
@@ -128,9 +128,10 @@ def compare_into(
     start, features = time.monotonic(), options.features or tuple(bank.sets)
     if not features:
         raise FeaturebankError(f"{bank.path} holds no features.")
+    features = tuple(dict.fromkeys([*features, *filter(None, [options.against])]))
     check_free(folder, options.overwrite)
     cohort = load_cohort(bank, features, with_known_split(options, bank.index))
-    splits = outer_splits(cohort, options.folds, options.repeats, options.seed)
+    splits = splits_for(cohort, options)
     options = replace(options, metric=options.metric or cohort.target.default_metric)
     origin = replace(origin, settings=origin.settings | _settled(options, bank.index))
     heads = checked_heads(options, cohort)

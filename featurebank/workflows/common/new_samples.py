@@ -17,9 +17,6 @@ from featurebank.options import ColumnOptions, PredictOptions
 from featurebank.spec import Reading
 from featurebank.workflows.importing import table_rows
 
-# One held-out sample in a hundred lies beyond the usual distance; this is well beyond that.
-UNUSUAL = 1.2
-
 
 def find_for(model: Model, data: Path, choices: Choices, needs_labels: bool) -> Inventory:
     reading = search_for(model.extracted) if model.extracted else Reading()
@@ -42,8 +39,7 @@ def rows_for(
 
 
 def notes_on(model: Model, rows: np.ndarray) -> np.ndarray:
-    distances = model.lead.transform.distances(model.lead.own(rows), np.arange(len(rows)))
-    far = distances > UNUSUAL * model.description.usual_distance
+    far = model.familiar.distances(rows) > model.familiar.margin * model.description.usual_distance
     return np.where(far, "unlike the training data", "")
 
 

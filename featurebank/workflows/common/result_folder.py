@@ -14,6 +14,7 @@ from featurebank.support.files import sole_writer
 # results.json is moved into place last, and marks a finished folder.
 RESULT_FILES = (
     *("leaderboard.csv", "predictions.csv", "duplicates.csv", "trials.csv"),
+    *("all-predictions.csv", "suspects.csv", "model-card.txt"),
     *(f"figures/{name}.{suffix}" for name in FIGURE_NAMES for suffix in ("svg", "png")),
     *("model.fbm", "report.html", "results.json"),
 )

@@ -1,0 +1,67 @@
+"""The chosen candidate on other folds: with fewer patients, or with the sites mixed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from featurebank.classify.candidates import Candidate
+from featurebank.cohort.folds import assign_folds
+from featurebank.cohort.splits import Split, final_split, held_out_rows, outer_splits
+from featurebank.options import CompareOptions
+from featurebank.score.answered import Answered
+from featurebank.score.ensemble import ensemble_of
+from featurebank.score.ranking import Ranking
+from featurebank.score.scoring import score_candidates
+from featurebank.score.summary import CurvePoint, LearningCurve, Travel
+
+SLICES = np.array([1, 1, 2, 4]) / 8  # each doubles the patients before it
+
+
+def learning_curve(ranking: Ranking, metric: str, seed: int) -> LearningCurve:
+    """Every point is scored on the same samples. Those that would lack a class are left out."""
+    cohort = ranking.evaluator.cohort
+    splits = [split for split in ranking.splits if not split.repeat]
+    slices = [
+        assign_folds(cohort.strata[s.train], cohort.units[s.train], SLICES, seed) for s in splits
+    ]
+    points, answers = [], []
+    for last in range(len(SLICES)):
+        fewer = [
+            replace(s, train=s.train[own <= last]) for s, own in zip(splits, slices, strict=True)
+        ]
+        taught = all(min(cohort.units_per_class(split.train).values()) > 1 for split in fewer)
+        if taught and (answered := _rescored(ranking, fewer, metric, seed)):
+            patients = round(np.mean([len(np.unique(cohort.units[s.train])) for s in fewer]))
+            points.append(CurvePoint(**vars(answered.estimate(metric)), patients=patients))
+            answers.append(answered)
+    return LearningCurve(points, answers[-1].gain_over(answers[-2], metric) if points[1:] else None)
+
+
+def travel(ranking: Ranking, folds: Answered, metric: str, options: CompareOptions) -> Travel:
+    assert options.leave_out
+    mixed_splits = outer_splits(folds.cohort, options.folds, 1, options.seed)
+    mixed = _rescored(ranking, mixed_splits, metric, options.seed)
+    sites = {s.name: folds.where(np.isin(folds.rows, s.held_out)) for s in ranking.splits}
+    return Travel(
+        column=options.leave_out,
+        sites={name: own.level(metric) for name, own in sites.items()},
+        pooled=folds.estimate(metric),
+        mixed=mixed.estimate(metric) if mixed else None,
+        cost=mixed.gain_over(folds, metric) if mixed else None,
+    )
+
+
+def _rescored(ranking: Ranking, splits: Sequence[Split], metric: str, seed: int) -> Answered | None:
+    chosen, cohort = ranking.chosen, ranking.evaluator.cohort
+    final, members = final_split(cohort), [each for each, _ in chosen.members] or [chosen]
+    candidates = [_as_saved(each.candidate, final) for each in members]
+    scored, failed = score_candidates(ranking.evaluator, candidates, splits, final, metric)
+    if failed:
+        return None
+    whole = ensemble_of(cohort, scored, splits, final, metric) if chosen.members else scored[0]
+    return Answered(cohort, held_out_rows(splits), whole.answers, seed)
+
+
+def _as_saved(candidate: Candidate, final: Split) -> Candidate:
+    return replace(candidate, head=candidate.head_on(final), tuned={})
