@@ -168,9 +168,9 @@ def load_model(path: PathLike) -> Model:
             familiar = Familiar(
                 Transform(**scaling), arrays["familiar/columns"], arrays["familiar/axes"]
             )
+        seen = arrays["seen"]
         model = Model(
-            *(description, target, members, rule, inputs, arrays["seen"], familiar, stand_in),
-            card=header.card,
+            description, target, members, rule, inputs, seen, familiar, stand_in, card=header.card
         )
         logits, expected = _check_logits(model, arrays["check/rows"]), arrays["check/logits"]
         unchanged = np.allclose(logits, expected, rtol=1e-3, atol=1e-3 * np.ptp(expected))

@@ -18,13 +18,13 @@ def card_text(results: Results) -> str:
     patients = f"{data.patients} {wording.units(summary)}" if data.patients else "unknown patients"
     sections = {
         "Predicts": [
-            f"{wording.sentence_case(model.target.title)}, by {summary.chosen.name}.",
+            f"{wording.title(summary, model.target)}, by {summary.chosen.name}.",
             model.rule_text,
         ],
         "Intended use": [USE],
         "Input": [
-            *map(methods.features_text, model.inputs),
-            methods.gaps_text(results),
+            *(methods.features_text(each, summary) for each in model.inputs),
+            methods.gaps_text(model.inputs, summary),
         ],
         "Data": [
             f"{data.train} training and {data.test} test samples, of {patients}.",
@@ -48,7 +48,7 @@ def card_text(results: Results) -> str:
                 for name, clue in summary.clues.items()
                 if clue.found
             ),
-            f"Its report has {len(summary.warnings)} warnings." * bool(summary.warnings),
+            f"Warnings in its report: {len(summary.warnings)}." * bool(summary.warnings),
             "The score holds only for samples from the sources above.",
         ],
         "Software": [", ".join(f"{name} {number}" for name, number in summary.versions.items())],

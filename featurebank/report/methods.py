@@ -1,5 +1,7 @@
 """A methods paragraph for a manuscript, from what was really done."""
 
+from collections.abc import Sequence
+
 from featurebank.classify.candidates import STEPS
 from featurebank.classify.heads import Head
 from featurebank.classify.model import Input, Model
@@ -39,8 +41,8 @@ def methods_text(results: Results) -> str:
         *(f"We left out {count} samples that {why}." for why, count in data.left_out.items()),
         f"The labels came from the column '{data.label_column}'." * bool(data.label_column),
         f"The images were {data.images}." * bool(data.images),
-        *map(features_text, model.inputs),
-        gaps_text(results),
+        *(features_text(each, summary) for each in results.inputs),
+        gaps_text(results.inputs, summary),
     ]
     if summary.comparison:
         sentences += [*_comparison(results, summary.comparison), *_pipeline(results)]
@@ -51,21 +53,23 @@ def methods_text(results: Results) -> str:
     return " ".join(filter(None, sentences))
 
 
-def gaps_text(results: Results) -> str:
-    inputs = [each for each in results.model.inputs if not each.made.spec]
+def gaps_text(inputs: Sequence[Input], summary: Summary) -> str:
+    inputs = [each for each in inputs if not each.made.spec]
     gaps = [n.removesuffix(MISSING) for each in inputs for n in each.names if n.endswith(MISSING)]
     if not gaps:
         return "No imported value was missing." * bool(inputs)
     text = f"Missing values of {some(gaps, MOST_PREDICTORS)} were set to the training fold's mean"
-    if results.findings.origin.settings.get("use_missing"):
+    if summary.origin.settings.get("use_missing"):
         return f"{text}, and whether a value was missing was a predictor."
+    if not summary.comparison:  # how the model was trained is in its card
+        return f"{text}."
     return (
         f"{text} or, to train a head other than logistic or ridge, drawn from its other rows. "
         "Whether a value was missing was no predictor."
     )
 
 
-def features_text(used: Input) -> str:
+def features_text(used: Input, summary: Summary) -> str:
     spec = used.made.spec
     if spec is None and len(used.headings) <= MOST_PREDICTORS:
         categories = any("=" in name for name in used.names)
@@ -96,8 +100,8 @@ def features_text(used: Input) -> str:
         )
     done = wording.listed([step for step in steps if step])
     return (
-        f"Images were {done} ({len(used.columns)} features). "
-        + _frames(spec)
+        f"Images were {done} ({len(used.columns)} features)."
+        + f" {_frames(spec)}" * (summary.data.most_frames > 1 or spec.reading.per_frame)
         + f" Augmentations of each training sample: {spec.augment}." * bool(spec.augment)
     )
 

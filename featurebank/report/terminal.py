@@ -33,11 +33,7 @@ def results_text(results: Results) -> str:
         wording.source_text(summary),
         wording.ranking_text(summary.comparison),
         target.scores_text(summary.scores),
-        *(
-            wording.diagnostic_text(*each)
-            for each in summary.diagnostics.items()
-            if len(summary.diagnostics) == 1
-        ),
+        wording.single_diagnostic_text(summary),
         wording.baseline_text(summary, target),
         wording.ties_text(summary.comparison),
         wording.per_patient_text(summary, target),

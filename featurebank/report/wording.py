@@ -55,6 +55,18 @@ def diagnostic_text(name: str, found: Diagnostic) -> str:
     return f"For {name}: {', '.join(each)}."
 
 
+def single_diagnostic_text(summary: Summary) -> str:
+    """Several need a table."""
+    each = summary.diagnostics.items()
+    return "".join(diagnostic_text(name, found) for name, found in each if len(each) == 1)
+
+
+def title(summary: Summary, target: Target) -> str:
+    heading = summary.data.label_column
+    named = heading and "," not in heading and heading not in target.title and heading != "label"
+    return f"{heading}, {target.title}" if named else target.title
+
+
 def against_text(summary: Summary) -> str:
     against = summary.comparison and summary.comparison.against
     if not (against and (gain := against.gain)):

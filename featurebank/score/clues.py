@@ -52,7 +52,7 @@ def find_clues(
     judge = Answered(cohort, rows, target.baseline(y, len(rows)), answered.seed)
     bootstrap, constant = judge.bootstrap(metric), judge.score(metric)
     sign, shortfall = bootstrap.metric.sign, bootstrap.metric.shortfall(constant)
-    lead = sign * (answered.score(metric) - constant)
+    model = answered.score(metric)
     clues = {}
     for name, each in levels.items():
         X = np.hstack([pd.get_dummies(one, dtype=np.float32) for one in each])
@@ -64,8 +64,9 @@ def find_clues(
             outputs[held_out] = head.completed(known, target.width)
         found = bootstrap.interval(target.trial_answers(outputs, y))
         clear = min(sign * (end - constant) for end in (found.low, found.high))
-        close = name == FILES or sign * (found.value - constant) >= CLOSE * lead
-        clues[name] = Clue(**vars(found), found=bool(close and clear > CLEARLY * shortfall))
+        close = name == FILES or sign * (found.value - constant - CLOSE * (model - constant)) >= 0
+        telling = bool(close and clear > CLEARLY * shortfall)
+        clues[name] = Clue(**vars(found), constant=constant, model=model, found=telling)
     return dict(sorted(clues.items(), key=lambda item: -sign * np.nan_to_num(item[1].value)))
 
 
@@ -91,8 +92,8 @@ def telling_columns(clues: dict[str, Clue]) -> list[str]:
 
 def clue_threats(clues: dict[str, Clue], answered: Answered) -> list[str]:
     def beside(name: str) -> str:
-        model = answered.score(clues[name].metric)
-        return f"{clues[name].name} {shown(clues[name].value)}; the model has {shown(model)}"
+        clue = clues[name]
+        return f"{clue.name} {shown(clue.value)}; the model has {shown(clue.model)}"
 
     columns, found = telling_columns(clues), []
     if FILES in clues and clues[FILES].found:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from featurebank.bank.layout import UNITS
-from featurebank.classify.candidates import Candidate
+from featurebank.classify.candidates import Candidate, sets_of
+from featurebank.classify.model import Input
 from featurebank.classify.privacy import stored_rows_warnings
 from featurebank.cohort.splits import final_split, held_out_rows
 from featurebank.options import CompareOptions
@@ -16,6 +17,7 @@ from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
 from featurebank.score.clues import clue_threats, find_clues, telling_columns
 from featurebank.score.leaderboard import add_gains, leaderboard
+from featurebank.score.participants import predictors
 from featurebank.score.ranking import Ranking
 from featurebank.score.results import Results, rows_to_map
 from featurebank.score.summarise import judged_metrics, summarise
@@ -68,13 +70,14 @@ def comparison_results(
     taught = cohort.units_per_class(cohort.train)
     warnings += cohort.target.threats(headline.y, headline.answers, taught)
 
+    inputs = _inputs(ranking)
     findings = summarise(
         model,
         headline,
         estimates,
         options,
         origin,
-        values=rows,
+        imported=predictors(inputs, lambda each: bank.features(each.name)[:, each.columns]),
         shapes=shapes,
         clues=clues,
         shares=_shares(ranking),
@@ -83,17 +86,31 @@ def comparison_results(
         candidate=chosen.candidate,
         comparison=comparison,
     )
-    predictions = pd.concat(tables, ignore_index=True)
-    mapped = rows_to_map(cohort, model, rows, seed)
     every = [
         _named(replace(folds, answers=each.answers).table(fold_names), each.candidate, board)
         for each in ranking.ranked
     ]
     return Results(
-        *(findings, predictions, duplicates_table(cohort), model, mapped, headline, board),
+        findings,
+        pd.concat(tables, ignore_index=True),
+        duplicates_table(cohort),
+        model,
+        rows_to_map(cohort, model, rows, seed),
+        headline,
+        inputs,
+        leaderboard=board,
         suspects=folds.suspects(),
         all_predictions=pd.concat(every, ignore_index=True),
     )
+
+
+def _inputs(ranking: Ranking) -> tuple[Input, ...]:
+    bank, own = ranking.evaluator.bank, {each.name: each for each in ranking.model.inputs}
+    for features in sets_of(*(each.candidate for each in ranking.ranked)):
+        [(name, columns)] = bank.locate(features)
+        if not bank.sets[name].spec:
+            own.setdefault(name, Input(name, bank.sets[name], columns))
+    return tuple(own.values())
 
 
 def _named(table: pd.DataFrame, candidate: Candidate, board: pd.DataFrame) -> pd.DataFrame:

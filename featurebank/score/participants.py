@@ -1,13 +1,14 @@
 """Who was studied: the flow from files to scores, and a table of what is known of them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from featurebank.bank.layout import texts
 from featurebank.classify.loading import gaps_of
+from featurebank.classify.model import Input
 from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.columns import EMPTY, columns_of, levels_of, numbers_in
 from featurebank.score.summary import Characteristic, Flow
@@ -28,10 +29,20 @@ def flow(cohort: Cohort) -> Flow:
     return Flow(len(index) + sum(excluded.values()), excluded, len(index), samples)
 
 
-def predictor_columns(names: list[str], values: np.ndarray) -> dict[str, np.ndarray]:
-    """An imported set as the table that it was."""
+def predictors(
+    inputs: Sequence[Input], rows_of: Callable[[Input], np.ndarray]
+) -> dict[str, np.ndarray]:
+    """The imported columns, of sets that are narrow enough to be clinical."""
+    columns: dict[str, np.ndarray] = {}
+    for each in inputs:
+        if 0 < len(each.headings) <= MOST_PREDICTORS:
+            columns |= _as_table(each.names, rows_of(each))
+    return columns
+
+
+def _as_table(names: list[str], values: np.ndarray) -> dict[str, np.ndarray]:
     flags, columns = dict(gaps_of(names).tolist()), dict[str, np.ndarray]()
-    for at, name in enumerate(names if len(names) <= 2 * MOST_PREDICTORS else ()):
+    for at, name in enumerate(names):
         heading, is_category, category = name.partition("=")
         if is_category:
             columns.setdefault(heading, texts([""] * len(values)))[values[:, at] > 0] = category
@@ -40,7 +51,7 @@ def predictor_columns(names: list[str], values: np.ndarray) -> dict[str, np.ndar
                 values[:, flags[at]] == 0 if at in flags else True
             )
             columns[name] = texts(np.where(known, np.char.mod("%.6g", values[:, at]), ""))
-    return columns if len(columns) <= MOST_PREDICTORS else {}
+    return columns
 
 
 def participants(cohort: Cohort, predictors: Mapping[str, np.ndarray]) -> list[Characteristic]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featurebank.classify.model import Model
+from featurebank.classify.model import Input, Model
 from featurebank.cohort.cohort import Cohort
 from featurebank.score.answered import Answered
 from featurebank.score.bootstrap import Estimate
@@ -26,6 +26,7 @@ class Results:
     model: Model
     mapped: tuple[np.ndarray, np.ndarray]  # see `rows_to_map`
     headline: Answered  # the answers behind the estimate
+    inputs: tuple[Input, ...]  # the model's, then any imported sets that it was compared with
     leaderboard: pd.DataFrame = field(default_factory=pd.DataFrame)
     trials: pd.DataFrame = field(default_factory=pd.DataFrame)
     suspects: pd.DataFrame = field(default_factory=pd.DataFrame)

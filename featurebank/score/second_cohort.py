@@ -13,6 +13,7 @@ from featurebank.options import ReportOptions
 from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
 from featurebank.score.clues import clue_threats, find_clues
+from featurebank.score.participants import predictors
 from featurebank.score.results import Results, rows_to_map
 from featurebank.score.summarise import judged_metrics, summarise
 from featurebank.score.threats import drift, duplicates_table
@@ -33,9 +34,15 @@ def score_cohort(
     answered = Answered(cohort, cohort.test, answers, options.seed)
     estimates = [answered.estimate(metric) for metric in judged_metrics(model)]
     clues = find_clues(answered, estimates[-1].metric, facts["shape"], model.headings)
+    ends = np.cumsum([len(each.columns) for each in model.inputs])
+    by_input = dict(zip((each.name for each in model.inputs), np.hsplit(rows, ends), strict=False))
     findings = summarise(
-        *(model, answered, estimates, options, origin),
-        values=rows,
+        model,
+        answered,
+        estimates,
+        options,
+        origin,
+        imported=predictors(model.inputs, lambda each: by_input[each.name]),
         shapes=facts["shape"],
         clues=clues,
         warnings=clue_threats(clues, answered),
@@ -43,7 +50,13 @@ def score_cohort(
     )
     mapped = rows_to_map(cohort, model, rows, options.seed)
     return Results(
-        findings, answered.table("test"), duplicates_table(cohort), model, mapped, answered
+        findings,
+        answered.table("test"),
+        duplicates_table(cohort),
+        model,
+        mapped,
+        answered,
+        model.inputs,
     )
 
 

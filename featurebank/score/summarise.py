@@ -15,7 +15,7 @@ from featurebank.score import summary
 from featurebank.score.answered import Answered
 from featurebank.score.bootstrap import Estimate
 from featurebank.score.clues import file_type, telling_columns
-from featurebank.score.participants import flow, participants, predictor_columns
+from featurebank.score.participants import flow, participants
 from featurebank.score.threats import cohort_threats, drift_threats, score_threats
 from featurebank.support.versions import library_versions
 from featurebank.targets.base import counts_text
@@ -34,7 +34,7 @@ def summarise(
     options: ReportOptions,
     origin: Origin,
     *,
-    values: np.ndarray,
+    imported: dict[str, np.ndarray],
     shapes: np.ndarray | None,
     clues: dict[str, summary.Clue],
     shares: dict[str, float] | None = None,
@@ -46,7 +46,7 @@ def summarise(
 ) -> summary.Summary:
     """`estimates` are of the `judged_metrics`. `warnings` and `notes` follow the usual ones.
 
-    `values` are the model's rows for every sample, and `shapes` the sizes of their images.
+    `imported` are clinical predictors' columns, and `shapes` the sizes of the images.
     """
     cohort, target, described = headline.cohort, model.target, model.description
     learnt_from = cohort.train if len(cohort.train) else cohort.test
@@ -81,7 +81,7 @@ def summarise(
             shares=shares or {},
             weights=described.weights,
         ),
-        data=_data(cohort, predictors(model, values), shapes),
+        data=_data(cohort, imported, shapes),
         versions=library_versions(),
         test=test,
         comparison=comparison,
@@ -110,15 +110,6 @@ def cohort_notes(cohort: Cohort) -> list[str]:
             "clusters. A cluster counts as one case, and is never split."
         )
     return notes
-
-
-def predictors(model: Model, values: np.ndarray) -> dict[str, np.ndarray]:
-    """The model's imported columns, if they are few enough to be clinical."""
-    columns, start = dict[str, np.ndarray](), 0
-    for each in model.inputs:
-        own, start = values[:, start : start + len(each.columns)], start + len(each.columns)
-        columns |= {} if each.made.spec else predictor_columns(each.names, own)
-    return columns
 
 
 def _images(ids: np.ndarray, shapes: np.ndarray) -> str:
@@ -150,6 +141,7 @@ def _data(
         label_column=cohort.index.label_column,
         flow=flow(cohort),
         participants=participants(cohort, imported),
+        most_frames=0 if shapes is None else int(shapes[cohort.used, 3].max()),
         images=""
         if shapes is None
         else _images(cohort.index.ids[cohort.used], shapes[cohort.used]),

@@ -126,6 +126,7 @@ class Data(Counts):
     flow: Flow
     participants: list[Characteristic]
     images: str  # their file types and sizes
+    most_frames: int
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,8 @@ class Selection:
 class Clue(Estimate):
     """The score of something other than the images, alone."""
 
+    constant: float  # the scores of a constant answer and of the model, beside it
+    model: float
     found: bool  # it is high enough for a warning
 
 

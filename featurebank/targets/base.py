@@ -309,13 +309,13 @@ def cutoffs_listed(cutoffs: Mapping[str, float]) -> str:
 
 
 def class_doubts(y: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each probability counts against what its class's members usually get, so that a rare or
-    hard class is doubted no more than others (Northcutt, Jiang and Chuang, 2021)."""
+    """So that no class is doubted for being rare or hard, a probability counts against the class's
+    share, and then against what its members usually get (Northcutt, Jiang and Chuang, 2021)."""
     rows, count = np.arange(len(y)), probabilities.shape[1]
-    usual = (np.bincount(y, probabilities[rows, y], count) + 1e-3) / (
-        np.bincount(y, None, count) + 1e-3
-    )
-    claims = probabilities / usual + 1e-12
+    members = np.bincount(y, minlength=count).clip(1)
+    claims = (probabilities + 1e-12) / members
+    claims /= claims.sum(axis=1, keepdims=True)
+    claims /= (np.bincount(y, claims[rows, y], count) / members).clip(1 / count)
     suggested, own = claims.argmax(axis=1), claims[rows, y]
     claims[rows, y] = 0
     return suggested, claims.max(axis=1) / (claims.max(axis=1) + own)

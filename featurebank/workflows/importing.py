@@ -50,7 +50,7 @@ def import_features(call: ImportCall) -> Bank:
         labels = index.samples["label"][found[first]]
         asked = [index.label_column, *index.label_column.split(",")]
         leaks = filter(None, (heading_among(name, table.columns) for name in asked if name))
-        table = replace(table, set_aside=(*table.set_aside, *leaks))
+        table = replace(table, set_aside=tuple(dict.fromkeys([*table.set_aside, *leaks])))
         names = choose_names(table, rows, labels, call.columns, call.drop)
         made = {name: FeatureSet(None, tuple(names), np.empty(0), (IMPORTED,))}
         values = {name: {"values": encode(table, names, row_of_sample[found])}}
