@@ -130,7 +130,8 @@ class Bootstrap:
         """Resampling cannot invent errors that few patients did not show: two guards add them."""
         metric, bias = self.metric, self.metric.sign * optimism
         value = metric.score(self.y, answers) - bias
-        ends = [value, *np.quantile(self._smoothed(answers), [0.025, 0.975]) - bias]
+        smoothed = np.quantile(self._smoothed(answers), [0.025, 0.975])
+        ends = [value, *smoothed - bias, *(smoothed if metric.precise else ())]
         if np.isfinite(merits).any():
             ends += list(np.nanquantile(metric.sign * merits, [0.025, 0.975]))
         if self.scarce and metric.bounded:  # Clopper and Pearson's, with a trial per patient

@@ -20,6 +20,8 @@ def each_finding(names: Iterable[str], y: np.ndarray, answers: Answers) -> Itera
 class PerFinding(Metric):
     """The formula scores one finding as two classes. Those seen both ways are averaged."""
 
+    precise = True
+
     def by_finding(self, rows: Resamples) -> np.ndarray:
         scores = np.full((len(rows.weights), rows.y.shape[1]), np.nan)
         each = each_finding(repeat(""), rows.y, Answers(rows.predicted, rows.probabilities))

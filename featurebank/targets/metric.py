@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,9 @@ class Metric:
     word: str = ""  # for a sentence, where the name will not do
     worst: float = 0
     best: float = 1
+
+    # A mean of many questions is so precise that folds' smaller training sets show, as pessimism.
+    precise: ClassVar[bool] = False
 
     @property
     def sign(self) -> int:

@@ -8,7 +8,10 @@ from sklearn.metrics import balanced_accuracy_score
 from benchmarks.common import made_bank
 from featurebank import FeaturebankError, cv_folds, sweep, tune_head
 from featurebank.cohort.columns import levels_of
+from featurebank.data.labels import Choices, read_labels
 from featurebank.data.labels.kept import kept_columns
+from featurebank.data.labels.table import LabelRow, LabelTable
+from featurebank.data.sample import Sample
 from tests.targets.cohorts import KINDS, QUICK, drawn, labels_of
 
 PATIENT = np.arange(480) // 2
@@ -179,3 +182,13 @@ def test_a_bank_keeps_measurements_but_no_ids_or_dates():
         "GE",
         "(rare)",
     }
+
+
+def test_correcting_a_few_labels_makes_no_patients_of_the_class_folders():
+    ids = [f"{kind}/{n:04}.png" for n, kind in enumerate(np.repeat(list("abcdefgh"), 10))]
+    labels = [ids[n - 10 * (n % 10 < 2)][0] for n in range(80)]
+    rows = tuple(LabelRow(id, label, "", "") for id, label in zip(ids, labels, strict=True))
+    choices = Choices(LabelTable(rows, "file", "label", ""))
+    assert not any(
+        each.group for each in read_labels([Sample(id, {}) for id in ids], choices).samples
+    )

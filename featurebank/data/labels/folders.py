@@ -105,7 +105,9 @@ def _beside_labels(folders: Folders, labels: Names) -> Paths:
     everywhere = spread(top, folders.splits) > 1.5
     revisited = _all(_level(paths, 0), _VISIT) or _all(folders.views, _VISIT)
     several_per_label = min(sizes.values(), default=0) > 1
-    if (_count(top) > HANDFUL or revisited) and several_per_label and not everywhere:
+    # A table may correct a few of the labels that the folders give.
+    corrected = sum(top[e].casefold() == labels.get(e, "").casefold() for e in top) > len(top) / 2
+    if (_count(top) > HANDFUL or revisited) and several_per_label and not (everywhere or corrected):
         paths = {exam: (top[exam], *paths[exam]) for exam in top}
     paths = {exam: tuple(n for n in path if n != labels.get(exam)) for exam, path in paths.items()}
     # A few wards or subtypes may stand above the patients.
