@@ -42,6 +42,7 @@ def cohort(folder, seed, patients=10):
     return table.assign(
         projection=np.resize(["ap", "pa"], len(rows)),
         scanner="A",
+        site=np.array(["north", "south"])[patient // 2 % 2],
         severity=np.array(["none", "mild", "severe"])[patient % 3],
         effusion=patient % 2,
         mass=1 * (patient < patients / 2),

@@ -204,6 +204,7 @@ def test_a_second_cohort_gets_the_same_names_and_warnings(sweep, tmp_path):
     facts = {
         "signature": rng.integers(0, 256, (80, 48 * 48), np.uint8),
         "pixel_hash": np.arange(1, 81, dtype=np.uint64),
+        "shape": np.tile([48, 48, 1, 1], (80, 1)),
     }
     summary = score_cohort(
         model, index, values, np.zeros((80, 2)), facts, ReportOptions(), provenance([], {})

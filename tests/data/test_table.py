@@ -118,12 +118,12 @@ def test_a_file_that_is_no_table_is_refused_by_name(tree, name):
         read_table([tree.root / name])
 
 
-def test_only_broad_categories_are_remembered(tree):
+def test_only_broad_categories_and_measurements_are_remembered(tree):
     day = datetime.date(1950, 1, 1)
     lines = ["file,label,Site name,Surname,DOB,seen,notes,weight"]
     lines += [f"{n}.png,x,S{n % 2},Smith,1950,{day},unwell,{60 + n}" for n in range(8)]
     choices = Choices(tree.table("\n".join(lines)))
-    assert choices.table.rows[1].columns == {"Site name": "S1"}
+    assert choices.table.rows[1].columns == {"Site name": "S1", "weight": "61"}
     text = msgspec.json.encode(choices)
     assert msgspec.json.decode(text, type=Choices) == choices
     assert not any(secret in text for secret in (b"Smith", b"1950", b"unwell", b"table.csv"))

@@ -187,8 +187,8 @@ def test_a_bank_keeps_measurements_but_no_ids_or_dates():
 def test_correcting_a_few_labels_makes_no_patients_of_the_class_folders():
     ids = [f"{kind}/{n:04}.png" for n, kind in enumerate(np.repeat(list("abcdefgh"), 10))]
     labels = [ids[n - 10 * (n % 10 < 2)][0] for n in range(80)]
-    rows = tuple(LabelRow(id, label, "", "") for id, label in zip(ids, labels, strict=True))
-    choices = Choices(LabelTable(rows, "file", "label", ""))
+    rows = tuple(LabelRow(id, label, "", "", {}) for id, label in zip(ids, labels, strict=True))
+    choices = Choices(LabelTable(rows, "file", "label", "", ()))
     assert not any(
         each.group for each in read_labels([Sample(id, {}) for id in ids], choices).samples
     )

@@ -67,9 +67,8 @@ def test_where_chooses_a_sweeps_rows_without_the_table(where, rows, study, tmp_p
     assert "Samples were chosen by" in results.methods
 
 
-def test_where_compares_numbers_in_a_column_that_the_bank_lacks(study, tmp_path):
-    with pytest.raises(FeaturebankError, match="give the table with --labels"):
-        sweep(study / "b.h5", tmp_path, where="age>=40", **RIDGE)
+def test_where_compares_numbers(study, tmp_path):
+    assert labels_in(sweep(study / "b.h5", tmp_path, where="age>=40", **RIDGE)).index[0] == "20.png"
     table = {"labels": study / "t.csv", "label_column": "Mass"}
     results = sweep(study / "b.h5", tmp_path, where="age>=40,age<60", **table, **RIDGE)
     assert labels_in(results).index.tolist() == TABLE["file"][20:40].tolist()

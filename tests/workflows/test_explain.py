@@ -73,7 +73,7 @@ def test_the_report_shows_examples_and_the_methods_name_the_parts(study, tmp_pat
     assert evaluated.estimate.value > 0.9
     for each in (results, evaluated):
         page = (each.folder / "report.html").read_text("utf-8")
-        section = page.split("Where the model looked")[1].split("<h2>")[0]
+        section = page.split("Where the model looked")[1].split("<details")[0].split("<h2>")[0]
         assert section.count("data:image/jpeg") == 12
     assert "mean of the 3 networks" in results.methods
 

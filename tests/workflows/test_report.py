@@ -46,13 +46,16 @@ def test_the_page_is_self_contained_and_shows_names_as_typed(folder):
         page.on("pageerror", complaints.append)
         page.goto(url)
         text = page.inner_text("body")
+        page.emulate_media(media="print")
+        printed = page.inner_text("body")
         widths = page.eval_on_selector_all(
             "img", "images => images.map(image => image.naturalWidth)"
         )
     assert [request for request in requests if not request.startswith("data:")] == [url]
     assert complaints == [] and len(widths) >= 10 and all(widths)
     assert all(name in text for name in (*CLASSES, "=23<i>.png", "labels conflict"))
-    assert "secret" not in text and str(folder) not in text
+    assert "ethics approval" in printed and "ethics approval" not in text
+    assert "secret" not in printed and str(folder) not in text
 
 
 def test_figures_are_written_twice_with_names_as_typed(folder):
@@ -60,7 +63,7 @@ def test_figures_are_written_twice_with_names_as_typed(folder):
     assert (
         {f.stem for f in figures.glob("*.svg")}
         == {f.stem for f in figures.glob("*.png")}
-        == set(FIGURE_NAMES) - {"grid", "agreement", "bland-altman"}
+        == set(FIGURE_NAMES) - {"grid", "agreement", "bland-altman", "sites", "learning-curve"}
     )
     assert set(CLASSES) <= set(ElementTree.parse(figures / "confusion.svg").getroot().itertext())
 
@@ -79,7 +82,7 @@ def test_pictures_appear_only_on_request(folder):
     assert jpeg in (folder / "shown" / "report.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("name", ["predictions", "duplicates"])
+@pytest.mark.parametrize("name", ["predictions", "duplicates", "suspects", "all-predictions"])
 def test_no_cell_is_a_formula_and_ids_still_name_their_files(name, folder):
     table = pd.read_csv(folder / "out" / f"{name}.csv", dtype=str)
     assert not table.stack().str.startswith(("=", "+", "@")).any()
