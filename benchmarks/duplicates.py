@@ -1,6 +1,6 @@
 """Measure the detection of copies: recall, false joins, and growth of time with rows.
 
-OMP_NUM_THREADS=1 python benchmarks/copies.py ../shared/data
+OMP_NUM_THREADS=1 python benchmarks/duplicates.py ../shared/data
 """
 
 import argparse

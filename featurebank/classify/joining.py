@@ -16,7 +16,7 @@ WEIGHTS = 4.0 ** np.arange(-5, 3)  # of a set, against the widest one's 1
 PENALTY = 0.3  # as the ridge head's
 FOLDS = 5
 MOST_ROWS = 2500
-DOUBT = 1  # standard errors by which a set must help, or it gets no share
+DOUBT = 1.5  # standard errors by which a set must help, or it gets no share
 LEAST_WIDTH = 0.1  # of the widest set: a narrower one is repeated, so that trees come across it
 
 

@@ -23,17 +23,28 @@ def load_features(bank: Bank, cohort: Cohort, names: str, flags_count: bool) -> 
             "Fill them in, or leave those columns out."
         )
     _check_imported(bank, cohort, names, rows)
-    counts = {bank.sets[name].augmentations for name, _ in bank.locate(names)}
-    if len(counts) > 1:
-        log.warning("The sets in %s have unequal numbers of augmentations, so none is used.", names)
-    if len(counts) > 1 or counts == {0}:
-        augmentations = np.empty((len(rows), 0, rows.shape[1]), np.float32)
-    else:
-        augmentations = np.ascontiguousarray(bank.features(names, augmented=True))
+    augmentations = _augmentations(bank, names, len(rows))
     parts = bank.parts(names) if bank.has_parts(names) else None
     widths = [len(columns) for _, columns in bank.locate(names)]
     sets = np.repeat(np.arange(len(widths)), widths)
     return Features(rows, augmentations, gaps_of(bank.names(names)), parts, sets, flags_count)
+
+
+def _augmentations(bank: Bank, names: str, samples: int) -> np.ndarray:
+    """Imported values stay as they are beside each augmentation of the image."""
+    sets = {term: bank.sets[bank.locate(term)[0][0]] for term in names.split("+")}
+    counts = {made.augmentations for made in sets.values() if made.spec}
+    if len(counts) > 1:
+        log.warning("The sets in %s have unequal numbers of augmentations, so none is used.", names)
+    if len(counts) != 1 or not (count := counts.pop()):
+        return np.empty((samples, 0, len(bank.names(names))), np.float32)
+    blocks = [
+        bank.features(term, augmented=True)
+        if sets[term].spec
+        else bank.features(term)[:, None].repeat(count, axis=1)
+        for term in names.split("+")
+    ]
+    return np.ascontiguousarray(blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=2))
 
 
 def gaps_of(names: list[str]) -> np.ndarray:

@@ -19,8 +19,8 @@ def without_rows(candidate: Candidate, bank: Bank, asked_for: tuple[str, ...]) -
         return candidate
     return replace(
         candidate.with_params(head.rowless),
-        note=f"Held to {_rowless(head)}, so as to store no imported values. Name {head.name} in "
-        "--heads to lift this.",
+        note=f"Held to {_rowless(head)}, so that the model stores no one's imported values. Name "
+        f"{head.name} in --heads to lift this.",
     )
 
 

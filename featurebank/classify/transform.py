@@ -47,8 +47,10 @@ class Transform:
 
     @property
     def kept(self) -> int:
-        """Its width, without the repeats."""
-        return len(self.components) or len(np.unique(self.columns)) or len(self.mean)
+        """Its width, without the repeats and the flags that heads do not see."""
+        columns = self.columns if len(self.columns) else np.arange(len(self.mean))
+        unseen = self.gaps[np.isinf(self.scale[self.gaps[:, 1]]), 1]
+        return len(self.components) or len(np.setdiff1d(columns, unseen))
 
     def standardise(self, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

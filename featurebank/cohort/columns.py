@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from featurebank.bank.layout import Index, texts
-from featurebank.errors import FeaturebankError, unknown
+from featurebank.errors import FeaturebankError, UsageError, unknown
 from featurebank.support.giveaways import PLACE, RARE
 from featurebank.support.spelling import heading_among, one_spelling
 from featurebank.support.units import values_of
@@ -35,7 +35,10 @@ def columns_of(index: Index) -> dict[str, np.ndarray]:
 def column_values(index: Index, column: str) -> np.ndarray:
     choices = {"split": index.samples["split"]} | columns_of(index)
     if (name := heading_among(column, choices)) is None:
-        raise unknown("column (a bank keeps a table's numbers and categories)", column, choices)
+        raise UsageError(
+            f"{unknown('column', column, choices)} Give its table with --labels. A bank keeps "
+            "measurements and categories, but no column that may name people."
+        )
     return texts(one_spelling(choices[name].tolist()))
 
 

@@ -63,9 +63,9 @@ def _given_splits(cohort: Cohort, column: str, values: np.ndarray) -> list[Split
         train = cohort.train[~np.isin(units, units[values == name])]
         if lacking := [own for own, n in cohort.units_per_class(train).items() if not n]:
             raise FeaturebankError(
-                f"Without {column} = {name}, there is no {some(lacking)} to train on, so no model "
-                f"can be shown to know the label and not the {column}. Add samples, or leave out "
-                "that label with --recode."
+                f"Without {column} = {name} and its {UNITS[cohort.unit]}, there is no "
+                f"{some(lacking)} to train on, so no model can be shown to know the label and not "
+                f"the {column}. Add samples, or leave out that label with --recode."
             )
         splits.append(Split(name, train, cohort.train[values == name]))
     return splits

@@ -178,6 +178,11 @@ class CompareOptions(JobOptions, ReportOptions):
         None, "Spend so long on the most promising heads, seeds and settings.", "SECONDS"
     )
 
+    @property
+    def columns(self) -> list[str]:
+        """Those of a table that these options name."""
+        return list(filter(None, [*self.by, self.fold_column, self.leave_out]))
+
 
 @dataclass(kw_only=True)
 class SweepOptions(CompareOptions):

@@ -19,6 +19,7 @@ def card_text(results: Results) -> str:
     sections = {
         "Predicts": [
             f"{wording.title(summary, model.target)}, by {summary.chosen.name}.",
+            wording.unused_text(summary),
             model.rule_text,
         ],
         "Intended use": [USE],
@@ -28,7 +29,7 @@ def card_text(results: Results) -> str:
         ],
         "Data": [
             f"{data.train} training and {data.test} test samples, of {patients}.",
-            f"Training samples: {', '.join(members)}.",
+            f"Training samples: {', '.join(members)}." * bool(model.classes),
             f"The images were {data.images}." * bool(data.images),
         ],
         "Performance": [
@@ -48,8 +49,9 @@ def card_text(results: Results) -> str:
                 for name, clue in summary.clues.items()
                 if clue.found
             ),
-            f"Warnings in its report: {len(summary.warnings)}." * bool(summary.warnings),
-            "The score holds only for samples from the sources above.",
+            "Its report has warnings, which may name samples and so are not repeated here."
+            * bool(summary.warnings),
+            "The score holds only for samples from the same sources as its data.",
         ],
         "Software": [", ".join(f"{name} {number}" for name, number in summary.versions.items())],
     }

@@ -38,19 +38,19 @@ def methods_text(results: Results) -> str:
             for name, what in CHOSEN.items()
             if settings.get(name)
         ),
+        "Near copies were found by correlating aligned thumbnails, and counted as one case."
+        * bool(data.images),
         *(f"We left out {count} samples that {why}." for why, count in data.left_out.items()),
         f"The labels came from the column '{data.label_column}'." * bool(data.label_column),
         f"The images were {data.images}." * bool(data.images),
         *(features_text(each, summary) for each in results.inputs),
         gaps_text(results.inputs, summary),
     ]
+    fitting = [f"A saved model ({summary.chosen.name}) was applied without refitting."]
     if summary.comparison:
-        sentences += [*_comparison(results, summary.comparison), *_pipeline(results)]
-    else:
-        sentences.append(f"A saved model ({summary.chosen.name}) was applied without refitting.")
-    sentences.append(model.rule_text)
-    sentences += _estimate(summary)
-    return " ".join(filter(None, sentences))
+        fitting = [*_comparison(results, summary.comparison), *_pipeline(results)]
+    paragraphs = sentences, [*fitting, model.rule_text], _estimate(summary)
+    return "\n\n".join(" ".join(filter(None, each)) for each in paragraphs)
 
 
 def gaps_text(inputs: Sequence[Input], summary: Summary) -> str:
@@ -74,7 +74,7 @@ def features_text(used: Input, summary: Summary) -> str:
     if spec is None and len(used.headings) <= MOST_PREDICTORS:
         categories = any("=" in name for name in used.names)
         return (
-            f"The predictors of {used.name} were {wording.listed(used.headings)}"
+            f"The predictors in the set '{used.name}' were {wording.listed(used.headings)}"
             + ", with a 0/1 column for each category" * categories
             + "."
         )
@@ -83,7 +83,8 @@ def features_text(used: Input, summary: Summary) -> str:
     steps = [
         _windowed(spec.reading.window),
         spec.reading.masks * f"{'restricted to' if spec.texture else 'cropped around'} their masks",
-        f"resized to {spec.size} by {spec.size} pixels",
+        f"resized to {spec.size} by {spec.size} pixels"
+        + " without a crop" * (not spec.reading.masks),
         bool(spec.filters) * f"filtered ({'; '.join(spec.filters)})",
     ]
     if network := spec.network:
@@ -98,9 +99,10 @@ def features_text(used: Input, summary: Summary) -> str:
             f"described by grey-level co-occurrence statistics at {texture.levels} levels and a "
             f"distance of {texture.distance}"
         )
+    runtimes = " and ".join(used.made.runtimes)
     done = wording.listed([step for step in steps if step])
     return (
-        f"Images were {done} ({len(used.columns)} features)."
+        f"Images were {done} ({len(used.columns)} features; computed on {runtimes})."
         + f" {_frames(spec)}" * (summary.data.most_frames > 1 or spec.reading.per_frame)
         + f" Augmentations of each training sample: {spec.augment}." * bool(spec.augment)
     )
@@ -159,7 +161,11 @@ def _comparison(results: Results, comparison: Comparison) -> list[str]:
         "The learning curve refitted the chosen pipeline on nested parts of each fold's training "
         f"{wording.counted_units(summary)}." * bool(comparison.learning_curve),
     ]
-    if len(results.trials):
+    if "settings" in board:
+        sentences.append("Further settings were drawn at random, and ranked like the others.")
+    elif not len(results.trials):
+        sentences.append("The heads' settings were fixed in advance, and not tuned.")
+    else:
         counts = results.trials.groupby("optimizer")["evaluation"].max()
         made = " to ".join(map(str, sorted({counts.min(), counts.max()})))
         sentences.append(
@@ -180,12 +186,13 @@ def _pipeline(results: Results) -> list[str]:
     head = _settings(model.lead.head)
     if chosen.optimizer not in ("", "defaults"):
         head += f"; tuned by the {chosen.optimizer} optimiser"
-    steps.append(f"the {chosen.head} head ({head})")
+    steps.append(f"the {chosen.head} head ({model.lead.head.summary}; {head})")
     offsets = None if chosen.weights else model.lead.head.state_.get("offsets")
     sentences = [
         _ensemble(model)
         if chosen.weights
         else f"The final pipeline was {wording.listed(steps)}, each fitted on training rows only.",
+        "The saved model was fitted on all training samples." * (not model.reads),
         _joined(chosen.shares),
         *(_attention(model, name) for name in model.reads),
         "Class weights were inversely proportional to class size."
@@ -211,7 +218,9 @@ def _joined(shares: dict[str, float]) -> str:
 
 def _settings(head: Head) -> str:
     params = head.get_params().items()
-    return ", ".join(f"{k}={v}" for k, v in params if k not in ("random_state", "class_weight"))
+    return ", ".join(
+        f"{k}={v}" for k, v in params if k not in ("random_state", "class_weight", *head.idle)
+    )
 
 
 def _ensemble(model: Model) -> str:
@@ -253,8 +262,10 @@ def _estimate(summary: Summary) -> list[str]:
     resampled = wording.counted_units(summary)
     sentences = [
         f"We report the {estimate.name} {how}.",
-        f"The 95% intervals come from {DRAWS:,} bootstrap resamples of {resampled}, widened where "
-        "there were few.",
+        f"The 95% intervals come from {DRAWS:,} bootstrap resamples of {resampled}, widened to "
+        "include a Bayesian bootstrap's with Jeffreys' prior.",
+        "Candidates counted as tied by Hsu's multiple comparisons with the best, at 5%."
+        * bool(summary.comparison and summary.comparison.cross_validation.candidates > 1),
         "Those of sensitivity, specificity and the predictive values are Wilson's, and those of "
         "the Brier score and the calibration's slope and intercept are Wald's, allowing for "
         f"clustering by {resampled}." * bool(summary.diagnostics),

@@ -38,6 +38,7 @@ def results_text(results: Results) -> str:
         wording.ties_text(summary.comparison),
         wording.per_patient_text(summary, target),
         results.model.rule_text,
+        wording.unused_text(summary),
         wording.against_text(summary),
         wording.travel_text(summary),
         wording.curve_text(summary),

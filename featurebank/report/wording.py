@@ -36,7 +36,9 @@ def sentence_case(text: str) -> str:
 def with_interval(figure: Estimate | Interval, digits: int = 3) -> str:
     if math.isnan(figure.value):
         return "-"
-    value, low, high = (shown(each, digits) for each in (figure.value, figure.low, figure.high))
+    numbers = figure.value, figure.low, figure.high
+    small = max(map(abs, numbers)) < 0.005  # as an error in large units is
+    value, low, high = (shown(n, digits) if small else f"{n:z.{digits}f}" for n in numbers)
     return f"{value} ({low} to {high})"
 
 
@@ -47,18 +49,31 @@ def gain_cell(row: Any) -> str:
 
 
 def counts_cell(level: Level) -> str:
+    """A number has no counts, but a spread."""
+    if not level.counts:
+        return f"a constant scores {shown(level.constant)}"
     return some((f"{name}: {count}" for name, count in level.counts.items() if count), 5)
 
 
-def diagnostic_text(name: str, found: Diagnostic) -> str:
-    each = (f"{word} {with_interval(getattr(found, key), 2)}" for key, word in CLINICAL.items())
+def diagnostic_text(name: str, found: Diagnostic, without: str = "") -> str:
+    keys = (key for key in CLINICAL if key != without)
+    each = (f"{CLINICAL[key]} {with_interval(getattr(found, key), 2)}" for key in keys)
     return f"For {name}: {', '.join(each)}."
 
 
 def single_diagnostic_text(summary: Summary) -> str:
     """Several need a table."""
-    each = summary.diagnostics.items()
-    return "".join(diagnostic_text(name, found) for name, found in each if len(each) == 1)
+    if len(summary.diagnostics) != 1:
+        return ""
+    [(name, found)], comparison = summary.diagnostics.items(), summary.comparison
+    picked = comparison and not summary.test and comparison.cross_validation.candidates > 1
+    return diagnostic_text(name + ", uncorrected" * bool(picked), found, summary.estimate.metric)
+
+
+def unused_text(summary: Summary) -> str:
+    chosen = summary.chosen
+    unused = [name for name, share in chosen.shares.items() if not share and not chosen.weights]
+    return f"The saved model gives no weight to {listed(unused)}." * bool(unused)
 
 
 def title(summary: Summary, target: Target) -> str:
@@ -79,9 +94,9 @@ def against_text(summary: Summary) -> str:
         else "No gain is shown over"
     )
     return (
-        f"{verdict} {against.features} alone: in cross-validation, {against.rival} gains "
-        f"{with_interval(gain)} in {gain.name} over {against.reference}, corrected for picking "
-        "both."
+        f"{verdict} {against.features} alone: in cross-validation, {against.rival} is better "
+        f"than {against.reference} by {with_interval(gain)} in {gain.name}, corrected for its "
+        "having been picked."
     )
 
 
@@ -93,8 +108,8 @@ def travel_text(summary: Summary) -> str:
     text = f"With each {travel.column} left out in turn, {pooled}."
     if travel.mixed and travel.cost:
         text += (
-            f" In folds that mix them it is {shown(travel.mixed.value)}, so a new {travel.column} "
-            f"costs {with_interval(travel.cost)}."
+            f" In folds that mix them it is {shown(travel.mixed.value)}, so the cost of a new "
+            f"{travel.column} is {with_interval(travel.cost)}."
         )
     return text
 
@@ -117,7 +132,7 @@ def source_text(summary: Summary) -> str:
     """How the estimate was obtained."""
     comparison = summary.comparison
     if summary.test or not comparison:
-        once = ", once" if comparison else ""
+        once = " once," if comparison else ""
         return f"Scored{once} on {summary.estimate.source}: {summary.scores.n} samples."
     validation = comparison.cross_validation
     text = f"From {folds_text(comparison)} on {summary.data.train} samples"
@@ -196,15 +211,14 @@ def per_patient_text(summary: Summary, target: Target) -> str:
     if not scores:
         return ""
     lost, member = scores.classes_left_out, target.words.member.lower()
-    metric = target.simplest if lost else summary.estimate.metric
     left_out = {
         f"{units(summary)} with several labels": scores.left_out,
         f"samples without a {unit}": scores.samples_without_patient,
     }
     counts = [f"{count} {what}" for what, count in left_out.items() if count]
     return (
-        f"Per {unit}, {target.words.pooled}: {scores.names[metric]} "
-        f"{shown(scores.metrics[metric])} ({scores.n} {units(summary)} with one label)."
+        f"Per {unit}, {target.words.pooled}: {scores.estimate.name} "
+        f"{with_interval(scores.estimate)}, of {scores.n} {units(summary)} with one label."
         + f" Left out: {listed(counts)}." * bool(counts)
         + f" That leaves none of {member} {some(lost)}, so there is no mean over them." * bool(lost)
     )

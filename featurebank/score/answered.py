@@ -47,15 +47,17 @@ class Answered:
         return self.bootstrap(metric).interval(self.answers)
 
     def gain_over(self, other: "Answered", metric: str) -> Estimate:
-        """Both have answered the same rows, once each."""
+        """Both have answered the same rows, equally often."""
         ours, theirs = (each.where(np.argsort(each.rows)) for each in (self, other))
         return ours.bootstrap(metric).gains([[ours.answers]], [theirs.answers])[0]
 
     def level(self, metric: str) -> Level:
         target, rows = self.cohort.target, np.unique(self.rows)
         members = target.members(self.cohort.y[rows]) if target.classes else {}
+        estimate, constant = self.estimate(metric), target.baseline(self.y, len(self.rows))
         return Level(
-            **vars(self.estimate(metric)),
+            **vars(estimate),
+            constant=target.metric(estimate.metric).score(self.y, constant),
             n=len(rows),
             metrics={target.simplest: self.score(target.simplest)},
             counts={name: int(own.sum()) for name, own in members.items()},
@@ -92,11 +94,11 @@ class Answered:
         scores = self.cohort.target.scores(self.y, self.answers)
         return SampleScores(
             **vars(scores),
-            per_patient=self._per_patient(),
+            per_patient=self._per_patient(metric),
             by={column: self.by(column, metric) for column in by},
         )
 
-    def _per_patient(self) -> PatientScores | None:
+    def _per_patient(self, metric: str) -> PatientScores | None:
         """Of the patients who have one label."""
         target, patients = self.cohort.target, self.cohort.patients[self.rows]
         labels = pd.Series(target.decode(self.y)).groupby(patients)
@@ -105,7 +107,7 @@ class Answered:
         if len(np.unique(kept.strata)) < 2:
             return None
         y = kept.y[np.unique(patients[single], return_index=True)[1]]
-        scores = target.scores(y, target.by_patient(kept.answers, patients[single]))
+        scores = target.scores(y, answers := target.by_patient(kept.answers, patients[single]))
         members = target.members(self.y).items()
         lost = [name for name, own in members if own.any() and not own[single].any()]
         if lost:  # a mean of the rest would be read beside the chance level of them all
@@ -115,8 +117,10 @@ class Answered:
                 metrics=dict.fromkeys(scores.metrics, np.nan) | simplest,
                 mean_of_classes=dict.fromkeys(scores.mean_of_classes, np.nan),
             )
+        shown = target.simplest if lost else metric
         return PatientScores(
             **vars(scores),
+            estimate=Bootstrap(target, shown, y, np.arange(len(y)), self.seed).interval(answers),
             left_out=len(set(patients) - {""}) - len(y),
             classes_left_out=lost,
             samples_without_patient=len(np.unique(self.rows[patients == ""])),

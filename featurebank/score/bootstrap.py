@@ -72,11 +72,11 @@ class Bootstrap:
         Each side's best is picked again in every resample, and both are scored on those left out.
         """
         metric, gains = self.metric, []
-        theirs, optimism = self._picked(over, 0)
+        theirs = self._picked(over, 0)[0]
         for group in groups:
-            ours, own_optimism = self._picked(group, 0)
+            ours, optimism = self._picked(group, 0)
             lead = metric.score(self.y, group[0]) - metric.score(self.y, over[0])
-            value = metric.sign * lead + (optimism - own_optimism) * (len(group) > 1)
+            value = metric.sign * lead - optimism
             # Models that agree on these patients may still differ on one more.
             one_patient = metric.bounded / self.trials
             ends = [value - one_patient, value + one_patient]

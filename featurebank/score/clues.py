@@ -5,11 +5,13 @@ from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 from featurebank.bank.layout import texts
 from featurebank.classify.heads import Ridge
 from featurebank.cohort.columns import columns_of, in_ranges, levels_of
 from featurebank.cohort.folds import some_units, stratified_splits
+from featurebank.errors import some
 from featurebank.score.answered import Answered
 from featurebank.score.summary import Clue
 from featurebank.support.numbers import shown
@@ -53,7 +55,7 @@ def find_clues(
     bootstrap, constant = judge.bootstrap(metric), judge.score(metric)
     sign, shortfall = bootstrap.metric.sign, bootstrap.metric.shortfall(constant)
     model = answered.score(metric)
-    clues = {}
+    clues, many = {}, norm.isf(0.025 / max(len(levels), 1)) / norm.isf(0.025)  # Bonferroni
     for name, each in levels.items():
         X = np.hstack([pd.get_dummies(one, dtype=np.float32) for one in each])
         outputs = np.zeros((len(rows), target.width))
@@ -63,9 +65,10 @@ def find_clues(
             known = head.teach(X[train], target.lesson(y[train])).logits(X[held_out])
             outputs[held_out] = head.completed(known, target.width)
         found = bootstrap.interval(target.trial_answers(outputs, y))
-        clear = min(sign * (end - constant) for end in (found.low, found.high))
-        close = name == FILES or sign * (found.value - constant - CLOSE * (model - constant)) >= 0
-        telling = bool(close and clear > CLEARLY * shortfall)
+        reach = max(sign * (found.value - end) for end in (found.low, found.high))
+        lead = sign * (found.value - constant)
+        close = name == FILES or lead >= CLOSE * sign * (model - constant)
+        telling = bool(close and lead > max(reach + CLEARLY * shortfall, many * reach))
         clues[name] = Clue(**vars(found), constant=constant, model=model, found=telling)
     return dict(sorted(clues.items(), key=lambda item: -sign * np.nan_to_num(item[1].value)))
 
@@ -108,6 +111,9 @@ def clue_threats(clues: dict[str, Clue], answered: Answered) -> list[str]:
             f"expected, the model may have learnt to recognise '{name}' instead."
             + _within(answered, name, clues[name].metric)
         )
+    if others := [n for n, c in clues.items() if c.found and n not in (FILES, TOGETHER, *columns)]:
+        each = (f"'{name}' ({shown(clues[name].value)})" for name in others)
+        found.append(f"These columns predict it alone too: {some(each, 20)}.")
     if TOGETHER in clues and clues[TOGETHER].found and not columns:
         found.append(
             f"The table's categories together predict the label ({beside(TOGETHER)}), and the "
@@ -117,10 +123,11 @@ def clue_threats(clues: dict[str, Clue], answered: Answered) -> list[str]:
 
 
 def _within(answered: Answered, column: str, metric: str) -> str:
-    levels = answered.by(column, metric).values()
-    scored = [(at.value, at.n) for at in levels if at.metric == metric and np.isfinite(at.value)]
-    if not scored:
+    levels = [at for at in answered.by(column, metric).values() if at.metric == metric]
+    if not (levels := [at for at in levels if np.isfinite(at.value)]):
         return " No value of it has more than one label."
-    values, sizes = zip(*scored, strict=True)
-    mean = shown(np.average(values, weights=sizes))
-    return f" Among samples that share its value, the model has {mean} on average."
+    model, constant = (
+        " to ".join(dict.fromkeys(map(shown, (min(values), max(values)))))
+        for values in zip(*((at.value, at.constant) for at in levels), strict=True)
+    )
+    return f" Within each of its values, the model has {model}, and a constant answer {constant}."

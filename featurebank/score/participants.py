@@ -1,24 +1,25 @@
 """Who was studied: the flow from files to scores, and a table of what is known of them."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from featurebank.bank.layout import texts
+from featurebank.bank.layout import Index, texts
+from featurebank.bank.reader import Bank
 from featurebank.classify.loading import gaps_of
 from featurebank.classify.model import Input
 from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.columns import EMPTY, columns_of, levels_of, numbers_in
 from featurebank.score.summary import Characteristic, Flow
 from featurebank.spec import MISSING
-from featurebank.support.giveaways import PLACE
-from featurebank.support.spelling import heading_key
+from featurebank.support.giveaways import describes_people
+from featurebank.support.spelling import heading_among, heading_key
 
 MOST_GROUPS = 4
 MOST_PREDICTORS = 30  # wider imported sets are not clinical
-_FOREMOST = re.compile(rf"\b(age|sex|gender|race|ethnicity)\b|{PLACE}")
+MOST_CELLS = 2_000_000
 
 
 def flow(cohort: Cohort) -> Flow:
@@ -26,7 +27,12 @@ def flow(cohort: Cohort) -> Flow:
     before = index.left_out | {"unusable files": len(index.skipped)}
     excluded = {what: count for what, count in before.items() if count}
     samples = {f"samples that {why}": count for why, count in cohort.left_out.items()}
-    return Flow(len(index) + sum(excluded.values()), excluded, len(index), samples)
+    train, test = (len(set(cohort.patients[rows]) - {""}) for rows in (cohort.train, cohort.test))
+    return Flow(len(index) + sum(excluded.values()), excluded, len(index), samples, train, test)
+
+
+def subgroup_columns(cohort: Cohort) -> list[str]:
+    return list(filter(describes_people, columns_of(cohort.index)))
 
 
 def predictors(
@@ -35,9 +41,24 @@ def predictors(
     """The imported columns, of sets that are narrow enough to be clinical."""
     columns: dict[str, np.ndarray] = {}
     for each in inputs:
-        if 0 < len(each.headings) <= MOST_PREDICTORS:
-            columns |= _as_table(each.names, rows_of(each))
+        if (
+            0 < len(each.headings) <= MOST_PREDICTORS
+            and (values := rows_of(each)).size <= MOST_CELLS
+        ):
+            columns |= _as_table(each.names, values)
     return columns
+
+
+def with_imported_columns(bank: Bank, named: Collection[str]) -> Index:
+    """Its index, with the imported columns that are named, or that describe people."""
+    inputs = [Input(name, made, np.arange(len(made.names))) for name, made in bank.sets.items()]
+    columns = {
+        heading: values
+        for heading, values in predictors(inputs, lambda each: bank.features(each.name)).items()
+        if describes_people(heading) or any(heading_among(name, [heading]) for name in named)
+        if not heading_among(heading, bank.index.columns)
+    }
+    return replace(bank.index, columns=bank.index.columns | columns)
 
 
 def _as_table(names: list[str], values: np.ndarray) -> dict[str, np.ndarray]:
@@ -67,7 +88,10 @@ def participants(cohort: Cohort, predictors: Mapping[str, np.ndarray]) -> list[C
     columns = columns | {n: v for n, v in predictors.items() if heading_key(n) not in known}
     named = cohort.patients[used]
     patient = np.where(named == "", -1 - np.arange(len(used)), pd.factorize(named)[0])
-    ordered = sorted(columns, key=lambda name: not _FOREMOST.search(name.lower().replace("_", " ")))
+    ordered = sorted(columns, key=lambda name: not describes_people(name))
+    if not target.classes:  # the label is a measurement, which no other table describes
+        columns |= {target.described: target.decode(cohort.y).astype(str).astype(object)}
+        ordered = list(dict.fromkeys([target.described, *ordered]))
     return [
         _characteristic(name, columns[name][used], patient, groups, bool(named.all()))
         for name in ordered

@@ -15,10 +15,13 @@ from featurebank.score import summary
 from featurebank.score.answered import Answered
 from featurebank.score.bootstrap import Estimate
 from featurebank.score.clues import file_type, telling_columns
-from featurebank.score.participants import flow, participants
+from featurebank.score.participants import flow, participants, subgroup_columns
 from featurebank.score.threats import cohort_threats, drift_threats, score_threats
+from featurebank.support.spelling import heading_among
 from featurebank.support.versions import library_versions
 from featurebank.targets.base import counts_text
+
+MOST_SUBGROUPS = 5
 
 
 def judged_metrics(model: Model) -> list[str]:
@@ -57,7 +60,14 @@ def summarise(
     steps = {step: getattr(described, step) for step in STEPS}
     by = list(dict.fromkeys([*options.by, *telling_columns(clues)]))
     test = headline.scores(described.metric, by) if tested else None
+    shown = [*by, *([comparison.leave_out.column] if comparison and comparison.leave_out else [])]
     return summary.Summary(
+        intervals=[headline.estimate(m) for m in target.printed if np.isfinite(headline.score(m))],
+        subgroups={
+            column: headline.by(column, ranked.metric)
+            for column in subgroup_columns(cohort)[:MOST_SUBGROUPS]
+            if not any(heading_among(name, [column]) for name in shown)
+        },
         diagnostics=headline.diagnostics(),
         clues=clues,
         target=target.name,
@@ -140,6 +150,7 @@ def _data(
         classes={name: counts(own) for name, own in cohort.target.members(cohort.y).items()},
         label_column=cohort.index.label_column,
         flow=flow(cohort),
+        notes=cohort_notes(cohort),
         participants=participants(cohort, imported),
         most_frames=0 if shapes is None else int(shapes[cohort.used, 3].max()),
         images=""

@@ -23,6 +23,7 @@ class Level(Estimate):
     n: int
     metrics: dict[str, float]  # the simplest, such as accuracy
     counts: dict[str, int]  # of each class, grade or finding
+    constant: float  # the score of the constant answer that suits these rows
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Diagnostic:
 
 @dataclass(frozen=True)
 class PatientScores(Scores):
+    estimate: Estimate
     left_out: int  # for having several labels
     classes_left_out: list[str]
     samples_without_patient: int
@@ -105,6 +107,8 @@ class Flow:
     files_left_out: dict[str, int]
     samples: int
     samples_left_out: dict[str, int]
+    train_patients: int
+    test_patients: int
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,7 @@ class Data(Counts):
     participants: list[Characteristic]
     images: str  # their file types and sizes
     most_frames: int
+    notes: list[str]  # those of the summary's that are about the samples
 
 
 @dataclass(frozen=True)
@@ -168,7 +173,7 @@ class Against:
     features: str
     reference: str
     rival: str
-    gain: Estimate | None  # corrected for picking both
+    gain: Estimate | None  # corrected for picking the rival
 
 
 @dataclass(frozen=True)
@@ -220,7 +225,10 @@ class Summary:
     baseline: Baseline
     warnings: list[str]
     notes: list[str]
-    diagnostics: dict[str, Diagnostic]  # of the rows behind the headline
+    # These three are of the rows behind the headline, with no correction for picking.
+    intervals: list[Estimate]
+    diagnostics: dict[str, Diagnostic]
+    subgroups: dict[str, dict[str, Level]]  # by sex, age and the like, where --by does not ask
     clues: dict[str, Clue]
     chosen: Chosen
     data: Data

@@ -16,14 +16,17 @@ from featurebank.score.scoring import score_candidates
 from featurebank.score.summary import CurvePoint, LearningCurve, Travel
 
 SLICES = np.array([1, 1, 2, 4]) / 8  # each doubles the patients before it
+DRAWS = 4  # of those patients, since one may be unlucky; attention takes too long for that
 
 
 def learning_curve(ranking: Ranking, metric: str, seed: int) -> LearningCurve:
     """Every point is scored on the same samples. Those that would lack a class are left out."""
     cohort = ranking.evaluator.cohort
-    splits = [split for split in ranking.splits if not split.repeat]
+    draws = range(1 if ranking.chosen.reads_parts else DRAWS)
+    splits = [replace(s, repeat=draw) for draw in draws for s in ranking.splits if not s.repeat]
     slices = [
-        assign_folds(cohort.strata[s.train], cohort.units[s.train], SLICES, seed) for s in splits
+        assign_folds(cohort.strata[s.train], cohort.units[s.train], SLICES, seed + s.repeat)
+        for s in splits
     ]
     points, answers = [], []
     for last in range(len(SLICES)):
@@ -46,7 +49,7 @@ def travel(ranking: Ranking, folds: Answered, metric: str, options: CompareOptio
     return Travel(
         column=options.leave_out,
         sites={name: own.level(metric) for name, own in sites.items()},
-        pooled=folds.estimate(metric),
+        pooled=folds.bootstrap(metric).corrected([folds.answers], 0),
         mixed=mixed.estimate(metric) if mixed else None,
         cost=mixed.gain_over(folds, metric) if mixed else None,
     )

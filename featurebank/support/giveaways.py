@@ -33,6 +33,13 @@ def identifies(heading: str) -> bool:
     return bool(named or _IDENTIFYING.search(title))
 
 
+def describes_people(heading: str) -> bool:
+    """Whether every study reports it, and breaks its results down by it."""
+    return bool(
+        re.search(rf"\b(age|sex|gender|race|ethnicity|{PLACE})\b", " ".join(words(heading)))
+    )
+
+
 def is_private(heading: str) -> bool:
     """Whether text under this heading must stay out of a bank: it identifies, or may be notes."""
     return identifies(heading) or bool(_CONFIDING.search(" ".join(words(heading))))

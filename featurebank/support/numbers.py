@@ -81,7 +81,7 @@ def shown(value: Any, digits: int = 3) -> str:
     """With so many decimals, unless three would hide an error in small units."""
     if not isinstance(value, Real) or not np.isfinite(size := abs(float(value))):
         return "-"
-    return f"{value:.2g}" if digits == 3 and 1e-12 < size < 0.005 else f"{value:.{digits}f}"
+    return f"{value:.2g}" if digits == 3 and 1e-12 < size < 0.005 else f"{value:z.{digits}f}"
 
 
 def _either_way(heading: str, cell: str) -> FeaturebankError:

@@ -70,11 +70,11 @@ class Classes(Target):
             "one_vs_rest_accuracy": "One-vs-rest accuracy",
         },
         figures={
-            "roc": ("ROC curve", "Against the rest. A dot marks what the model predicts."),
+            "roc": ("ROC curve", "A dot marks the model's own cut-off."),
             "confusion": ("Confusion matrix", "Counts, shaded by their share of the row."),
             "calibration": ("Calibration", "Larger dots hold more samples."),
             "decision-curve": DECISION_CURVE,
-            "precision-recall": ("Precision against sensitivity", "Against the rest."),
+            "precision-recall": ("Precision against sensitivity", "At every cut-off."),
         },
     )
 

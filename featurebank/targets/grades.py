@@ -179,9 +179,9 @@ class Grades(Classes):
         if not rule.cuts:
             return super().rule_text(rule)
         return (
-            f"The expected grade is the mean, by the probabilities, of the places 0 to "
-            f"{self.width}. The model predicts the highest grade whose cut-off that exceeds: "
-            f"{cutoffs_listed(rule.cutoffs(self.classes))}."
+            f"With the grades counted from 0 to {self.width}, their mean by the probabilities is "
+            "the expected grade. The model predicts the highest grade whose cut-off lies below "
+            f"it: {cutoffs_listed(rule.cutoffs(self.classes))}."
         )
 
     def scores_text(self, scores: Scores) -> str:
@@ -195,7 +195,9 @@ class Grades(Classes):
         return [
             f"The grades were ordered {' < '.join(self.classes)}, and a head learnt for each step "
             "whether a sample lay above it (Frank and Hall, 2001). A penalised multinomial "
-            "regression on held-out predictions turned those scores into the grades' probabilities."
+            "regression on held-out predictions made the grades' probabilities of those.",
+            "The cut-offs were set on those predictions, to spread the answers as the grades were."
+            * (self.aim == "kappa"),
         ]
 
 

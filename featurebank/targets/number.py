@@ -87,7 +87,7 @@ class Number(Target):
         figures={
             "agreement": (
                 "Predicted against true",
-                "The band holds the answers whose interval holds the true value.",
+                "Within the band, an answer's interval holds the true value.",
             ),
             "bland-altman": (
                 "Bland-Altman plot",
@@ -252,7 +252,7 @@ class Number(Target):
     def rule_text(self, rule: NumberRule) -> str:
         return (
             f"Each answer comes with a low and a high, {shown(rule.margin)} to either side, that "
-            f"should hold {COVERAGE:.0%} of new patients' values."
+            f"should hold {COVERAGE:.0%} of the values of new samples."
         )
 
     def scores_text(self, scores: Scores) -> str:
@@ -266,7 +266,8 @@ class Number(Target):
     def methods(self) -> list[str]:
         return [
             "A line fitted to held-out predictions rescaled the answers. The intervals are "
-            "conformal, from the absolute held-out errors, with each patient counting once."
+            "conformal, from the absolute held-out errors, with each patient or group counting "
+            "once. Folds were stratified by ranges of the value."
         ]
 
     def tally(self, predicted: np.ndarray) -> str:

@@ -7,6 +7,7 @@ from featurebank.cohort.splits import splits_for
 from featurebank.errors import log
 from featurebank.options import LabelOptions
 from featurebank.options.calls import FoldsCall, takes
+from featurebank.score.participants import with_imported_columns
 from featurebank.score.summarise import cohort_notes
 from featurebank.score.threats import cohort_threats
 from featurebank.workflows.common.comparison import with_known_split
@@ -22,6 +23,7 @@ def cv_folds(call: FoldsCall) -> list[TrainAndHeldOut]:
     """
     bank = Bank(call.bank)
     bank.index = relabelled(bank.index, call.only(LabelOptions))
+    bank.index = with_imported_columns(bank, call.columns)
     cohort = load_cohort(
         bank, call.features or tuple(bank.sets), with_known_split(call, bank.index)
     )

@@ -6,11 +6,11 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.common import made_bank
-from featurebank import FeaturebankError, cv_folds, sweep, tune_head
+from featurebank import FeaturebankError, cv_folds, import_features, sweep, tune_head
 from featurebank.cohort.columns import levels_of
 from featurebank.data.labels import Choices, read_labels
 from featurebank.data.labels.kept import kept_columns
-from featurebank.data.labels.table import LabelRow, LabelTable
+from featurebank.data.labels.table import LabelRow, LabelTable, read_table
 from featurebank.data.sample import Sample
 from tests.targets.cohorts import KINDS, QUICK, drawn, labels_of
 
@@ -109,7 +109,9 @@ def test_a_patient_at_two_sites_is_never_on_both_sides(tmp_path):
 
 
 def test_a_site_that_holds_a_whole_class_is_refused(tmp_path):
-    with pytest.raises(FeaturebankError, match="Without site = 0, there is no ill"):
+    with pytest.raises(
+        FeaturebankError, match="Without site = 0 and its patients, there is no ill"
+    ):
         sweep(sites_bank(tmp_path, planted=0.5, site=SITE % 2), tmp_path, leave_out="site")
 
 
@@ -192,3 +194,33 @@ def test_correcting_a_few_labels_makes_no_patients_of_the_class_folders():
     assert not any(
         each.group for each in read_labels([Sample(id, {}) for id in ids], choices).samples
     )
+
+
+def test_a_bank_from_one_table_knows_its_sites_and_imported_columns_can_be_named(tmp_path):
+    rng, y = np.random.default_rng(0), SITE % 2 ^ (PATIENT % 11 == 0)
+    table = pd.DataFrame({"id": [f"s{n}" for n in range(480)], "patient": PATIENT, "label": y})
+    table = table.assign(site=SITE, f0=y + rng.normal(size=480), crp=rng.random(480))
+    bank = import_features(table, tmp_path / "b.h5", name="t", columns="f0")
+    assert "'site' alone predicts" in warned(sweep(bank, tmp_path, leave_out="site", **RIDGE))
+    bank = import_features(table, bank, name="labs", columns="crp")
+    assert (
+        len(sweep(bank, tmp_path, features="t", by="CRP", **RIDGE).findings.scores.by["CRP"]) == 4
+    )
+
+
+def test_every_telling_column_is_named_and_noise_is_not(tmp_path):
+    rng = np.random.default_rng(0)
+    y = np.arange(120) % 2
+    columns = {f"noise{n}": rng.integers(0, 3, 120).astype(str) for n in range(40)}
+    columns |= {f"copy{n}": (y ^ (rng.random(120) < 0.1)).astype(str) for n in range(5)}
+    bank = made_bank(tmp_path / "b.h5", rng.normal(size=(120, 4)), y, columns=columns)
+    text = warned(sweep(bank, tmp_path, **RIDGE))
+    assert "noise" not in text and all(f"'copy{n}'" in text for n in range(5))
+
+
+def test_a_national_number_ties_rows_but_is_not_stored(tmp_path):
+    numbers = [f"943 476 {5000 + n // 2}" for n in range(12)]
+    table = pd.DataFrame({"file": range(12), "label": "x", "mrn": range(12), "nhs": numbers})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    ties = [row.ties["nhs"] for row in read_table([tmp_path / "t.csv"]).rows]
+    assert len(set(ties)) == 6 and "476" not in "".join(ties)

@@ -7,7 +7,11 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import made_bank
 from benchmarks.study import patients
-from featurebank import import_features, load_model, sweep
+from featurebank import extract_features, import_features, load_model, sweep
+from featurebank.classify.loading import load_features
+from featurebank.cohort.cohort import load_cohort
+from featurebank.options import CompareOptions
+from tests.helpers import class_folders
 
 QUICK = {"no_report": True, "overwrite": True, "jobs": 2, "metric": "auc"}
 SETS = "made,marker,made+marker"
@@ -83,10 +87,21 @@ def test_being_missing_predicts_only_on_request(tmp_path):
     options = {"heads": "logistic,svm,lightgbm,random-forest", **QUICK}
     hidden = sweep(bank, tmp_path, **options)
     assert hidden.leaderboard["auc"].max() < 0.62
-    assert "predictors of labs were lactate and smear" in hidden.methods
+    assert "predictors in the set 'labs' were lactate and smear" in hidden.methods
     assert "missing was no predictor" in hidden.methods
     asked = sweep(bank, tmp_path, use_missing=True, **options)
     assert asked.leaderboard["auc"].min() > 0.78 and "missing was a predictor" in asked.methods
     described = {each.name: each.rows for each in asked.findings.data.participants}
     assert described["lactate"]["missing"]["All"].startswith(f"{(~ordered).sum()} (")
     assert described["smear"]["wet"]["All"].startswith(f"{(table['smear'] == 'wet').sum()} (")
+
+
+def test_imported_values_stand_beside_every_augmentation(tmp_path):
+    data = class_folders(tmp_path / "data", count=6)
+    bank = extract_features(data, tmp_path / "b.h5", texture="glcm", augment=2)
+    ages = np.sin(np.arange(len(bank.ids)), dtype=np.float32)
+    bank = import_features(pd.DataFrame({"id": bank.ids, "age": ages}), bank, name="t")
+    cohort = load_cohort(bank, ("glcm",), CompareOptions())
+    found = load_features(bank, cohort, "t+glcm", False).augmentations
+    np.testing.assert_array_equal(found[..., 0], np.c_[ages, ages])
+    np.testing.assert_array_equal(found[..., 1:], bank.features("glcm", augmented=True))

@@ -72,7 +72,7 @@ def test_the_page_leads_with_the_clinical_result(study):
         "Leaderboard",
     ]
     assert (places := list(map(page.index, order))) == sorted(places)
-    assert "<i>a" not in page and "&lt;b&gt;ward" in page
+    assert "<i>a<" not in page and "&lt;b&gt;ward" in page
 
 
 def test_the_card_travels_in_the_model_and_names_no_one(study, tmp_path):

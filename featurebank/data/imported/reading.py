@@ -20,6 +20,7 @@ from featurebank.data.sheets import WORKBOOKS, cell_text
 from featurebank.errors import FeaturebankError, optional_module, some
 from featurebank.options import ColumnOptions, PathLike
 from featurebank.support.csv_files import EXPORTED
+from featurebank.support.giveaways import describes_people
 from featurebank.support.numbers import as_numbers, decimal_mark
 from featurebank.support.spelling import spelling_key, without_unit
 
@@ -132,7 +133,9 @@ def _from_frame(file: str, frame: pd.DataFrame, options: ColumnOptions) -> Featu
         plain = isinstance(own.dtype, np.dtype) and own.dtype.kind == "f"
         found[name] = Column(name, own.to_numpy() if plain else own)
         named = {spelling_key(name), spelling_key(without_unit(name))} & asked
-        describes = named or heads_description(name) or columns.unit_of(name)
+        describes = (
+            named or heads_description(name) or columns.unit_of(name) or _sorts_samples(name)
+        )
         if describes or not pd.api.types.is_numeric_dtype(own):
             texts[name] = found[name].texts()
     if not texts:
@@ -191,7 +194,12 @@ def _roles(sheet: Sheet, asked: ColumnOptions) -> Roles:
     heading = "" if roles.label is None else sheet.headings[roles.label]
     if not (asked.label_column or columns.heads_labels(heading)):
         roles = replace(roles, label=None)
-    return replace(roles, others=sorted(roles.ties))  # the rest are features
+    described = [at for at in roles.others if _sorts_samples(sheet.headings[at])]
+    return replace(roles, others=sorted({*roles.ties, *described}))  # the rest are only features
+
+
+def _sorts_samples(heading: str) -> bool:
+    return describes_people(heading) or heading.casefold() == "fold"
 
 
 def _table(sheet: Sheet, roles: Roles, found: Mapping[str, Column]) -> FeatureTable:

@@ -16,7 +16,7 @@ from featurebank.data.sheets import read_sheets
 from featurebank.errors import FeaturebankError, log, offer, some
 from featurebank.options import ColumnOptions
 from featurebank.support import findings
-from featurebank.support.giveaways import PLACE, is_private
+from featurebank.support.giveaways import PLACE, identifies, is_private
 from featurebank.support.numbers import EMPTY_CELLS
 from featurebank.support.spelling import one_spelling, spelling_key
 
@@ -171,7 +171,7 @@ def _rows(sheet: Sheet, roles: Roles, split: str, wanted: Sequence[str]) -> list
                 "identify people. Add a column that says which rows count."
             )
         kept[heading] = _values(sheet, at)
-    ties = {sheet.headings[i]: _nameless(sheet, i) for i in roles.ties}
+    ties = {sheet.headings[i]: _numberless(sheet, i) for i in roles.ties}
     ids = sheet.column(roles.id)
     if "" in ids:
         log.warning("Rows of %s that have no id are ignored (%d).", sheet.file, ids.count(""))
@@ -201,4 +201,20 @@ def _nameless(sheet: Sheet, index: int) -> list[str]:
     cells = _values(sheet, index)
     if "name" not in sheet.headings[index].lower():
         return cells
-    return [cell and hashlib.sha256(spelling_key(cell).encode()).hexdigest()[:12] for cell in cells]
+    return [cell and _hashed(spelling_key(cell)) for cell in cells]
+
+
+def _numberless(sheet: Sheet, index: int) -> list[str]:
+    """A further column that ties rows together, with a hash in place of a national number too."""
+    cells = _nameless(sheet, index)
+    if not identifies(sheet.headings[index]) or "name" in sheet.headings[index].lower():
+        return cells
+    keys = (re.sub(r"[\W_]", "", cell.casefold()).lstrip("0") for cell in cells)
+    return [
+        _hashed(key) if re.search(r"\d{4}", key) else cell
+        for key, cell in zip(keys, cells, strict=True)
+    ]
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

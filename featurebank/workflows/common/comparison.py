@@ -32,6 +32,7 @@ from featurebank.options.provenance import Origin, provenance
 from featurebank.report.output import write_results
 from featurebank.score.budget import LATER, Budget
 from featurebank.score.compared import comparison_results
+from featurebank.score.participants import with_imported_columns
 from featurebank.score.ranking import rank
 from featurebank.score.results import Results
 from featurebank.select import SELECTORS, Smote
@@ -130,6 +131,7 @@ def compare_into(
         raise FeaturebankError(f"{bank.path} holds no features.")
     features = tuple(dict.fromkeys([*features, *filter(None, [options.against])]))
     check_free(folder, options.overwrite)
+    bank.index = with_imported_columns(bank, options.columns)
     cohort = load_cohort(bank, features, with_known_split(options, bank.index))
     splits = splits_for(cohort, options)
     options = replace(options, metric=options.metric or cohort.target.default_metric)
