@@ -10,7 +10,7 @@ from featurebank.cohort.splits import INNER_FOLDS
 from featurebank.errors import some
 from featurebank.report import wording
 from featurebank.score.bootstrap import DRAWS
-from featurebank.score.participants import MOST_PREDICTORS
+from featurebank.score.imported_columns import MOST_PREDICTORS
 from featurebank.score.results import Results
 from featurebank.score.summary import Comparison, Summary
 from featurebank.select import SELECTORS

@@ -36,7 +36,8 @@ def find_clues(
     rows = rows[some_units(cohort.strata[rows], cohort.units[rows], MOST_ROWS, answered.seed)]
     strata, units, index = cohort.strata[rows], cohort.units[rows], cohort.index
     splits = stratified_splits(strata, units, FOLDS, answered.seed)
-    if not splits or any(len(np.unique(strata[train])) < 2 for train, _ in splits):
+    target, y = cohort.target, cohort.y[rows]
+    if not splits or not all(target.lesson(y[train]).varies for train, _ in splits):
         return {}
     own = set(map(heading_key, [*inputs, index.label_column, *index.label_column.split(",")]))
     levels = {
@@ -50,7 +51,6 @@ def find_clues(
     if shapes is not None and (facts := _file_facts(index.ids[rows], shapes[rows], units)):
         levels[FILES] = facts
 
-    target, y = cohort.target, cohort.y[rows]
     judge = Answered(cohort, rows, target.baseline(y, len(rows)), answered.seed)
     bootstrap, constant = judge.bootstrap(metric), judge.score(metric)
     sign, shortfall = bootstrap.metric.sign, bootstrap.metric.shortfall(constant)

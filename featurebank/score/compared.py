@@ -16,8 +16,8 @@ from featurebank.options import CompareOptions
 from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
 from featurebank.score.clues import clue_threats, find_clues, telling_columns
+from featurebank.score.imported_columns import predictors
 from featurebank.score.leaderboard import add_gains, leaderboard
-from featurebank.score.participants import predictors
 from featurebank.score.ranking import Ranking
 from featurebank.score.results import Results, rows_to_map
 from featurebank.score.summarise import judged_metrics, summarise

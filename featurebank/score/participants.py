@@ -1,25 +1,17 @@
 """Who was studied: the flow from files to scores, and a table of what is known of them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
-from featurebank.bank.layout import Index, texts
-from featurebank.bank.reader import Bank
-from featurebank.classify.loading import gaps_of
-from featurebank.classify.model import Input
 from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.columns import EMPTY, columns_of, levels_of, numbers_in
 from featurebank.score.summary import Characteristic, Flow
-from featurebank.spec import MISSING
 from featurebank.support.giveaways import describes_people
-from featurebank.support.spelling import heading_among, heading_key
+from featurebank.support.spelling import heading_key
 
 MOST_GROUPS = 4
-MOST_PREDICTORS = 30  # wider imported sets are not clinical
-MOST_CELLS = 2_000_000
 
 
 def flow(cohort: Cohort) -> Flow:
@@ -33,46 +25,6 @@ def flow(cohort: Cohort) -> Flow:
 
 def subgroup_columns(cohort: Cohort) -> list[str]:
     return list(filter(describes_people, columns_of(cohort.index)))
-
-
-def predictors(
-    inputs: Sequence[Input], rows_of: Callable[[Input], np.ndarray]
-) -> dict[str, np.ndarray]:
-    """The imported columns, of sets that are narrow enough to be clinical."""
-    columns: dict[str, np.ndarray] = {}
-    for each in inputs:
-        if (
-            0 < len(each.headings) <= MOST_PREDICTORS
-            and (values := rows_of(each)).size <= MOST_CELLS
-        ):
-            columns |= _as_table(each.names, values)
-    return columns
-
-
-def with_imported_columns(bank: Bank, named: Collection[str]) -> Index:
-    """Its index, with the imported columns that are named, or that describe people."""
-    inputs = [Input(name, made, np.arange(len(made.names))) for name, made in bank.sets.items()]
-    columns = {
-        heading: values
-        for heading, values in predictors(inputs, lambda each: bank.features(each.name)).items()
-        if describes_people(heading) or any(heading_among(name, [heading]) for name in named)
-        if not heading_among(heading, bank.index.columns)
-    }
-    return replace(bank.index, columns=bank.index.columns | columns)
-
-
-def _as_table(names: list[str], values: np.ndarray) -> dict[str, np.ndarray]:
-    flags, columns = dict(gaps_of(names).tolist()), dict[str, np.ndarray]()
-    for at, name in enumerate(names):
-        heading, is_category, category = name.partition("=")
-        if is_category:
-            columns.setdefault(heading, texts([""] * len(values)))[values[:, at] > 0] = category
-        elif not name.endswith(MISSING):
-            known = np.isfinite(values[:, at]) & (
-                values[:, flags[at]] == 0 if at in flags else True
-            )
-            columns[name] = texts(np.where(known, np.char.mod("%.6g", values[:, at]), ""))
-    return columns
 
 
 def participants(cohort: Cohort, predictors: Mapping[str, np.ndarray]) -> list[Characteristic]:

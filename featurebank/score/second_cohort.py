@@ -13,7 +13,7 @@ from featurebank.options import ReportOptions
 from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
 from featurebank.score.clues import clue_threats, find_clues
-from featurebank.score.participants import predictors
+from featurebank.score.imported_columns import predictors
 from featurebank.score.results import Results, rows_to_map
 from featurebank.score.summarise import judged_metrics, summarise
 from featurebank.score.threats import drift, duplicates_table

@@ -23,6 +23,10 @@ class Lesson:
     def outputs(self) -> int:
         return int(self.y.max()) + 1 if self.form == "classes" else self.y.shape[1]
 
+    @property
+    def varies(self) -> bool:
+        return bool(np.any(np.fmax.reduce(self.y) > np.fmin.reduce(self.y)))
+
     def blocks(self) -> list[tuple[np.ndarray | slice, np.ndarray]]:
         """The columns that are known for the same rows, each time after those rows."""
         known = ~np.isnan(self.y)

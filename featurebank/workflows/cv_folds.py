@@ -7,7 +7,7 @@ from featurebank.cohort.splits import splits_for
 from featurebank.errors import log
 from featurebank.options import LabelOptions
 from featurebank.options.calls import FoldsCall, takes
-from featurebank.score.participants import with_imported_columns
+from featurebank.score.imported_columns import with_imported_columns
 from featurebank.score.summarise import cohort_notes
 from featurebank.score.threats import cohort_threats
 from featurebank.workflows.common.comparison import with_known_split

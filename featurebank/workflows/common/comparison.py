@@ -32,7 +32,7 @@ from featurebank.options.provenance import Origin, provenance
 from featurebank.report.output import write_results
 from featurebank.score.budget import LATER, Budget
 from featurebank.score.compared import comparison_results
-from featurebank.score.participants import with_imported_columns
+from featurebank.score.imported_columns import with_imported_columns
 from featurebank.score.ranking import rank
 from featurebank.score.results import Results
 from featurebank.select import SELECTORS, Smote
