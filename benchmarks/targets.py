@@ -5,12 +5,11 @@
     python -m benchmarks.targets public
 
 `simulated` sweeps patients whose true score can be known: the saved model's on 20,000 new ones.
-`chance` gives each patient of the chest X-rays a random label. `public` times `run`'s defaults.
+`chance` gives each patient of the chest X-rays a random label. `public` tries `run`'s defaults.
 """
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -153,15 +152,14 @@ def public(arguments, folder):
     }
     rows = []
     for name, (data, options) in studies.items():
-        start = time.perf_counter()
         results = featurebank.run_recipe(data, folder / name, **options, **QUIET)
-        seconds, found = time.perf_counter() - start, results.estimate
+        found = results.estimate
         scores = results.leaderboard.set_index("head")[found.metric]
         interval = f"{found.value:.3f} ({found.low:.3f} to {found.high:.3f})"
         folds = [f"{scores[head]:.3f}" for head in ("ridge", "attention")]
         inside = f"{results.findings.scores.metrics.get('coverage', np.nan):.1%}"
-        rows.append([name, found.name, interval, *folds, inside, f"{seconds:.0f}"])
-    show(rows, ["Data", "Metric", "Estimate", "ridge", "attention", "Within interval", "Seconds"])
+        rows.append([name, found.name, interval, *folds, inside])
+    show(rows, ["Data", "Metric", "Estimate", "ridge", "attention", "Within interval"])
 
 
 def main():

@@ -5,6 +5,7 @@ The correction is the bootstrap bias correction of Tsamardinos, Greasidou and Bo
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.stats import beta
@@ -32,27 +33,31 @@ class Estimate:
         return bool(upper.value - lower.value > chance)
 
 
+@lru_cache(maxsize=3)
+def _draws(units: int, strata: int, seed: int) -> tuple[np.ndarray, ...]:
+    """Each unit's block; the blocks' counts in each resample; and the Bayesian weights."""
+    rng, blocks = np.random.default_rng(seed), min(units, MOST_BLOCKS)
+    block = rng.permutation(units) % MOST_BLOCKS
+    drawn = rng.multinomial(blocks, np.full(blocks, 1 / blocks), DRAWS).astype(float)
+    # For two classes, half a patient each way: Jeffreys' prior.
+    imagined = rng.gamma(1 / max(2, strata), size=(DRAWS, 2 * strata))
+    return block, drawn, imagined, rng.gamma(1, size=(DRAWS, blocks))
+
+
 class Bootstrap:
     def __init__(
         self, target: Target, metric: str, y: np.ndarray, units: np.ndarray, seed: int
     ) -> None:
         self.target, self.metric, self.y, self.seed = target, target.metric(metric), y, seed
-        rng = np.random.default_rng(seed)
-        unit = np.unique(units, return_inverse=True)[1]
-        self.block = (rng.permutation(unit.max() + 1) % MOST_BLOCKS)[unit]
-        blocks = self.block.max() + 1
-        self.drawn = rng.multinomial(blocks, np.full(blocks, 1 / blocks), DRAWS).astype(float)
-
-        strata = target.strata(y)
+        unit, strata = np.unique(units, return_inverse=True)[1], target.strata(y)
         present, rows = np.unique(strata, return_counts=True)
+        blocks, self.drawn, imagined, real = _draws(int(unit.max() + 1), len(rows), seed)
+        self.block = blocks[unit]
         per_stratum = np.array([len(np.unique(unit[strata == code])) for code in present])
         counts = [len(np.unique(unit[own])) for own in target.members(y).values() if own.any()]
         self.patients = int(unit.max() + 1)
         self.scarce = min(counts, default=0) < TOO_FEW
         self.trials = self.metric.trials(self.patients, np.array(counts))
-        # For two classes, half a patient each way: Jeffreys' prior.
-        imagined = rng.gamma(1 / max(2, len(rows)), size=(DRAWS, 2 * len(rows)))
-        real = rng.gamma(1, size=(DRAWS, blocks))
         self.smooth = np.hstack([real, imagined * np.tile(rows / per_stratum, 2)])
 
     def interval(self, answers: Answers) -> Estimate:

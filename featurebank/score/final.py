@@ -20,7 +20,7 @@ from featurebank.errors import FeaturebankError
 from featurebank.score.scoring import Scored
 from featurebank.support.versions import library_versions
 
-FAMILIAR_ROWS = 1500
+FAMILIAR_ROWS = 1000
 
 
 def final_model(

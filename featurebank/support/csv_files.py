@@ -1,5 +1,6 @@
 """Writing CSV files in which users' text stays text."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -10,15 +11,16 @@ from featurebank.support.files import replacing
 EXPORTED = ("id", "label", "group", "split")
 
 # What a spreadsheet would run. A plain number such as -1 is harmless, and is left alone.
-FORMULA = r"^(?=[=+\-@\t\r])(?![+-]?\d*\.?\d+$|[+-]$)"
+FORMULA = re.compile(r"^(?=[=+\-@\t\r])(?![+-]?\d*\.?\d+$|[+-]$)")
 
 
 def for_spreadsheet(table: pd.DataFrame) -> pd.DataFrame:
     """Defuse formulas: an id gets `./`, which names the same file, and other text a quote."""
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        text = table[name].astype(object)
-        safe[name] = text.replace(FORMULA, "./" if name == "id" else "'", regex=True)
+        text, guard = table[name].astype(object), "./" if name == "id" else "'"
+        risky = [cell for cell in text.unique() if isinstance(cell, str) and FORMULA.match(cell)]
+        safe[name] = text.mask(text.isin(risky), guard + text[text.isin(risky)])
     return safe.set_axis(table.columns.astype(object).str.replace(FORMULA, "'", regex=True), axis=1)
 
 
