@@ -1,5 +1,7 @@
 """Clinical columns beside thousands of others, their gaps, and the gain over them."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import made_bank
 from benchmarks.study import patients
-from featurebank import extract_features, import_features, load_model, sweep
+from featurebank import extract_features, import_features, load_model, predict, sweep
 from featurebank.classify.loading import load_features
 from featurebank.cohort.cohort import load_cohort
 from featurebank.options import CompareOptions
@@ -105,3 +107,11 @@ def test_imported_values_stand_beside_every_augmentation(tmp_path):
     found = load_features(bank, cohort, "t+glcm", False).augmentations
     np.testing.assert_array_equal(found[..., 0], np.c_[ages, ages])
     np.testing.assert_array_equal(found[..., 1:], bank.features("glcm", augmented=True))
+
+
+def test_a_stored_model_keeps_its_answers():
+    folder = Path(__file__).parents[1] / "fixtures" / "version-2-joined"
+    table = predict(folder, folder.parent / "version-1/data", table=folder / "marker.csv")
+    expected = pd.read_csv(folder / "answers.csv", keep_default_na=False)
+    pd.testing.assert_frame_equal(table, expected, check_dtype=False, rtol=1e-4)
+    assert "Intended use" in load_model(folder).card
