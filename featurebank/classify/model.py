@@ -1,5 +1,6 @@
 """A fitted model: a target, weighted members and a rule. It holds no code and no ids."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -37,10 +38,19 @@ class Input:
         return [self.made.names[column] for column in self.columns]
 
     @property
+    def sources(self) -> list[tuple[str, str]]:
+        """If imported, each column's heading and any category: `sex=f` has one, `BMI>=30` none."""
+        names = [] if self.made.spec else [name.removesuffix(MISSING) for name in self.names]
+        parts = [(name, *name.rpartition("=")[::2]) for name in names]
+        stems = Counter(stem or name for name, stem, _ in set(parts))
+        return [
+            (stem, category) if stems[stem] > 1 and stem[-1:] not in "<>!" else (name, "")
+            for name, stem, category in parts
+        ]
+
+    @property
     def headings(self) -> list[str]:
-        """Those of the table that it was imported from."""
-        names = [] if self.made.spec else self.names
-        return list(dict.fromkeys(n.removesuffix(MISSING).partition("=")[0] for n in names))
+        return list(dict.fromkeys(heading for heading, _ in self.sources))
 
 
 class Evidence(NamedTuple):

@@ -36,6 +36,7 @@ class Transform:
         deviation = np.sqrt(sum(np.einsum("ij,ij->j", block, block) for block in centred) / counts)
         # What varies no more than float32's rounding is constant, and is scaled down to nothing.
         scale = np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf)
+        scale[gaps[counts[gaps[:, 0]] < 3, 0]] = np.inf  # two values would follow from these
         if not flags_count:
             scale[gaps[:, 1]] = np.inf
         mean[np.isinf(scale)] = 0  # it has no effect, and may be the value of the only one measured
@@ -51,6 +52,12 @@ class Transform:
         columns = self.columns if len(self.columns) else np.arange(len(self.mean))
         unseen = self.gaps[np.isinf(self.scale[self.gaps[:, 1]]), 1]
         return len(self.components) or len(np.setdiff1d(columns, unseen))
+
+    @property
+    def selected(self) -> np.ndarray:
+        """The columns that selection kept and that have a weight. PCA keeps none as they are."""
+        weighty = self.columns[self.factors > 0] if len(self.factors) else self.columns
+        return np.unique(weighty[:0] if len(self.components) else weighty)
 
     def standardise(self, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from featurebank.data import pixels
-from featurebank.data.extensions import KINDS, PAIR_DATA, extension_of
 from featurebank.data.labels import Choices, read_labels
 from featurebank.data.masks import MASK_WORD, Masks, find_drawn, find_masks
 from featurebank.data.names import EXTENSION, PLANES
@@ -17,6 +16,7 @@ from featurebank.data.views import join_planes
 from featurebank.data.walk import Listing, glob, walk
 from featurebank.errors import FeaturebankError, UnreadableError, log, optional_module, some
 from featurebank.spec import Reading
+from featurebank.support.extensions import KINDS, PAIR_DATA, extension_of
 
 Companions = dict[str, tuple[Path, ...]]  # the data files of each header, by its id
 

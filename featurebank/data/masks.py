@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from featurebank.data.extensions import is_slicer_segmentation
 from featurebank.data.names import is_packaging, stem
 from featurebank.data.pixels import read_frames
 from featurebank.data.sample import Source
 from featurebank.errors import UnreadableError, log, some
 from featurebank.spec import Reading
+from featurebank.support.extensions import is_slicer_segmentation
 from featurebank.support.spelling import words
 
 _WORD = r"masks?|segs?|segmentations?|gt|ground[_ -]?truth|labels?|annotations?"

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from featurebank.data.extensions import KINDS
+from featurebank.support.extensions import KINDS
 from featurebank.support.spelling import words
 
 PLANES = ("axial", "coronal", "sagittal")

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from featurebank.data.extensions import KINDS, PAIR_DATA, PAIR_HEADERS, PAIRS, extension_of
 from featurebank.data.pixels.detached import header_start, sibling
 from featurebank.data.walk import Listing, glob
 from featurebank.errors import warn_of
+from featurebank.support.extensions import KINDS, PAIR_DATA, PAIR_HEADERS, PAIRS, extension_of
 
 
 class Format(NamedTuple):

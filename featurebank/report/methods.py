@@ -72,7 +72,7 @@ def gaps_text(inputs: Sequence[Input], summary: Summary) -> str:
 def features_text(used: Input, summary: Summary) -> str:
     spec = used.made.spec
     if spec is None and len(used.headings) <= MOST_PREDICTORS:
-        categories = any("=" in name for name in used.names)
+        categories = any(category for _, category in used.sources)
         return (
             f"The predictors in the set '{used.name}' were {wording.listed(used.headings)}"
             + ", with a 0/1 column for each category" * categories

@@ -15,18 +15,18 @@ def sites(results: Results, comparison: Comparison) -> Figure | None:
     """A forest plot. A site that has only one label has another metric, and no place in it."""
     if not (travel := comparison.leave_out):
         return None
-    alike = [(name, at) for name, at in travel.sites.items() if at.metric == travel.pooled.metric]
+    alike = [(name, at) for name, at in travel.sites.items() if at.metric == travel.mean.metric]
     rows = [
         *(
             (f"{style.shortened(name)} (n = {at.n})", at, style.INK, "s")
             for name, at in alike[:MOST_SITES]
         ),
-        ("All, each left out", travel.pooled, style.ACCENT, "D"),
+        ("Mean, by their size", travel.mean, style.ACCENT, "D"),
         *([("All, mixed in the folds", travel.mixed, style.MUTED, "D")] if travel.mixed else []),
     ]
-    title = f"{wording.sentence_case(travel.pooled.name)}, with its 95% interval"
+    title = f"{wording.sentence_case(travel.mean.name)}, with its 95% interval"
     figure, axes = style.canvas(style.FULL, 0.75 + 0.28 * len(rows), title)
-    axes.axvline(travel.pooled.value, linestyle=":", color=style.TIED)
+    axes.axvline(travel.mean.value, linestyle=":", color=style.TIED)
     for place, (_, score, colour, marker) in enumerate(rows):
         axes.hlines(place, score.low, score.high, colour, linewidth=1.5)
         axes.scatter(score.value, place, 36, colour, marker=marker, zorder=3, clip_on=False)

@@ -104,8 +104,8 @@ def travel_text(summary: Summary) -> str:
     travel = summary.comparison and summary.comparison.leave_out
     if not travel:
         return ""
-    pooled = f"{travel.pooled.name} is {with_interval(travel.pooled)}"
-    text = f"With each {travel.column} left out in turn, {pooled}."
+    mean = f"{travel.mean.name} is on average {with_interval(travel.mean)}"
+    text = f"On each {travel.column} when it is left out, {mean}."
     if travel.mixed and travel.cost:
         text += (
             f" In folds that mix them it is {shown(travel.mixed.value)}, so the cost of a new "

@@ -3,6 +3,7 @@
 The correction is the bootstrap bias correction of Tsamardinos, Greasidou and Borboudakis (2018).
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -26,11 +27,15 @@ class Estimate:
     high: float
     name: str  # exactly what the figure is, for a reader
 
+    def less(self, other: "Estimate") -> "Estimate":
+        """Newcombe's interval of the difference, for independent data."""
+        value = self.value - other.value
+        low = value - math.hypot(self.value - self.low, other.high - other.value)
+        high = value + math.hypot(self.high - self.value, other.value - other.low)
+        return Estimate(self.metric, value, low, high, self.name)
+
     def differs_from(self, other: "Estimate") -> bool:
-        """Beyond chance, for independent data: Newcombe's interval of the difference omits 0."""
-        lower, upper = sorted([self, other], key=lambda estimate: estimate.value)
-        chance = np.hypot(lower.high - lower.value, upper.value - upper.low)
-        return bool(upper.value - lower.value > chance)
+        return self.less(other).low > 0 or other.less(self).low > 0
 
 
 @lru_cache(maxsize=3)

@@ -1,7 +1,6 @@
 """How well the labels follow from things other than the images, each by itself."""
 
 from collections.abc import Collection
-from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from featurebank.cohort.folds import some_units, stratified_splits
 from featurebank.errors import some
 from featurebank.score.answered import Answered
 from featurebank.score.summary import Clue
+from featurebank.support.extensions import KINDS, extension_of
 from featurebank.support.numbers import shown
 from featurebank.support.spelling import heading_key
 
@@ -74,8 +74,9 @@ def find_clues(
 
 
 def file_type(id: str) -> str:
-    suffix = PurePosixPath(id.partition("#")[0]).suffix.lower()
-    return suffix if suffix[1:2].isalpha() and len(suffix) <= 5 else ""  # no part of a UID
+    """Empty for a series, whose folder may be named after someone."""
+    extension = extension_of(id.partition("#")[0])
+    return extension if extension in KINDS else ""
 
 
 def _file_facts(ids: np.ndarray, shapes: np.ndarray, units: np.ndarray) -> list[pd.Categorical]:

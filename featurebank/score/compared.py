@@ -56,7 +56,10 @@ def comparison_results(
         add_gains(board, ranking, bootstraps[-1], options.against) if options.against else None
     )
     comparison = _comparison(ranking, board, validation, objective, against, folds, options)
-    warnings = [*clue_threats(clues, folds), *travel_threats(comparison.leave_out)]
+    warnings = clue_threats(clues, folds)
+    warnings += travel_threats(comparison.leave_out, folds.score(judged[-1]))
+    if options.against and not against:
+        warnings.append(f"There are no gains: no candidate on {options.against} was fitted.")
 
     headline, estimates = folds, validated
     fold_names = np.concatenate([[split.name] * len(split.held_out) for split in splits])
@@ -193,13 +196,11 @@ def _selection(ranking: Ranking) -> Selection | None:
         return None
     transforms = [ranking.evaluator.prepared(best, split).transform for split in ranking.splits]
     names = ranking.evaluator.bank.names(best.features)
-    kept = [set(transform.columns.tolist()) for transform in transforms]
+    kept = [set(transform.selected.tolist()) for transform in transforms]
     times = Counter(column for columns in kept for column in sorted(columns))
     overlaps = [len(a & b) / len(a | b) for a, b in combinations(kept, 2) if a | b]
     is_saved = best is ranking.chosen.candidate
-    saved = (
-        [names[n] for n in np.unique(ranking.model.lead.transform.columns)] if is_saved else None
-    )
+    saved = [names[n] for n in ranking.model.lead.transform.selected] if is_saved else None
     return Selection(
         features=best.features,
         method=best.steps["select"],

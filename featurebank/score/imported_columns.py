@@ -23,7 +23,7 @@ def predictors(
     columns: dict[str, np.ndarray] = {}
     for each in (each for each in inputs if 0 < len(each.headings) <= MOST_PREDICTORS):
         if (values := rows_of(each)).size <= MOST_CELLS:
-            columns |= _as_table(each.names, values)
+            columns |= _as_table(each, values)
     return columns
 
 
@@ -39,11 +39,11 @@ def with_imported_columns(bank: Bank, named: Collection[str]) -> Index:
     return replace(bank.index, columns=bank.index.columns | columns)
 
 
-def _as_table(names: list[str], values: np.ndarray) -> dict[str, np.ndarray]:
-    flags, columns = dict(gaps_of(names).tolist()), dict[str, np.ndarray]()
-    for at, (name, own) in enumerate(zip(names, values.T, strict=True)):
-        heading, is_category, category = name.partition("=")
-        if is_category:
+def _as_table(used: Input, values: np.ndarray) -> dict[str, np.ndarray]:
+    flags, columns = dict(gaps_of(used.names).tolist()), dict[str, np.ndarray]()
+    for at, (heading, category) in enumerate(used.sources):
+        name, own = used.made.names[used.columns[at]], values[:, at]
+        if category:
             columns.setdefault(heading, texts([""] * len(own)))[own > 0] = category
         elif not name.endswith(MISSING):
             known = np.isfinite(own) & (at not in flags or values[:, flags[at]] == 0)

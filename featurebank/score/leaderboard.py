@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from featurebank.classify.candidates import STEPS
-from featurebank.errors import FeaturebankError
 from featurebank.score.bootstrap import Bootstrap
 from featurebank.score.ranking import Ranking
+from featurebank.score.scoring import Scored
 from featurebank.score.summary import Against
 
 
@@ -49,12 +49,12 @@ def leaderboard(ranking: Ranking, bootstrap: Bootstrap) -> pd.DataFrame:
 
 def add_gains(
     board: pd.DataFrame, ranking: Ranking, bootstrap: Bootstrap, features: str
-) -> Against:
-    """Each candidate's, over the best of those on these features."""
-    own = [each for each in ranking.ranked if each.candidate.features == features]
-    others = [each for each in ranking.ranked if each.candidate.features != features]
+) -> Against | None:
+    """Each candidate's, over the best of those on these features, if any was fitted."""
+    own = [each for each in ranking.ranked if _has_only(each, features)]
+    others = [each for each in ranking.ranked if not _has_only(each, features)]
     if not own:
-        raise FeaturebankError(f"No candidate on '{features}' could be fitted, for --against.")
+        return None
     groups = [[each.answers] for each in ranking.ranked]
     groups += [[each.answers for each in others]] * bool(others)
     gains = bootstrap.gains(groups, [each.answers for each in own])
@@ -65,3 +65,8 @@ def add_gains(
     board[["gain", "gain_low", "gain_high"]] = pd.DataFrame(rows, dtype=float)
     rival = str(others[0].candidate) if others else ""
     return Against(features, str(own[0].candidate), rival, gains[-1] if others else None)
+
+
+def _has_only(scored: Scored, features: str) -> bool:
+    members = [each for each, _ in scored.members] or [scored]
+    return all(each.candidate.features == features for each in members)

@@ -34,7 +34,7 @@ def participants(cohort: Cohort, predictors: Mapping[str, np.ndarray]) -> list[C
     if len(cohort.train) and len(cohort.test):
         groups |= {"Training": np.isin(used, cohort.train), "Test": np.isin(used, cohort.test)}
     elif 1 < len(members := target.members(cohort.y[used])) <= MOST_GROUPS:
-        groups |= members
+        groups |= {f"'{name}'" if name in groups else name: own for name, own in members.items()}
     columns = columns_of(cohort.index)
     known = set(map(heading_key, columns))
     columns = columns | {n: v for n, v in predictors.items() if heading_key(n) not in known}
@@ -76,4 +76,4 @@ def _described(cells: pd.Series) -> Iterator[tuple[str, str]]:
             low, middle, high = cells.quantile([0.25, 0.5, 0.75])
             yield "median (quartiles)", f"{middle:.4g} ({low:.4g} to {high:.4g})"
     for level, count in counts.items() if len(cells) else ():
-        yield "missing" if level == EMPTY else str(level), f"{count} ({count / len(cells):.0%})"
+        yield "(missing)" if level == EMPTY else str(level), f"{count} ({count / len(cells):.0%})"

@@ -126,7 +126,7 @@ def _images(ids: np.ndarray, shapes: np.ndarray) -> str:
     def span(sizes: np.ndarray) -> str:
         return " to ".join(map(str, dict.fromkeys([sizes.min(), sizes.max()])))
 
-    kinds = counts_text(file_type(id) or "no extension" for id in ids)
+    kinds = counts_text(file_type(id) or "DICOM" for id in ids)
     height, width, _, frames = shapes.T
     deep = f", with {span(frames)} frames" * bool(frames.max() > 1)
     return f"{span(width)} pixels wide and {span(height)} high{deep}; file types: {kinds}"

@@ -180,9 +180,9 @@ class Against:
 class Travel:
     column: str
     sites: dict[str, Level]  # each by a model that never saw it
-    pooled: Estimate
+    mean: Estimate  # of those that have the metric, by their size
     mixed: Estimate | None  # the same candidate in ordinary folds
-    cost: Estimate | None  # by how much that is better
+    cost: Estimate | None  # by how much that is better than the mean
 
 
 @dataclass(frozen=True)

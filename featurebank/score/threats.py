@@ -71,13 +71,21 @@ def disagreement(folds: Answered, validated: Sequence[Estimate], test: Answered)
     return []
 
 
-def travel_threats(travel: Travel | None) -> list[str]:
-    if not (travel and travel.cost and travel.mixed and travel.cost.low > 0):
+def travel_threats(travel: Travel | None, pooled: float) -> list[str]:
+    if not travel:
         return []
-    return [
-        f"The model does worse on a {travel.column} that it has not seen: {travel.pooled.name} "
-        f"{shown(travel.pooled.value)}, against {shown(travel.mixed.value)} in folds that mix them."
-    ]
+    found, mean = [], travel.mean
+    if travel.cost and travel.mixed and travel.cost.low > 0:
+        found.append(
+            f"The model does worse on a {travel.column} that it has not seen: {mean.name} "
+            f"{shown(mean.value)}, against {shown(travel.mixed.value)} in folds that mix them."
+        )
+    if not mean.low <= pooled <= mean.high:
+        found.append(
+            f"The labels differ so much by {travel.column} that scores of all folds together "
+            f"mislead. For a new {travel.column}, quote the mean of their own, {shown(mean.value)}."
+        )
+    return found
 
 
 def cohort_threats(cohort: Cohort, scored: np.ndarray) -> list[str]:

@@ -1,5 +1,6 @@
 """The chosen candidate on other folds: with fewer patients, or with the sites mixed."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -42,17 +43,24 @@ def learning_curve(ranking: Ranking, metric: str, seed: int) -> LearningCurve:
 
 
 def travel(ranking: Ranking, folds: Answered, metric: str, options: CompareOptions) -> Travel:
+    """Pooled answers would mix different models' scales with how common the labels are at each."""
     assert options.leave_out
-    mixed_splits = outer_splits(folds.cohort, options.folds, 1, options.seed)
-    mixed = _rescored(ranking, mixed_splits, metric, options.seed)
-    sites = {s.name: folds.where(np.isin(folds.rows, s.held_out)) for s in ranking.splits}
-    return Travel(
-        column=options.leave_out,
-        sites={name: own.level(metric) for name, own in sites.items()},
-        pooled=folds.bootstrap(metric).corrected([folds.answers], 0),
-        mixed=mixed.estimate(metric) if mixed else None,
-        cost=mixed.gain_over(folds, metric) if mixed else None,
-    )
+    parts = {s.name: folds.where(np.isin(folds.rows, s.held_out)) for s in ranking.splits}
+    sites = {name: own.level(metric) for name, own in parts.items()}
+    scored = [at for at in sites.values() if at.metric == metric and np.isfinite(at.value)]
+    mean = pooled = folds.estimate(metric)
+    if scored:  # the sites are independent, so their errors add as squares
+        shares = np.array([at.n for at in scored]) / sum(at.n for at in scored)
+        value, low, high = (shares[:, None] * [(at.value, at.low, at.high) for at in scored]).T
+        middle = float(value.sum())
+        low, high = middle - math.hypot(*value - low), middle + math.hypot(*high - value)
+        mean = replace(pooled, value=middle, low=low, high=high)
+    splits = outer_splits(folds.cohort, options.folds, 1, options.seed)
+    if not (answered := _rescored(ranking, splits, metric, options.seed)):
+        return Travel(options.leave_out, sites, mean, None, None)
+    mixed = answered.estimate(metric)
+    cost = mixed.less(mean) if folds.cohort.target.metric(metric).sign > 0 else mean.less(mixed)
+    return Travel(options.leave_out, sites, mean, mixed, cost)
 
 
 def _rescored(ranking: Ranking, splits: Sequence[Split], metric: str, seed: int) -> Answered | None:

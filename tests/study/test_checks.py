@@ -52,9 +52,19 @@ def test_a_planted_site_effect_is_named_and_leaving_sites_out_shows_its_cost(tmp
         expected = balanced_accuracy_score(own["label"], own["predicted"])
         assert travel.sites[name].value == pytest.approx(expected)
     assert travel.mixed.value == pytest.approx(mixed.estimate.value)
-    assert travel.cost.value == pytest.approx(mixed.estimate.value - results.estimate.value)
+    mean = np.mean([at.value for at in travel.sites.values()])
+    assert travel.cost.value == pytest.approx(mixed.estimate.value - mean)
     assert travel.cost.low > 0.1 and "does worse on a Site" in warned(results)
-    assert "All, each left out" in (tmp_path / "figures/sites.svg").read_text("utf-8")
+    assert "Mean, by their size" in (tmp_path / "figures/sites.svg").read_text("utf-8")
+
+
+def test_sites_that_differ_only_in_prevalence_cost_nothing(tmp_path):
+    rng, site = np.random.default_rng(0), np.arange(400) % 2
+    y = 1 * (rng.random(400) < 0.2 + 0.6 * site)
+    X = rng.normal(size=(400, 300))
+    bank = made_bank(tmp_path / "b.h5", X, y, columns={"site": site.astype(str)})
+    results = sweep(bank, tmp_path, leave_out="site", metric="auc", **RIDGE)
+    assert "does worse" not in warned(results) and "quote the mean" in warned(results)
 
 
 def test_an_honest_model_gets_no_such_warning(tmp_path):

@@ -85,16 +85,18 @@ def test_being_missing_predicts_only_on_request(tmp_path):
     table = pd.DataFrame({"id": [f"s{n}" for n in rng.permutation(400)], "label": y})
     table["lactate"] = np.where(ordered, rng.normal(5, 1, 400), np.nan)
     table["smear"] = np.where(ordered, rng.choice(["wet", "dry"], 400), "")
+    table["BMI>=30"] = rng.integers(0, 2, 400)
     bank = import_features(table, tmp_path / "b.h5", name="labs")
     options = {"heads": "logistic,svm,lightgbm,random-forest", **QUICK}
     hidden = sweep(bank, tmp_path, **options)
     assert hidden.leaderboard["auc"].max() < 0.62
-    assert "predictors in the set 'labs' were lactate and smear" in hidden.methods
+    assert "predictors in the set 'labs' were lactate, smear and BMI>=30" in hidden.methods
     assert "missing was no predictor" in hidden.methods
     asked = sweep(bank, tmp_path, use_missing=True, **options)
     assert asked.leaderboard["auc"].min() > 0.78 and "missing was a predictor" in asked.methods
     described = {each.name: each.rows for each in asked.findings.data.participants}
-    assert described["lactate"]["missing"]["All"].startswith(f"{(~ordered).sum()} (")
+    assert described["lactate"]["(missing)"]["All"].startswith(f"{(~ordered).sum()} (")
+    assert list(described["BMI>=30"]) == ["0", "1"]
     assert described["smear"]["wet"]["All"].startswith(f"{(table['smear'] == 'wet').sum()} (")
 
 
@@ -115,3 +117,13 @@ def test_a_stored_model_keeps_its_answers():
     expected = pd.read_csv(folder / "answers.csv", keep_default_na=False)
     pd.testing.assert_frame_equal(table, expected, check_dtype=False, rtol=1e-4)
     assert "Intended use" in load_model(folder).card
+
+
+def test_selection_names_only_columns_that_have_a_weight(tmp_path):
+    bank, options = (
+        bank_with(tmp_path, 0, 2.15, width=20),
+        {"features": "made+marker", "heads": "ridge"},
+    )
+    for select, kept in {"rfe": ["marker/x0"], "pca": []}.items():
+        results = sweep(bank, tmp_path, select=select, keep=3, **options, **QUICK)
+        assert results.summary["selection"]["kept_by_model"] == kept

@@ -8,6 +8,7 @@ import pytest
 
 from featurebank import extract_features, load_model, open_bank, predict, run_recipe, sweep
 from featurebank.classify.familiar import Familiar
+from featurebank.score.clues import file_type
 from tests.helpers import cli, grainy, save
 
 ROWS = np.arange(48)
@@ -107,3 +108,7 @@ def test_other_body_parts_are_flagged_and_new_patients_are_not(shared, tmp_path)
     assert (predict(model, shared / "chest-xray", include=files[45:])["note"] != "").sum() <= 1
     knees = predict(model, shared / "knee/val/4")["note"]
     assert (knees == "unlike the training data").mean() > 0.95
+
+
+def test_a_series_folder_gives_no_file_type():
+    assert list(map(file_type, ["a/Smith.John", "b/1.NII.gz", "c.mp4#3"])) == ["", "nii.gz", "mp4"]

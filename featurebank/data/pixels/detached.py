@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path, PureWindowsPath
 
-from featurebank.data.extensions import ITK, NRRD, PAIR_DATA, PAIR_HEADERS, extension_of
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.stack import MAX_FRAMES
 from featurebank.errors import UnreadableError
+from featurebank.support.extensions import ITK, NRRD, PAIR_DATA, PAIR_HEADERS, extension_of
 
 _LONGEST_HEADER = 2**23
 _LARGEST_MATRIX_FILE = 2**20

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from pathlib import Path
 
-from featurebank.data.extensions import ITK, KINDS, PAIRS, SLIDES, Kind, extension_of
 from featurebank.data.pixels.archives import open_archive_item
 from featurebank.data.pixels.arrays import load_array, open_array
 from featurebank.data.pixels.detached import is_paired, pair_header
@@ -16,6 +15,7 @@ from featurebank.data.pixels.stack import TILE_FIRST, Stack
 from featurebank.data.pixels.tiff import is_deep_tiff, is_tiff, open_tiff
 from featurebank.data.pixels.video import open_video
 from featurebank.errors import UnreadableError
+from featurebank.support.extensions import ITK, KINDS, PAIRS, SLIDES, Kind, extension_of
 
 
 def kind_of(path: Path) -> Kind | None:

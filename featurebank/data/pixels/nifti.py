@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from featurebank.data.extensions import PAIR_HEADERS, extension_of
 from featurebank.data.pixels.detached import locate, nifti_version, pair_data_names
 from featurebank.data.pixels.failures import check_holds
 from featurebank.data.pixels.grids import is_colour, open_grid
 from featurebank.data.pixels.stack import Stack
+from featurebank.support.extensions import PAIR_HEADERS, extension_of
 
 _TO_DICOM_AXES = (-1, -1, 1)  # NIfTI's x and y point right and anterior
 _COLOUR_INTENTS = {(2003, 3), (2004, 4)}  # with their number of components

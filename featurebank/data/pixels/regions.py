@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from featurebank.data.extensions import NIFTI, extension_of, is_slicer_segmentation
 from featurebank.data.pixels.arrays import FIRST, load_array
 from featurebank.data.pixels.detached import data_files
 from featurebank.data.pixels.failures import decoding
@@ -17,6 +16,7 @@ from featurebank.data.pixels.stack import Stack, check_fits_in_memory
 from featurebank.data.sample import Frame, Source
 from featurebank.errors import UnreadableError, notice
 from featurebank.spec import Reading
+from featurebank.support.extensions import NIFTI, extension_of, is_slicer_segmentation
 
 _MARGIN = 0.2  # of the region's longer side, on each side
 _SMALLEST_CROP = 32

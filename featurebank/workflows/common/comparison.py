@@ -140,6 +140,8 @@ def compare_into(
     if "attention" in (options.heads if isinstance(options, SweepOptions) else [options.head]):
         check_parts(bank, features)
     asked = combinations(bank, features, heads, options)
+    if options.against and not any(each.features == options.against for each in asked):
+        raise UsageError(f"--against {options.against} needs a head that takes rows, like ridge.")
     with_ensemble = any(head.name == ENSEMBLE.name for head in heads)
     if with_ensemble and len(asked) < 2:
         raise UsageError("An ensemble needs two other candidates. Name more --heads, or it alone.")
