@@ -70,7 +70,10 @@ class Classes(Target):
             "one_vs_rest_accuracy": "One-vs-rest accuracy",
         },
         figures={
-            "roc": ("ROC curve", "A dot marks the model's own cut-off."),
+            "roc": (
+                "ROC curve",
+                "A dot marks the model's answers. Of many classes, it may lie off the line.",
+            ),
             "confusion": ("Confusion matrix", "Counts, shaded by their share of the row."),
             "calibration": ("Calibration", "Larger dots hold more samples."),
             "decision-curve": DECISION_CURVE,
