@@ -205,9 +205,11 @@ def test_clinical_variables_from_the_table_to_a_prediction(bank):
 
 
 def test_a_gap_counts_as_the_mean_of_the_training_rows_alone():
-    X = np.array([[1, 0], [3, 0], [0, 1], [100, 0], [0, 1]], np.float32)
-    transform = Transform.standardising(X, np.arange(3), np.array([[0, 1]]))
-    assert transform.apply(X)[:, 0].tolist() == [-1, 1, 0, 10, 0]
+    X = np.array([[1, 0], [3, 0], [0, 1], [1, 0], [3, 0], [100, 0], [0, 1]], np.float32)
+    transform = Transform.standardising(X, np.arange(5), np.array([[0, 1]]))
+    assert transform.apply(X)[:, 0].tolist() == [-1, 1, 0, -1, 1, 10, 0]
+    of_two = Transform.standardising(X, np.arange(3), np.array([[0, 1]]))
+    assert of_two.mean[0] == 0  # with the deviation, it would give both values back
 
 
 def test_a_row_for_several_samples_needs_them_known_as_one_patient(bank):
