@@ -53,6 +53,11 @@ class Input:
         return list(dict.fromkeys(heading for heading, _ in self.sources))
 
 
+def extracted_columns(inputs: Sequence[Input]) -> np.ndarray:
+    """Of these side by side, a mask of the columns that are computed from files."""
+    return np.concatenate([[bool(each.made.spec)] * len(each.columns) for each in inputs])
+
+
 class Evidence(NamedTuple):
     """What each of a sample's parts adds to the model's logits."""
 

@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from featurebank.bank.reader import Bank
 from featurebank.classify.candidates import Candidate
 from featurebank.classify.heads import Head
-from featurebank.classify.model import Model
+from featurebank.classify.model import Model, extracted_columns
 from featurebank.errors import some
 
 
@@ -26,7 +24,7 @@ def without_rows(candidate: Candidate, bank: Bank, asked_for: tuple[str, ...]) -
 
 def stored_rows_warnings(model: Model) -> list[str]:
     imported = [each.name for each in model.inputs if not each.made.spec]
-    of_files = np.concatenate([[bool(each.made.spec)] * len(each.columns) for each in model.inputs])
+    of_files = extracted_columns(model.inputs)
     holders = [m for m in model.held if m.head.stores_rows and not m.own(of_files[None]).all()]
     return [
         f"The saved {head.name} stores training rows, so people's imported values "

@@ -77,9 +77,10 @@ class Answered:
         """The most doubtful label first."""
         target, rows = self.cohort.target, np.unique(self.rows)
         y = self.cohort.y[rows]
-        answers = self.where(np.argsort(self.rows)).answers
         if len(rows) < len(self.rows):
             answers = target.by_patient(self.answers, self.rows)
+        else:
+            answers = self.where(np.argsort(self.rows)).answers
         suggested, doubt = target.doubts(y, answers)
         labels = {"label": target.decode(y), "suggested": target.decode(suggested)}
         table = pd.DataFrame({"id": self.cohort.index.ids[rows], **labels, "doubt": doubt})

@@ -82,17 +82,16 @@ class Bootstrap:
         Each side's best is picked again in every resample, and both are scored on those left out.
         """
         metric, gains = self.metric, []
-        theirs = self._picked(over, 0)[0]
+        theirs, their_score = self._picked(over, 0)[0], metric.score(self.y, over[0])
+        name = self.target.metric_title(metric, self.y)
+        # Models that agree on these patients may still differ on one more.
+        one_patient = metric.bounded / self.trials
         for group in groups:
             ours, optimism = self._picked(group, 0)
-            lead = metric.score(self.y, group[0]) - metric.score(self.y, over[0])
-            value = metric.sign * lead - optimism
-            # Models that agree on these patients may still differ on one more.
-            one_patient = metric.bounded / self.trials
+            value = metric.sign * (metric.score(self.y, group[0]) - their_score) - optimism
             ends = [value - one_patient, value + one_patient]
             if len(known := (ours - theirs)[np.isfinite(ours - theirs)]):
                 ends += list(np.quantile(known, [0.025, 0.975]))
-            name = self.target.metric_title(metric, self.y)
             gains.append(Estimate(metric.name, value, float(min(ends)), float(max(ends)), name))
         return gains
 

@@ -88,7 +88,11 @@ def _file_facts(ids: np.ndarray, shapes: np.ndarray, units: np.ndarray) -> list[
     return [each for each in facts if len(each.categories) > 1]
 
 
-def telling_columns(clues: dict[str, Clue]) -> list[str]:
+def breakdown_columns(asked: Collection[str], clues: dict[str, Clue]) -> list[str]:
+    return list(dict.fromkeys([*asked, *_telling_columns(clues)]))
+
+
+def _telling_columns(clues: dict[str, Clue]) -> list[str]:
     """Those within whose levels the model's score is shown."""
     named = [name for name, clue in clues.items() if clue.found and name not in (FILES, TOGETHER)]
     return named[:MOST_NAMED]
@@ -99,7 +103,7 @@ def clue_threats(clues: dict[str, Clue], answered: Answered) -> list[str]:
         clue = clues[name]
         return f"{clue.name} {shown(clue.value)}; the model has {shown(clue.model)}"
 
-    columns, found = telling_columns(clues), []
+    columns, found = _telling_columns(clues), []
     if FILES in clues and clues[FILES].found:
         found.append(
             f"Image size and file type alone predict the label ({beside(FILES)}). Samples with "

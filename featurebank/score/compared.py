@@ -15,7 +15,7 @@ from featurebank.cohort.splits import final_split, held_out_rows
 from featurebank.options import CompareOptions
 from featurebank.options.provenance import Origin
 from featurebank.score.answered import Answered
-from featurebank.score.clues import clue_threats, find_clues, telling_columns
+from featurebank.score.clues import breakdown_columns, clue_threats, find_clues
 from featurebank.score.imported_columns import predictors
 from featurebank.score.leaderboard import add_gains, leaderboard
 from featurebank.score.ranking import Ranking
@@ -44,9 +44,8 @@ def comparison_results(
     pictured = [*model.extracted, *(name for name, held in bank.sets.items() if held.spec)]
     shapes = bank.facts(pictured[0], "shape") if pictured else None
     clues = find_clues(folds, judged[-1], shapes, model.headings)
-    by = list(dict.fromkeys([*options.by, *telling_columns(clues)]))
     validation = Validation(
-        **vars(folds.scores(options.metric, by)),
+        **vars(folds.scores(options.metric, breakdown_columns(options.by, clues))),
         estimate=validated[0],
         uncorrected=chosen.scores[options.metric],
         candidates=len(rivals),
@@ -123,8 +122,7 @@ def _named(table: pd.DataFrame, candidate: Candidate, board: pd.DataFrame) -> pd
 
 
 def _shares(ranking: Ranking) -> dict[str, float]:
-    evaluator, chosen = ranking.evaluator, ranking.chosen
-    lead = (chosen.members[0][0] if chosen.members else chosen).candidate
+    evaluator, lead = ranking.evaluator, ranking.chosen.constituents[0].candidate
     shares = evaluator.prepared(lead, final_split(evaluator.cohort)).shares
     return dict(zip(map(str.strip, lead.features.split("+")), shares, strict=False))
 

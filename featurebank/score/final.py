@@ -11,7 +11,7 @@ from featurebank.classify.evaluator import Evaluator
 from featurebank.classify.familiar import Familiar
 from featurebank.classify.heads import Head
 from featurebank.classify.heads.base import State
-from featurebank.classify.model import Description, Input, Member, Model
+from featurebank.classify.model import Description, Input, Member, Model, extracted_columns
 from featurebank.classify.transform import Transform
 from featurebank.cohort.folds import some_units, stratified_splits
 from featurebank.cohort.splits import Split
@@ -116,7 +116,7 @@ def _familiar(evaluator: Evaluator, names: str, inputs: Sequence[Input]) -> tupl
     strata, units = cohort.strata[cohort.train], cohort.units[cohort.train]
     used = some_units(strata, units, FAMILIAR_ROWS, 0)
     rows = features.rows[cohort.train[used]]
-    of_files = np.flatnonzero([bool(each.made.spec) for each in inputs for _ in each.columns])
+    of_files = np.flatnonzero(extracted_columns(inputs))
 
     def fitted(own: np.ndarray) -> Familiar:
         if len(of_files):

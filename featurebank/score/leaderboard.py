@@ -68,5 +68,4 @@ def add_gains(
 
 
 def _has_only(scored: Scored, features: str) -> bool:
-    members = [each for each, _ in scored.members] or [scored]
-    return all(each.candidate.features == features for each in members)
+    return all(each.candidate.features == features for each in scored.constituents)

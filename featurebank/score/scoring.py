@@ -30,6 +30,11 @@ class Scored:
     members: list[tuple["Scored", float]] = field(default_factory=list)
 
     @property
+    def constituents(self) -> list["Scored"]:
+        """An ensemble's members, the weightiest first, or else itself alone."""
+        return [each for each, _ in self.members] or [self]
+
+    @property
     def reads_parts(self) -> bool:
         return self.candidate.head.takes == "parts" or any(m.reads_parts for m, _ in self.members)
 

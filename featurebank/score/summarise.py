@@ -14,7 +14,7 @@ from featurebank.options.provenance import Origin
 from featurebank.score import summary
 from featurebank.score.answered import Answered
 from featurebank.score.bootstrap import Estimate
-from featurebank.score.clues import file_type, telling_columns
+from featurebank.score.clues import breakdown_columns, file_type
 from featurebank.score.participants import flow, participants, subgroup_columns
 from featurebank.score.threats import cohort_threats, drift_threats, score_threats
 from featurebank.support.spelling import heading_among
@@ -58,7 +58,7 @@ def summarise(
     ranked, tested = estimates[-1], len(cohort.test) > 0
     source = cohort.test_name if tested else "cross-validation"
     steps = {step: getattr(described, step) for step in STEPS}
-    by = list(dict.fromkeys([*options.by, *telling_columns(clues)]))
+    by = breakdown_columns(options.by, clues)
     test = headline.scores(described.metric, by) if tested else None
     shown = [*by, *([comparison.leave_out.column] if comparison and comparison.leave_out else [])]
     return summary.Summary(

@@ -65,8 +65,8 @@ def travel(ranking: Ranking, folds: Answered, metric: str, options: CompareOptio
 
 def _rescored(ranking: Ranking, splits: Sequence[Split], metric: str, seed: int) -> Answered | None:
     chosen, cohort = ranking.chosen, ranking.evaluator.cohort
-    final, members = final_split(cohort), [each for each, _ in chosen.members] or [chosen]
-    candidates = [_as_saved(each.candidate, final) for each in members]
+    final = final_split(cohort)
+    candidates = [_as_saved(each.candidate, final) for each in chosen.constituents]
     scored, failed = score_candidates(ranking.evaluator, candidates, splits, final, metric)
     if failed:
         return None
