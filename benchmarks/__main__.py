@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import choosing, extract, growth, stage_two
+from benchmarks import choosing, extract, growth, latency, stage_two
 from benchmarks.common import show
 
 RACES = {
@@ -13,6 +13,7 @@ RACES = {
     "bf16": extract.bf16,
     "gpu": extract.gpu,
     "texture": extract.texture,
+    "predict": latency.predict,
     "elasticnet": stage_two.elasticnet,
     "sweep": stage_two.sweep,
     "tune": stage_two.tune,

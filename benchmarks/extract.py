@@ -11,9 +11,9 @@ import torch
 import featurebank
 from benchmarks.common import SETS, alternating, ratio_row, repeated, timed
 from featurebank.extract.encoders.backbones import BACKBONES
-from featurebank.extract.encoders.network import bare_model
+from featurebank.extract.encoders.building import bare_model
 from featurebank.extract.encoders.texture import NAMES
-from featurebank.extract.encoders.weights import weights_file
+from featurebank.extract.encoders.weights import find_weights
 
 CELLS = SETS["blood-cells"][0]
 CPU_BACKBONES = ("resnet50", "efficientnet_b0", "dinov2_s", "vit_b_32")
@@ -22,7 +22,7 @@ CPU_BACKBONES = ("resnet50", "efficientnet_b0", "dinov2_s", "vit_b_32")
 def seeded_weights(name, folder):
     """Nothing if the published weights can be fetched. Seeded ones cost the same time."""
     try:
-        weights_file(name, None)
+        find_weights(name, None)
     except featurebank.FeaturebankError:
         torch.manual_seed(0)
         file = folder / f"{name}.safetensors"

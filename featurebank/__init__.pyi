@@ -14,4 +14,5 @@ from .workflows.predict import predict as predict
 from .workflows.preview import preview as preview
 from .workflows.run import run_recipe as run_recipe
 from .workflows.sweep import sweep as sweep
+from .workflows.transformer import ImageFeatures as ImageFeatures
 from .workflows.tune import tune_head as tune_head

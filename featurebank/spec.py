@@ -1,6 +1,6 @@
 """How a feature set is made. The bank stores it, the model copies it and `predict` replays it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import msgspec
@@ -15,6 +15,8 @@ CT = "ct"  # the same, but files that state no modality are in Hounsfield units
 SHARED = "shared:"  # before the CENTRE,WIDTH of all deep files that state no modality
 FIRST_WINDOW = "version-1"  # what "auto" meant in version 1 of the formats
 EVEN = "even:"  # before the number of frames that every sample's maximum is taken over
+
+FROM_FILE, FROM_MODULE = "file", "module"
 
 MISSING = " is missing"  # ends the name of the column that is 1 where another has a gap, held as 0
 
@@ -37,10 +39,12 @@ class Network:
 
     backbone: str
     readout: Readout
-    weights: str  # the published tag, or "file"
+    weights: str  # the published tag or repository, FROM_FILE or FROM_MODULE
     sha256: str  # of the weights file
-    mean: tuple[float, ...]
+    mean: tuple[float, ...]  # for each channel that it takes: three, or one
     std: tuple[float, ...]
+    layout: str = ""  # as JSON, the config that builds it, unless its name is enough
+    revision: str = field(default="", compare=False)  # the commit to fetch; the hash says the rest
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,10 @@ class FeatureSpec:
         if reading.volumes == "all":
             reading = replace(reading, volumes=other.reading.volumes)
         return replace(self, reading=reading, pool=pool)
+
+    @property
+    def is_from_module(self) -> bool:
+        return bool(self.network and self.network.weights == FROM_MODULE)
 
     @property
     def is_open(self) -> bool:

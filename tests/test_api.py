@@ -24,7 +24,9 @@ def test_help_shows_every_option_of_the_command(command):
     parameters = inspect.signature(function).parameters
     options = {p.name for p in program.commands[command].params if p.opts[-1].startswith("--")}
     keywords = {name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
-    assert keywords <= options <= {*parameters, "output"} and len(keywords) > 5
+    assert (
+        keywords - {"groups", "trust"} <= options <= {*parameters, "output"} and len(keywords) > 5
+    )
     shown = pydoc.render_doc(function, renderer=pydoc.plaintext)
     for name in keywords:
         assert re.search(rf"^ +{name}: [\w(\[-]", shown, re.MULTILINE), name
@@ -50,6 +52,7 @@ results = featurebank.sweep(bank, "out", heads="svm,ridge", select=["pca"], test
 featurebank.tune_head(bank, "svm", "out", budget=30, labels=["a.csv", Path("b.csv")])
 table = featurebank.predict(results.model, "new", jobs=2)
 value: float = results.estimate.value
+featurebank.sweep(bank, heads=[object(), "svm"], folds=[([0], [1])], groups=[1, 2])
 featurebank.sweep(bank, hedas="svm")  # wrong
 featurebank.sweep(bank, folds="five")  # wrong
 featurebank.sweep(bank, select=["lasso"])  # wrong

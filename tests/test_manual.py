@@ -9,16 +9,18 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from distributed import LocalCluster
+from nbclient import NotebookClient
 
 from featurebank import extract_features
 from featurebank.commands.program import program
 from featurebank.extract.encoders.backbones import BACKBONES
-from featurebank.extract.encoders.network import bare_model
+from featurebank.extract.encoders.building import bare_model
 from featurebank.report import page as report_page
 from featurebank.support.files import cache_folder
 from tests import exams
@@ -129,6 +131,19 @@ def test_a_pages_examples_run(page, files, tmp_path, monkeypatch, capsys, reques
         for line in re.findall(r"(?m)^featurebank .*", code.replace("\\\n", "")):
             for task in range(int(tasks[1]) + 1 if tasks else 1):
                 run_command(line.replace("$SLURM_ARRAY_TASK_ID", str(task)), capsys, request)
+
+
+def test_the_notebook_goes_from_arrays_to_a_report_and_predictions(tmp_path):
+    notebook = nbformat.read(ROOT / "docs/notebook.ipynb", 4)
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    shown = [o["data"]["text/html"] for o in outputs if "text/html" in o.get("data", ())]
+    bank, results, labelled, _ = shown
+    assert "60 samples, 30 patients" in bank and "<table" in bank
+    assert "<td>KNeighborsClassifier</td>" in results and "on new patients" in results
+    pairs = re.findall(r"<td>([a-z]+)</td>\s*<td>([a-z]+)</td>", labelled)
+    assert len(pairs) == 8 and all(truth == predicted for truth, predicted in pairs)
+    assert "KNeighborsClassifier" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
 def prose(page):

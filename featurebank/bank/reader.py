@@ -1,5 +1,6 @@
 """Opening and reading a bank."""
 
+import html
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -16,11 +17,13 @@ from featurebank.bank.layout import FeatureSet, Index, texts
 from featurebank.bank.parts import StoredParts
 from featurebank.errors import FeaturebankError, look_up
 from featurebank.options import PathLike
+from featurebank.options.objects import as_path
 from featurebank.spec import FeatureSpec, gives_rows_of
 from featurebank.support.findings import present_in
 
 T = TypeVar("T")
 
+SHOWN = ("id", "label", "group", "split")
 BLOCK_BYTES = 32 << 20
 FIRST_RULES = (
     "This bank's patients were found by featurebank 0.1, which could divide them. Run `extract` "
@@ -45,7 +48,7 @@ class Bank:
     """A bank as it was when opened. Features are read on request, and no file is held open."""
 
     def __init__(self, path: PathLike) -> None:
-        path = Path(path)
+        path = as_path(path, "bank", "a Bank or its path")
         self.path = path / "bank.h5" if path.is_dir() else path  # as `run` left it
         self.file = BankFile(self.path)
         with self.file.open() as file:
@@ -65,6 +68,17 @@ class Bank:
 
     def __repr__(self) -> str:
         return f"<Bank {self.path}: {len(self.index)} samples; {', '.join(self.sets)}>"
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        info, head = self.info(), {name: self.index.samples[name] for name in SHOWN}
+        sets = pd.DataFrame(info["details"]).T.reindex(columns=["rows", "parts"])
+        sets = sets.assign(columns=pd.Series(info["feature_sets"]))
+        samples = pd.DataFrame(head | self.index.columns).to_html(max_rows=10)
+        groups = f"{info['groups'] or 'unknown'} {layout.UNITS[info['unit']]}"
+        title = f"Bank {self.path}: {len(self.index)} samples, {groups}"
+        return f"<p>{html.escape(title)}</p>{sets.to_html()}{samples}"
 
     @property
     def ids(self) -> np.ndarray:
@@ -87,7 +101,7 @@ class Bank:
         choices = {name: (name, np.arange(len(held.names))) for name, held in self.sets.items()}
         for name, held in self.sets.items():
             final = [i for i, n in enumerate(held.names) if re.search(r"(^|_)final_\d+$", n)]
-            if 0 < len(final) < len(held.names):
+            if final and not name.endswith(":final"):
                 choices.setdefault(f"{name}:final", (name, np.array(final)))
         return _look_up_sets(features, choices)
 

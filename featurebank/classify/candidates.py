@@ -1,5 +1,6 @@
 """The pipelines that are compared. Here the user's names become estimators, once and for all."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -12,10 +13,11 @@ from featurebank.bank.reader import Bank
 from featurebank.classify.features import Features
 from featurebank.classify.heads import DEFAULT_HEADS, NAMED, Head
 from featurebank.classify.heads.ensemble import Ensemble
+from featurebank.classify.heads.estimator import Estimator
 from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.splits import Split
 from featurebank.errors import UsageError, look_up
-from featurebank.options import CompareOptions
+from featurebank.options import CompareOptions, Passed
 from featurebank.select import SELECTORS, Selector, Smote
 
 STEPS = ("features", "select", "balance", "head")
@@ -99,13 +101,17 @@ def named_heads(
     """With the settings that suit the cohort, if it is known yet, and those of the options."""
     target = cohort.target if cohort else None
     able = [name for name, head in NAMED.items() if not target or target.name in head.targets]
-    names = able if "all" in names else list(dict.fromkeys(names or DEFAULT_HEADS))
+    if "all" in names:
+        names = [*able, *(name for name in names if isinstance(name, Passed))]
+    names = list(dict.fromkeys(names or DEFAULT_HEADS))
     if set(names) - {"attention"} == {ENSEMBLE.name}:  # it has to be made of something
         names = list(THOROUGH)
     # Only plain accuracy is served by letting the large classes win the close calls.
     weighting = (
         "balanced" if options.metric != "accuracy" and (not target or target.weighted) else None
     )
+    objects = [_passed_head(name, options.seed) for name in names if isinstance(name, Passed)]
+    names = [name for name in names if not isinstance(name, Passed)]
     heads = [
         look_up("head", name, NAMED)(class_weight=weighting, random_state=options.seed)
         for name in names
@@ -115,8 +121,15 @@ def named_heads(
     fixed = fixed_params(options)
     settings = {name: value for head in heads for name, value in head.get_params().items()}
     for name in fixed:
-        look_up(f"setting of {', '.join(names)}", name, settings)
-    return [replace(h, **{k: v for k, v in fixed.items() if k in h.get_params()}) for h in heads]
+        look_up(f"setting of {', '.join(names) or 'a named head'}", name, settings)
+    heads = [replace(h, **{k: v for k, v in fixed.items() if k in h.get_params()}) for h in heads]
+    return objects + heads
+
+
+def _passed_head(passed: Passed, seed: int) -> Head:
+    """One of ours keeps its settings, and its plain form in a model file."""
+    own = passed.value
+    return replace(own) if type(own) in NAMED.values() else Estimator.of(str(passed), own, seed)
 
 
 def fixed_params(options: CompareOptions) -> dict[str, Any]:
@@ -150,4 +163,6 @@ def combinations(
         *product(sets, selectors, samplers, of_rows),
         *product(filter(bank.has_parts, sets), [None], [None], of_parts),
     ]
-    return [Candidate(*each) for each in steps]
+    # Two of one kind, passed as objects, differ only in their settings.
+    names = Counter(head.name for head in heads)
+    return [Candidate(*each, varied=repr(each[3]) * (names[each[3].name] > 1)) for each in steps]

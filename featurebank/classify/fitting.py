@@ -88,7 +88,7 @@ def _fit(head: Head, fold: Fold) -> Fitted:
         fitted - start,
         time.perf_counter() - fitted,
         tuple(filter(None, [*notes, *fold.prepared.notes, head.note])),
-        () if len(held_out) and head.takes == "rows" else (head.state_,),
+        () if len(held_out) and head.takes == "rows" else (head.plain_state(),),
     )
 
 
@@ -104,5 +104,5 @@ def _warm_up(kind: type[Head]) -> None:
     """A first fit loads the head's library, and those seconds are not the head's own."""
     head = kind()
     brief = {name: 1 for name in head.get_params() if name.endswith(("epochs", "trees"))}
-    with keeping_notices(), suppress(ValueError):  # some heads may need more rows than these
+    with keeping_notices(), suppress(ValueError, TypeError):  # some need more rows, or an estimator
         head.set_params(**brief).fit(np.eye(8), np.arange(8) % 2)

@@ -1,11 +1,12 @@
 """A fitted model: a target, weighted members and a rule. It holds no code and no ids."""
 
+import pkgutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +21,9 @@ from featurebank.classify.transform import Transform
 from featurebank.compute.processes import start_in_worker
 from featurebank.errors import FeaturebankError, log
 from featurebank.options import PathLike
+from featurebank.options.objects import as_path, wrong_type
 from featurebank.spec import MISSING
+from featurebank.support.loaded import Loaded
 from featurebank.targets import Answers, Target
 from featurebank.targets.base import AnyRule
 
@@ -116,6 +119,9 @@ class Model:
     card: str = field(default="", repr=False, kw_only=True)  # what it is for, and how well it does
     # For a model that reads parts: the member and rule that answer rows which come without any.
     stand_in: tuple[Member, AnyRule] | None = field(default=None, repr=False)
+    loaded: Loaded = field(
+        default_factory=Loaded, init=False, repr=False, compare=False
+    )  # networks
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -186,7 +192,12 @@ class Model:
         Findings get a 0 or 1 and a probability each, and a number its value and its interval.
         A model that reads parts finds them in the rows' bank, unless it is given their logits.
         """
-        rows, width = np.asarray(features, np.float32), self.width
+        try:
+            rows, width = np.asarray(features, np.float32), self.width
+        except (TypeError, ValueError):
+            raise wrong_type(
+                "features", features, "rows of numbers; `predict` takes images"
+            ) from None
         if rows.ndim != 2 or rows.shape[1] != width:
             raise FeaturebankError(
                 f"This model takes rows of {width} features ({self.description.features}), not an "
@@ -203,7 +214,24 @@ class Model:
     def save(self, path: PathLike) -> None:
         from featurebank.classify.model_file import save_model  # which imports this module
 
-        save_model(self, Path(path))
+        save_model(self, as_path(path, "path"))
+
+    def predict(self, images: Any, **options: Any) -> np.ndarray:
+        """A label for each image, in order. The networks stay loaded for the next call.
+
+        `images` and the options are those of `featurebank.predict`, which gives a whole table.
+        """
+        return self.target.decode(self._answers(images, options).predicted)
+
+    def predict_proba(self, images: Any, **options: Any) -> np.ndarray:
+        """Calibrated, in the order of `classes`. For a number, the ends of its interval."""
+        return self._answers(images, options)[1]
+
+    def _answers(self, images: Any, options: dict[str, Any]) -> Answers:
+        # By name, since stage two must load without stage one.
+        return pkgutil.resolve_name("featurebank.workflows.predict:answers_for")(
+            self, images, options
+        )
 
     def predict_features(self, features: ArrayLike) -> np.ndarray:
         """A label for each row."""

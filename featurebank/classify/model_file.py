@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,13 +14,15 @@ import numpy as np
 
 from featurebank.bank.layout import FeatureSet, PartKind
 from featurebank.classify.familiar import Familiar
-from featurebank.classify.heads import HEADS, NAMED
+from featurebank.classify.heads import HEADS, Head
 from featurebank.classify.heads.base import under
+from featurebank.classify.heads.estimator import Estimator, doubted
 from featurebank.classify.heads.neural import Attention
 from featurebank.classify.model import Description, Input, Member, Model
 from featurebank.classify.transform import Transform
-from featurebank.errors import FeaturebankError
+from featurebank.errors import FeaturebankError, some
 from featurebank.options import PathLike
+from featurebank.options.objects import as_path
 from featurebank.spec import FeatureSpec
 from featurebank.support.files import is_model, refuse_bank, replacing
 from featurebank.targets import TARGETS, Target
@@ -29,6 +32,7 @@ FORMAT = "featurebank-model"
 FORMAT_VERSION = 2
 CHECK_ROWS = 8
 CARD = "model-card.txt"
+_KINDS = ChainMap[str, type[Head]]({Estimator.name: Estimator}, HEADS)
 
 
 @dataclass(frozen=True)
@@ -94,12 +98,11 @@ def save_model(model: Model, path: Path) -> None:
     for number, member in enumerate(model.held):
         head, folder = member.head, _folder(first_with.setdefault(id(member.head), number))
         arrays |= {f"{folder}transform/{name}": a for name, a in vars(member.transform).items()}
-        arrays |= {f"{folder}head/{name}": array for name, array in head.state_.items()}
+        arrays |= {f"{folder}head/{name}": array for name, array in head.plain_state().items()}
         arrays[f"{folder}columns"] = member.columns
+        kind = Estimator.name if isinstance(head, Estimator) else head.name
         held.append(
-            _Held(
-                head.name, head.get_params(), member.weight, member.sharpness, member.reads, folder
-            )
+            _Held(kind, head.settings, member.weight, member.sharpness, member.reads, folder)
         )
     stored = _Stored(
         **vars(model.description),
@@ -132,10 +135,19 @@ def save_model(model: Model, path: Path) -> None:
                 np.save(file, array, allow_pickle=False)
 
 
-def load_model(path: PathLike) -> Model:
-    """Open a `model.fbm`, and make sure that it still gives the answers it was saved with."""
-    file = Path(path) / "model.fbm" if Path(path).is_dir() else Path(path)
+def load_model(path: PathLike, trust: bool = False) -> Model:
+    """Open a `model.fbm`, and make sure that it still gives the answers it was saved with.
+
+    One that was saved with `trust` may run code, so it opens only with `trust` too.
+    """
+    file = as_path(path, "model", "a Model or its path")
+    file = file / "model.fbm" if file.is_dir() else file
     with opened_model(file) as (header, arrays):
+        if not trust and (types := doubted(arrays)):
+            raise FeaturebankError(
+                f"Opening {file} could run code, in {some(types)}. If you trust whoever made it, "
+                "add --trust, or trust=True in Python."
+            )
         stored = header.model
         target = stored.question()
         inputs = tuple(
@@ -151,7 +163,7 @@ def load_model(path: PathLike) -> Model:
 
         def member(held: _Held) -> Member:
             transform = Transform(**under(f"{held.folder}transform/", arrays))
-            head, state = HEADS[held.head](**held.params), under(f"{held.folder}head/", arrays)
+            head, state = _KINDS[held.head](**held.params), under(f"{held.folder}head/", arrays)
             head.restore(state, np.arange(target.width), transform.width)
             columns = arrays.get(f"{held.folder}columns", np.empty(0, int))
             return Member(transform, head, held.weight, held.sharpness, columns, held.reads)
@@ -251,5 +263,5 @@ def _read(file: Path) -> tuple[_Header, dict[str, np.ndarray]]:
 
 
 def _is_known(model: dict[str, Any]) -> bool:
-    heads = all(each["head"] in NAMED for each in (model, *model.get("members", ())))
+    heads = all(each["head"] in _KINDS for each in model.get("members") or [model])
     return heads and model.get("target", "classes") in TARGETS

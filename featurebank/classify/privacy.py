@@ -5,6 +5,7 @@ from dataclasses import replace
 from featurebank.bank.reader import Bank
 from featurebank.classify.candidates import Candidate
 from featurebank.classify.heads import Head
+from featurebank.classify.heads.estimator import Estimator
 from featurebank.classify.model import Model, extracted_columns
 from featurebank.errors import some
 
@@ -27,7 +28,8 @@ def stored_rows_warnings(model: Model) -> list[str]:
     of_files = extracted_columns(model.inputs)
     holders = [m for m in model.held if m.head.stores_rows and not m.own(of_files[None]).all()]
     return [
-        f"The saved {head.name} stores training rows, so people's imported values "
+        f"The saved {head.name} {'may store' if isinstance(head, Estimator) else 'stores'} "
+        "training rows, so people's imported values "
         f"({some(imported)}) can be read back from model.fbm. Treat that file as patient data, "
         + (f"or use --params {_rowless(head)}." if head.rowless else "or choose another head.")
         for head in {member.head.name: member.head for member in holders}.values()

@@ -11,8 +11,9 @@ from featurebank.bank.layout import UNITS
 from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.columns import column_values, in_order
 from featurebank.cohort.folds import stratified_splits
-from featurebank.errors import FeaturebankError, UsageError, some
-from featurebank.options import CompareOptions
+from featurebank.cohort.given_folds import Pair, given_pairs
+from featurebank.errors import FeaturebankError, UsageError, log, some
+from featurebank.options import CompareOptions, Passed
 
 INNER_FOLDS = 3
 MOST_FOLDS = 200
@@ -28,7 +29,14 @@ class Split:
 
 
 def splits_for(cohort: Cohort, options: CompareOptions) -> list[Split]:
-    if not (column := options.fold_column or options.leave_out):
+    column = options.fold_column or options.leave_out
+    if isinstance(options.folds, Passed):
+        if column or options.repeats > 1:
+            raise UsageError(
+                "With folds of your own, leave out fold_column, leave_out and repeats."
+            )
+        return _passed_splits(cohort, given_pairs(options.folds.value, cohort))
+    if not column:
         return outer_splits(cohort, options.folds, options.repeats, options.seed)
     if options.repeats > 1 or (options.fold_column and options.leave_out):
         raise UsageError("Choose the folds with one of --fold-column, --leave-out and --repeats.")
@@ -36,6 +44,40 @@ def splits_for(cohort: Cohort, options: CompareOptions) -> list[Split]:
     if options.fold_column:
         _check_whole(cohort, column, values)
     return _given_splits(cohort, column, values)
+
+
+def _passed_splits(cohort: Cohort, pairs: Sequence[Pair]) -> list[Split]:
+    """A fold that holds out a row once more begins a new repeat."""
+    splits, groups = [], cohort.index.samples["group"]
+    repeats: list[list[np.ndarray]] = [[]]
+    for number, (train, held_out) in enumerate(pairs):
+        shared = set(groups[train]) & set(groups[held_out]) - {""}
+        if shared := shared or set(cohort.index.ids[np.intersect1d(train, held_out)]):
+            raise FeaturebankError(
+                f"Fold {number} both trains on and holds out {some(sorted(shared))}, so its score "
+                f"would not hold for new {UNITS[cohort.index.unit]}. Use GroupKFold, or a number."
+            )
+        apart = train[~np.isin(cohort.units[train], cohort.units[held_out])]
+        if len(apart) < len(train):
+            log.info("Fold %d does not train on %d copies.", number, len(train) - len(apart))
+        lacking = [name for name, count in cohort.units_per_class(apart).items() if not count]
+        if lacking or not len(held_out):
+            what = (
+                f"no {some(lacking)} to train on" if lacking else "no labelled sample to hold out"
+            )
+            raise FeaturebankError(f"Fold {number} has {what}. Choose other folds.")
+        if any(np.isin(held_out, earlier).any() for earlier in repeats[-1]):
+            repeats.append([])
+        repeats[-1].append(held_out)
+        splits.append(Split(str(number), apart, held_out, len(repeats) - 1))
+    shapes = {(len(own), np.sort(np.concatenate(own)).tobytes()) for own in repeats if own}
+    if len(shapes) != 1 or not 2 <= len(repeats[0]) <= MOST_FOLDS:
+        raise FeaturebankError(
+            f"There must be 2 to {MOST_FOLDS} folds that hold out different samples, as KFold's "
+            "do, and any repeat must hold out the same ones. For a single test set, give `labels` "
+            "a column 'split' of train and test."
+        )
+    return splits
 
 
 def _check_whole(cohort: Cohort, column: str, folds: np.ndarray) -> None:

@@ -45,7 +45,7 @@ def options_of(call: type) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         for field in reversed(options_in(call).values()):
-            command = _option(field)(command)
+            command = _option(field)(command) if field.metadata["help"] else command
         return command
 
     return decorate
@@ -66,7 +66,7 @@ def _option(field: dataclasses.Field) -> Callable[[Command], Command]:
     return click.option(
         flag(field.name),
         cls=NamingOption,
-        type=TYPES.get(type(item), str),
+        type=str if several else TYPES.get(type(item), str),
         multiple=several,
         metavar=metavar,
         help=text + shown_default(field),

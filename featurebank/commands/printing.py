@@ -85,7 +85,7 @@ def _settings(values: dict[str, Any], prefix: str = "") -> str:
     for name, value in values.items():
         if isinstance(value, dict):
             shown.append(_settings(value, f"{prefix}{name}."))
-        else:
+        elif name != "layout":  # a whole config, which --json shows
             text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
             shown.append(f"{prefix}{name}={text}" * (text not in (None, "")))
     return ", ".join(filter(None, shown))

@@ -118,7 +118,7 @@ def tune(**arguments: Any) -> None:
 @options_of(calls.PredictCall)
 def predict(model: str, data: str, output: str, **options: Any) -> None:
     """Give a model's answers for new files."""
-    loaded = featurebank.load_model(model)
+    loaded = featurebank.load_model(model, bool(options["trust"]))
     printing.show_predictions(featurebank.predict(loaded, data, output, **options), loaded)
     click.echo(f"Wrote {output}")
 

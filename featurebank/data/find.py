@@ -2,19 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from featurebank.data import pixels
 from featurebank.data.labels import Choices, read_labels
+from featurebank.data.listed import Data, Listed
 from featurebank.data.masks import MASK_WORD, Masks, find_drawn, find_masks
 from featurebank.data.names import EXTENSION, PLANES
 from featurebank.data.sample import Inventory, Sample, Source
 from featurebank.data.unread import name_unread
 from featurebank.data.views import join_planes
 from featurebank.data.walk import Listing, glob, walk
-from featurebank.errors import FeaturebankError, UnreadableError, log, optional_module, some
+from featurebank.errors import (
+    FeaturebankError,
+    UnreadableError,
+    UsageError,
+    log,
+    optional_module,
+    some,
+)
 from featurebank.spec import Reading
 from featurebank.support.extensions import KINDS, PAIR_DATA, extension_of
 
@@ -22,28 +31,18 @@ Companions = dict[str, tuple[Path, ...]]  # the data files of each header, by it
 
 
 def find_samples(
-    root: Path, choices: Choices, reading: Reading, *, needs_labels: bool = True
+    data: Data, choices: Choices, reading: Reading, *, needs_labels: bool = True
 ) -> Inventory:
-    """Every sample in a folder, or in one file, with its label, patient and split."""
-    if not root.exists():
-        raise FeaturebankError(f"There is no folder or file at {root}.")
-    # Absolute, because workers may start in another folder.
-    listing = walk(pixels.pair_header(root.absolute()), choices.include)
-    data = {id_: files for id_, path in listing.files.items() if (files := pixels.data_files(path))}
-    kinds, others = _kinds(listing, data)
-    if root.is_dir():
-        masks = _set_aside(kinds, data, listing, choices)
-        unread = name_unread(others, listing, choices.include, choices.exclude)
+    """Every sample in a folder, a file or a list, with its label, patient and split."""
+    unread: dict[str, list[str]] = {}
+    if isinstance(data, Listed):
+        samples, listing = _in_list(data, choices, reading)
     else:
-        masks = _masks_beside(listing, reading)
-        unread = name_unread(others, listing, (), ())
-    if "video" in kinds.values():
-        optional_module("av", "video")  # before any long work
-    samples = list(_samples(kinds, data, masks, listing, root.resolve().name))
-    if not _planes_are_classes(samples, choices.label_pattern):
-        samples = join_planes(samples, reading.plane, listing)
+        samples, listing, unread = _under(data, choices, reading, cache(_masks_in))
+        samples.sort(key=lambda sample: sample.id)
     if reading.per_frame:
         samples = [frame for sample in samples for frame in _frames(sample, reading, listing)]
+        samples = samples if isinstance(data, Listed) else sorted(samples, key=lambda s: s.id)
 
     left_out = {kind: sorted(ids) for kind, ids in listing.left_out.items() if ids}
     for kind, ids in left_out.items():
@@ -55,8 +54,9 @@ def find_samples(
         reasons += [f"{id_}: {reason}" for id_, reason in listing.skipped if id_ not in named]
         reasons += [f"{len(ids)} {kind} left out" for kind, ids in left_out.items()]
         why = f" ({some(reasons, 4)})" if reasons else ""
-        raise FeaturebankError(f"Found no images, volumes or clips in {root}{why}.")
-    read = read_labels(sorted(samples, key=lambda sample: sample.id), choices, needs_labels)
+        place = data if isinstance(data, Path) else "the list"
+        raise FeaturebankError(f"Found no images, volumes or clips in {place}{why}.")
+    read = read_labels(samples, choices, needs_labels, any(s.source.files for s in samples))
     if read.unchosen:
         log.info("--where leaves out %d of %d samples.", len(read.unchosen), len(samples))
         left_out["samples that do not meet --where"] = sorted(read.unchosen)
@@ -64,18 +64,66 @@ def find_samples(
     return replace(read, samples=chosen, skipped=sorted(listing.skipped), left_out=left_out)
 
 
+def _in_list(data: Listed, choices: Choices, reading: Reading) -> tuple[list[Sample], Listing]:
+    """Each item is one sample, so that whatever else the program lists stays in step."""
+    if choices.include or choices.exclude:
+        raise UsageError("`include` and `exclude` choose among a folder's files, not from a list.")
+    samples, listing, masks_in = [], Listing(), cache(_masks_in)
+    for id_, item in data.items.items():
+        if not isinstance(item, Path):
+            samples.append(Sample(id_, {"": Source((), array=item)}))
+            continue
+        found, own, _ = _under(item, choices, reading, masks_in)
+        if len(found) > 1:
+            raise FeaturebankError(
+                f"{item} holds {len(found)} samples, and each item of a list must be one. List "
+                "them, or give a folder in place of the list."
+            )
+        samples += [replace(sample, id=id_) for sample in found]
+        why = own.skipped[0][1] if own.skipped else "it is no image, volume or clip"
+        listing.skipped += [(id_, why)] * (not found)
+    return samples, listing
+
+
+def _under(
+    root: Path, choices: Choices, reading: Reading, masks_in: Callable[[Path], Masks]
+) -> tuple[list[Sample], Listing, dict[str, list[str]]]:
+    """With what was set aside, and by reason the files that cannot be read."""
+    if not root.exists():
+        raise FeaturebankError(f"There is no folder or file at {root}.")
+    # Absolute, because workers may start in another folder.
+    listing = walk(pixels.pair_header(root.absolute()), choices.include)
+    data = {id_: files for id_, path in listing.files.items() if (files := pixels.data_files(path))}
+    kinds, others = _kinds(listing, data)
+    if root.is_dir():
+        masks = _set_aside(kinds, data, listing, choices)
+        unread = name_unread(others, listing, choices.include, choices.exclude)
+    else:
+        [file] = listing.files.values()
+        masks = {file.name: masks_in(file.parent).get(file.name, ())} if reading.masks else {}
+        unread = name_unread(others, listing, (), ())
+    if "video" in kinds.values():
+        optional_module("av", "video")  # before any long work
+    samples = list(_samples(kinds, data, masks, listing, root.resolve().name))
+    if not _planes_are_classes(samples, choices.label_pattern):
+        samples = join_planes(samples, reading.plane, listing)
+    return samples, listing, unread
+
+
 def _planes_are_classes(samples: list[Sample], pattern: str | None) -> bool:
     hits = (re.search(pattern, sample.id) for sample in samples) if pattern else ()
     return any((hit[1] or "").lower() in PLANES for hit in hits if hit)
 
 
-def _masks_beside(listing: Listing, reading: Reading) -> Masks:
-    [file] = listing.files.values()
-    paths = sorted(filter(Path.is_file, file.parent.iterdir())) if reading.masks else []
+def _masks_in(folder: Path) -> Masks:
+    """By their images' names, for files that were given without their folder."""
+    paths = sorted(filter(Path.is_file, folder.iterdir()))
     names = [p.name for p in paths if EXTENSION.search(p.name) and pixels.pair_header(p) == p]
-    outlined = find_masks(names, [])
-    masks = [file.parent / mask for mask in outlined if file.name in outlined[mask]]
-    return {file.name: tuple(path for mask in masks for path in (mask, *pixels.data_files(mask)))}
+    masks: Masks = defaultdict(tuple)
+    for mask, images in find_masks(names, []).items():
+        for image in images:
+            masks[image] += (folder / mask, *pixels.data_files(folder / mask))
+    return masks
 
 
 def _kinds(listing: Listing, data: Companions) -> tuple[dict[str, str], list[str]]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from featurebank.support.extensions import KINDS
 from featurebank.support.spelling import words
 
+IN_MEMORY = "image"  # before its position, the id of an array or a PIL image
 PLANES = ("axial", "coronal", "sagittal")
 
 # Listed, because a dot may be part of a name: DICOM UIDs are full of them.
@@ -23,6 +24,10 @@ _NUMBERED_PACKAGING = {"images", "part", "batch", "fold", "set"}
 
 def stem(name: str) -> str:
     return EXTENSION.sub("", name)
+
+
+def is_position(id: str) -> bool:
+    return id.startswith(IN_MEMORY) and id.removeprefix(IN_MEMORY).isdigit()
 
 
 def whole_file(exam: str) -> str:

@@ -30,6 +30,11 @@ class Source:
     files: tuple[Path, ...]  # several for a DICOM series, in slice order
     part: str = ""  # an archive's item ("train/7"), a DICOM file's volume or an array's order
     masks: tuple[Path, ...] = ()  # their union is the region of interest
+    array: np.ndarray | None = field(default=None, compare=False)  # in place of files
+
+    @property
+    def file(self) -> Path | None:
+        return self.files[0] if self.files else None
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Inventory:
-    samples: list[Sample]  # sorted by id
+    samples: list[Sample]  # sorted by id, or as they were listed
     skipped: list[tuple[str, str]] = field(default_factory=list)  # id, and why it cannot be used
     left_out: dict[str, list[str]] = field(default_factory=dict)  # by kind, what was never a sample
     groups_from: str = ""  # a short phrase; empty if there are no groups

@@ -34,9 +34,10 @@ class Exam:
 
     @cached_property
     def size(self) -> int:
-        """In bytes on disk."""
+        """In bytes, on disk or in memory."""
         total = 0
         for source in self.samples[0].views.values():
+            total += 0 if source.array is None else source.array.nbytes
             with suppress(OSError):  # the decoder reports a file that has gone
                 total += sum(file.stat().st_size for file in source.files)
         return total
@@ -82,7 +83,7 @@ def view_source(sample: Sample, view: str, spec: FeatureSpec) -> tuple[Source, R
     if view in sample.views:
         return sample.views[view], spec.reading
     if len(spec.views) == 1 and len(sample.views) == 1 and "" in (view, *sample.views):
-        named = plane_of(sample.source.files[0])
+        named = plane_of(file) if (file := sample.source.file) else ""
         if not (view and named) or named == view:
             return sample.source, spec.reading
     wanted = " and ".join(spec.views) if view else "a single picture, volume or clip"

@@ -29,9 +29,14 @@ def in_processes(work: Work[T], exams: Sequence[Exam], jobs: int | None) -> Iter
 
     Workers run only a little ahead, so that memory stays flat.
     """
-    pool = Pool(min(jobs or cpu_count(), len(exams)))
-    yield from _outcomes(pool, work, _chunks(exams), lambda: 2 * pool.jobs)
-    pool.stop()
+    if len(exams) == 1 and not exams[0].samples[0].source.files:  # there is no file to crash on
+        yield from work(exams)
+    elif len(exams) == 1:  # as a program asks for one answer after another
+        yield from _outcomes(kept_pool(1), work, [exams], lambda: 1)
+    else:
+        pool = Pool(min(jobs or cpu_count(), len(exams)))
+        yield from _outcomes(pool, work, _chunks(exams), lambda: 2 * pool.jobs)
+        pool.stop()
 
 
 def on_cluster(work: Work[T], exams: Iterable[Exam], address: str) -> Iterator[T | Skipped]:
@@ -68,7 +73,9 @@ def _chunks(exams: Iterable[Exam]) -> Iterator[list[Exam]]:
     size = 0
     for exam in exams:
         source = exam.samples[0].source
-        if (kind := kind_of(source.files[0])) != "archive":
+        if source.array is not None:
+            size += exam.size
+        elif (kind := kind_of(source.file)) != "archive":
             single = len(source.files) == 1 and kind in ("picture", "dicom") and not source.part
             size += exam.size if single else CHUNK_BYTES
         chunk.append(exam)

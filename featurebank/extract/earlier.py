@@ -53,7 +53,7 @@ def misread_rows(old: Bank, new: Index, inventory: Inventory, jobs: int | None) 
     early = [_file_id(id) if is_version_1(stamp) else "" for id, stamp in rows]
     if not any(early):
         return np.zeros(len(early), bool)
-    not_clips = (s for s in inventory.samples if kind_of(s.source.files[0]) != "video")
+    not_clips = (s for s in inventory.samples if kind_of(s.source.file) != "video")
     exams = {sample.exam: sample for sample in not_clips if not is_plain(sample)}
     views, _ = views_of(inventory.samples, Reading())
     kinds = dict.fromkeys(inventory.left_out.get(ASIDES, ()), ASIDES)

@@ -30,7 +30,9 @@ def index_samples(samples: Sequence[Sample], known: Iterable[Index]) -> Index:
             files = [file for _, source in sources for file in source.files]
             masks = [file for _, source in sources for file in source.masks]
             parts = [(view, source.part, len(source.files)) for view, source in sources]
-            place = parts, sample.frame
+            place: tuple[object, ...] = parts, sample.frame
+            if (array := sample.source.array) is not None:
+                place += array.shape, array.dtype.str, hashlib.sha256(array.tobytes()).hexdigest()
             try:
                 stamp = _digest(sample.id, place, [stamp_of(file) for file in files + masks])
                 content, mask = remembered.get(stamp) or (

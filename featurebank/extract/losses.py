@@ -9,6 +9,7 @@ import numpy as np
 from featurebank.bank.layout import UNITS, Index, texts
 from featurebank.bank.reader import Bank
 from featurebank.data.labels.patients import Evidence, clue
+from featurebank.data.names import is_position
 from featurebank.data.pixels import frame_numbers
 from featurebank.data.sample import Sample, exam_of
 from featurebank.errors import FeaturebankError, UnreadableError, log, offer, some
@@ -24,6 +25,13 @@ def with_contents(old: Index, new: Index) -> Index:
     pairs = zip(old.ids, old.samples["content"], strict=True)
     contents = texts([content or found.get(id, "") for id, content in pairs])
     return replace(old, samples=old.samples | {"content": contents})
+
+
+def has_other_arrays(old: Index, new: Index) -> bool:
+    """An array's id is only its position, so what was said of the one before does not hold."""
+    before = dict(zip(old.ids, old.keys(), strict=True))
+    now = zip(new.ids, new.keys(), strict=True)
+    return any(is_position(exam_of(id)) and before.get(id, key) != key for id, key in now)
 
 
 def check_losses(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from featurebank.bank.layout import FeatureSet
 from featurebank.data.sample import Sample
-from featurebank.errors import FeaturebankError, log, some
+from featurebank.errors import FeaturebankError, UsageError, log, some
 from featurebank.extract.decode import Exam, Skipped, decode
 from featurebank.extract.dispatch import beside_worker, in_processes, on_cluster
 from featurebank.extract.encoders import Encoder, encoder_for
@@ -51,6 +51,8 @@ def _one_pass(
 ) -> Iterator[Encoded | Skipped]:
     if options.cluster:
         sets = {name: encoder.feature_set for name, encoder in encoders.items()}
+        if any(encoder.spec.is_from_module for encoder in encoders.values()):
+            raise UsageError("A module stays in this process. Leave out --cluster.")
         weights = tuple(str(Path(file).resolve()) for file in options.weights)
         remote = replace(options, weights=weights, cluster=None)
         outcomes = on_cluster(partial(_on_worker, sets, remote), exams, options.cluster)

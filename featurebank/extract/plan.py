@@ -10,14 +10,13 @@ from featurebank.data.pixels import check_reading, kind_of
 from featurebank.data.sample import Sample
 from featurebank.data.views import plane_in, plane_of
 from featurebank.errors import FeaturebankError, UsageError
-from featurebank.extract.encoders.backbones import DEFAULT_BACKBONE, find_backbone
+from featurebank.extract.encoders.backbones import DEFAULT_BACKBONE, find_backbone, set_name
+from featurebank.extract.encoders.choosing import choose_network
 from featurebank.extract.encoders.texture import FETAL_HEART_NAMES
-from featurebank.extract.encoders.weights import FROM_FILE, weights_file
 from featurebank.extract.filters import parse_filters, short_name
 from featurebank.extract.pooling import check_pool
-from featurebank.options import ExtractOptions, File, ViewOptions, check_set_name
-from featurebank.spec import FeatureSpec, Network, Reading, Texture, gives_rows_of, spec_differences
-from featurebank.support.files import sha256
+from featurebank.options import ExtractOptions, ViewOptions, check_set_name
+from featurebank.spec import FeatureSpec, Reading, Texture, gives_rows_of, spec_differences
 
 TEXTURE_SIZE = 256
 TEXTURES = {"glcm": Texture(), "glcm9": Texture(features=FETAL_HEART_NAMES)}
@@ -61,7 +60,8 @@ def views_of(samples: Sequence[Sample], reading: Reading) -> tuple[tuple[str, ..
 
 def _is_only_named(sample: Sample, plane: str) -> bool:
     """Whether its path names the plane, in a format that has no orientation of its own."""
-    file = sample.source.files[0]
+    if not (file := sample.source.file):
+        return False
     is_named = plane in PLANES and plane in (plane_in(sample.id), plane_of(file))
     return is_named and kind_of(file) not in ("dicom", "volume")
 
@@ -75,11 +75,15 @@ def set_names(options: ExtractOptions) -> dict[str, str]:
             raise UsageError(f"{backbone} has no ImageNet logits. Use --readout depths or final.")
     if options.weights and len(options.weights) != len(backbones):
         raise UsageError("Give one --weights file for each --backbone, in the same order.")
+    if (options.mean or options.std) and len(backbones) != 1:
+        raise UsageError(
+            "--mean and --std describe one --backbone. Extract it in a call of its own."
+        )
 
     filters = parse_filters(options.preprocess)
     filtered = f"@{short_name(filters)}" if filters else ""
     readout = "" if options.readout == "depths" else f":{options.readout}"
-    names = {b.removeprefix("timm:") + filtered + readout: b for b in backbones}
+    names = {set_name(b) + filtered + readout: b for b in backbones}
     if len(names) < len(backbones):
         raise UsageError("Two of these backbones would share a name. Extract one with --name.")
     if options.texture:
@@ -108,11 +112,11 @@ def plan_specs(
     specs = {}
     for name, source in set_names(options).items():
         old = stored[name].spec if name in stored else None
-        if source in TEXTURES:
+        if source == options.texture:
             spec = replace(common, texture=TEXTURES[source])
         else:
-            network = _network(source, options, files.get(source), old.network if old else None)
-            spec = replace(common, network=network, size=options.size or find_backbone(source).size)
+            network, size = choose_network(source, options, files.get(source), old)
+            spec = replace(common, network=network, size=size)
         spec = spec.following(old)
         if name in stored and not gives_rows_of(old, spec):
             raise FeaturebankError(
@@ -121,14 +125,3 @@ def plan_specs(
             )
         specs[name] = spec
     return specs
-
-
-def _network(name: str, options: ExtractOptions, file: File | None, old: Network | None) -> Network:
-    backbone = find_backbone(name)
-    if old and old.backbone == name and file is None:
-        tag, digest = old.weights, old.sha256  # they are fetched only if a row is missing
-    else:
-        tag, digest = FROM_FILE if file else backbone.tag, sha256(weights_file(name, file))
-    if old and old.sha256 == digest:
-        tag = old.weights
-    return Network(name, options.readout, tag, digest, *backbone.statistics)

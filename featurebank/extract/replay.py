@@ -17,6 +17,7 @@ from featurebank.extract.pipeline import check_strict, compute_rows, report_skip
 from featurebank.extract.plan import search_reading
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
+from featurebank.support.loaded import Loaded
 
 T = TypeVar("T")
 
@@ -35,12 +36,21 @@ def replay(
     inventory: Inventory,
     options: RuntimeOptions,
     digest: Callable[[str, Parts], T],
+    loaded: Loaded,
 ) -> Replayed[T]:
-    """Parts are large, so only what `digest` makes of a set's name and parts is kept."""
-    encoders = {}
+    """Parts are large, so only what `digest` makes of a set's name and parts is kept.
+
+    The networks stay in `loaded`, for the next call with the same sets.
+    """
+    encoders, alone = {}, len(inventory.samples) == 1
     for name, spec in _specs(sets).items():
-        encoders[name] = encoder_for(spec, options, replace(sets[name], spec=spec))
-        encoders[name].check_files()
+        key = name, alone, options.device, options.precision, options.jobs, options.cluster
+        if key not in loaded:
+            encoder = encoder_for(spec, options, replace(sets[name], spec=spec))
+            encoder.alone = alone
+            encoder.check_files()
+            loaded[key] = encoder
+        encoders[name] = loaded[key]
 
     skipped = dict(inventory.skipped)
     check_strict(options, skipped)

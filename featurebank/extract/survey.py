@@ -71,6 +71,8 @@ def _reading_only(spec: FeatureSpec) -> FeatureSpec:
 
 def is_plain(sample: Sample) -> bool:
     """Whether it is an 8-bit picture, which every automatic window and pooling leaves as it is."""
+    if (array := sample.source.array) is not None:
+        return array.dtype == np.uint8 and array.shape[2:] in ((), (1,), (3,), (4,))
     files = (source.files[0] for source in sample.views.values())
     return all(file.suffix.lower() in _STILLS and not pixels.may_be_deep(file) for file in files)
 
@@ -98,6 +100,8 @@ def _look(exams: Sequence[Exam]) -> list[list[Glance] | Skipped]:
 def _lot(sample: Sample) -> tuple[int, int]:
     """A random order that is the same in every shard, and however files are sorted into classes."""
     source, middle = sample.source, b""
+    if source.array is not None:
+        return zlib.crc32(source.array[len(source.array) // 2 :][:1].tobytes()), 0
     with suppress(OSError), source.files[-1].open("rb") as file:
         file.seek(source.files[-1].stat().st_size // 2)
         middle = file.read(4096)

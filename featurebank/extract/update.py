@@ -14,6 +14,7 @@ from featurebank.bank.workspace import Workspace, writing
 from featurebank.compute.devices import choose_devices
 from featurebank.data import find_samples
 from featurebank.data.labels import Choices, choices_of, to_remember
+from featurebank.data.listed import Data, ids_of
 from featurebank.errors import FeaturebankError, keeping_warnings, log
 from featurebank.extract import losses
 from featurebank.extract.earlier import misread_rows, tell_kept
@@ -32,11 +33,11 @@ Check = Callable[[Index], object]
 
 
 def update_bank(
-    data: Path, path: Path, options: ExtractOptions, shard: str = "", check: Check | None = None
+    data: Data, path: Path, options: ExtractOptions, shard: str = "", check: Check | None = None
 ) -> Bank:
     """`check` sees the samples before the long work starts, and may refuse them."""
     set_names(options)
-    if not data.exists():
+    if isinstance(data, Path) and not data.exists():
         raise FeaturebankError(
             f"There is no folder or file at {data}. Name the one with the images."
         )
@@ -48,6 +49,8 @@ def update_bank(
             holds = f"shard {old.index.shard}" if old.index.shard else "a whole data set"
             raise FeaturebankError(f"{path} holds {holds}. Give each shard an -o of its own.")
         update = _Update(data, old, workspace, options, shard)
+        if old and not options.forget and losses.has_other_arrays(old.index, update.index):
+            update = _Update(data, old, workspace, replace(options, forget=True), shard)
         update.refuse_losses()
         if check:
             check(update.index)
@@ -62,12 +65,12 @@ class _Update:
     """The samples that there are now, the banks that have rows so far, and the steps between."""
 
     def __init__(
-        self, data: Path, old: Bank | None, space: Workspace, options: ExtractOptions, shard: str
+        self, data: Data, old: Bank | None, space: Workspace, options: ExtractOptions, shard: str
     ) -> None:
         self.old, self.workspace, self.options = old, space, options
         self.stored = old.sets if old else {}
         with keeping_warnings() as warnings:
-            self.choices = _choices(options, old)
+            self.choices = _choices(options, old, data)
             reading = search_reading(kept_reading(options, self.stored))
             self.inventory = find_samples(data, self.choices, reading)
         self.specs = plan_specs(options, self.inventory.samples, self.stored)
@@ -110,6 +113,8 @@ class _Update:
                 spec = survey.settled(spec)
             earlier = (bank.sets[name] for bank in self.banks if bank.holds(name, spec))
             encoders[name] = encoder_for(spec, self.options, next(earlier, None))
+            if spec.is_from_module:  # its code may have changed, which only the probe can show
+                assert encoders[name].feature_set
         choose_parts(
             encoders,
             self.options.patches,
@@ -193,9 +198,9 @@ class _Update:
         return has_parts(name, wanted, self.index, self.banks)
 
 
-def _choices(options: ExtractOptions, old: Bank | None) -> Choices:
+def _choices(options: ExtractOptions, old: Bank | None, data: Data) -> Choices:
     remembered = Choices.from_json(old.index.choices if old and not options.forget else "")
-    choices = choices_of(options, options, remembered)
+    choices = choices_of(options, options, remembered, ids_of(data))
     if old and remembered.names_patients and not choices.names_patients:
         return replace(choices, known=(losses.known_groups(old.index),))
     return choices

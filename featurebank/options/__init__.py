@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Protocol, TypeVar
 
 import msgspec
 
 from featurebank.errors import UsageError
+from featurebank.options.objects import Passed as Passed
 from featurebank.spec import Readout, Volumes
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
@@ -22,18 +23,42 @@ if TYPE_CHECKING:  # an option may be given in more forms than the one that it i
         def __get__(self, options: object, owner: type) -> tuple[T, ...]: ...
         def __set__(self, options: object, value: T | str | Sequence[T]) -> None: ...
 
+    class OrObjects:
+        def __get__(self, options: object, owner: type) -> tuple[str, ...]: ...
+        def __set__(self, options: object, value: object) -> None: ...
+
+    class Folds:
+        def __get__(self, options: object, owner: type) -> int | Passed: ...
+        def __set__(
+            self, options: object, value: "int | Pairs | _Splitter | Array | Passed"
+        ) -> None: ...
+
+    class _Splitter(Protocol):
+        def get_n_splits(self, *arguments: Any) -> int: ...
+
+    class Array(Protocol):
+        def __array__(self) -> Any: ...
+
+    Pairs = Iterable[tuple[Any, Any]] | Sequence[int]
     File = PathLike
+    Values = Any
 else:
-    Several, File = tuple[T, ...], str
+    Several, File, OrObjects, Values = tuple[T, ...], str, tuple[str, ...], str
+    Folds = Annotated[int, msgspec.Meta(ge=2)]
 
 Names = Several[str]
 
+FOLDS = 5
+LOCAL_DIR = "local-dir:"  # before the folder of a backbone
 UNDOABLE = ("per_frame", "masks", "patches")  # switches that --no-... turns off
 
 
-def option(default: Any, text: str, metavar: str | None = None) -> Any:
-    """`{heads}` and the like in the text stand for the names that `featurebank list` gives."""
-    return field(default=default, metadata={"help": text, "metavar": metavar})
+def option(default: Any, text: str, metavar: str | None = None, python: str = "") -> Any:
+    """`{heads}` and the like in the text stand for the names that `featurebank list` gives.
+
+    `python` adds what only a program can pass. Without a text, the command line lacks the option.
+    """
+    return field(default=default, metadata={"help": text, "metavar": metavar, "python": python})
 
 
 @dataclass(kw_only=True)
@@ -55,7 +80,10 @@ class RowOptions(ColumnOptions):
 
 @dataclass(kw_only=True)
 class LabelOptions(RowOptions):
-    labels: Several[File] = option((), "Table of labels: CSV, TSV or Excel.", "FILE")
+    labels: OrObjects = option(
+        (), "Table of labels: CSV, TSV or Excel.", "FILE", "Or a DataFrame, or a label per image."
+    )
+    groups: Values | None = option(None, "", python="The patient of each image.")
     label_pattern: str | None = option(
         None, "Its first capture group, in the id or --label-column, is the label.", "REGEX"
     )
@@ -73,8 +101,12 @@ class FileOptions:
 class ViewOptions:
     """What a backbone sees."""
 
-    backbone: Names = option(
-        (), "Networks: {backbones}, or timm:NAME. [default: dinov2_s]", "NAMES"
+    backbone: OrObjects = option(
+        (),
+        "Networks: {backbones}; or timm:NAME, hf-hub:ORG/NAME or local-dir:FOLDER. "
+        "[default: dinov2_s]",
+        "NAMES",
+        "Or a torch module.",
     )
     texture: Literal["glcm", "glcm9"] | None = option(None, "Texture statistics: 16 or nine.")
     preprocess: Names = option(
@@ -99,7 +131,9 @@ class JobOptions:
 
 @dataclass(kw_only=True)
 class RuntimeOptions(JobOptions):
-    weights: Several[File] = option((), "A safetensors file or state dict per backbone.", "FILE")
+    weights: OrObjects = option(
+        (), "A file or folder of weights per backbone.", "FILE", "Or the module that was one."
+    )
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.", "DEVICE")
     precision: Literal["fp32", "bf16", "fp16"] | None = option(
         None, "The network's arithmetic. [default: fp16 on CUDA, else fp32]"
@@ -109,6 +143,10 @@ class RuntimeOptions(JobOptions):
 
 @dataclass(kw_only=True)
 class ExtractOptions(RuntimeOptions, FileOptions, LabelOptions, ViewOptions):
+    mean: Several[float] = option(
+        (), "What the weights expect to be taken from pixels of 0 to 1.", "R,G,B"
+    )
+    std: Several[float] = option((), "The deviation that pixels are then divided by.", "R,G,B")
     readout: Readout = option("depths", "What to read out of the network.")
     pool: str = option("auto", "How frames become one row: even:N, max or mean.", "POOL")
     augment: Annotated[int, msgspec.Meta(ge=0, le=100)] = option(
@@ -128,6 +166,7 @@ class PredictOptions(FileOptions, RuntimeOptions):
         (), "The new samples' values of the model's imported features.", "FILE"
     )
     table_id: str | None = option(None, "That table's column of ids.", "NAME")
+    trust: bool = option(False, "Open a model whose scikit-learn estimator could run code.")
 
 
 @dataclass(kw_only=True)
@@ -160,7 +199,12 @@ class CompareOptions(JobOptions, ReportOptions):
         "kappa for grades, mae for a number, auc for multilabel]",
         "NAME",
     )
-    folds: Annotated[int, msgspec.Meta(ge=2)] = option(5, "Cross-validation folds.", "N")
+    folds: Folds = option(
+        FOLDS,
+        "Cross-validation folds.",
+        "N",
+        "Or pairs of training and held-out positions, a fold per sample, or a splitter.",
+    )
     repeats: Count = option(1, "Repeat cross-validation on fresh folds.", "N")
     fold_column: str | None = option(None, "Use the folds that this table column gives.", "NAME")
     leave_out: str | None = option(None, "Hold out each value of it in turn, as sites.", "COLUMN")
@@ -179,6 +223,11 @@ class CompareOptions(JobOptions, ReportOptions):
     )
 
     @property
+    def fold_count(self) -> int:
+        """Of the folds that featurebank deals itself."""
+        return FOLDS if isinstance(self.folds, Passed) else self.folds
+
+    @property
     def columns(self) -> list[str]:
         """Those of a table that these options name."""
         return list(filter(None, [*self.by, self.fold_column, self.leave_out]))
@@ -186,9 +235,13 @@ class CompareOptions(JobOptions, ReportOptions):
 
 @dataclass(kw_only=True)
 class SweepOptions(CompareOptions):
-    heads: Names = option(
-        (), "Compare {heads}, or all. [default: ensemble for run, else logistic,ridge,svm]", "NAMES"
+    heads: OrObjects = option(
+        (),
+        "Compare {heads}, or all. [default: ensemble for run, else logistic,ridge,svm]",
+        "NAMES",
+        "Or scikit-learn estimators.",
     )
+    trust: bool = option(False, "", python="Save your estimator even if opening it could run code.")
 
 
 @dataclass(kw_only=True)

@@ -7,7 +7,7 @@ mypy see that class's arguments instead, and the command line makes its options 
 import inspect
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, Field, dataclass, field
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
@@ -15,12 +15,16 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 from featurebank import options
 from featurebank.options import Names, PathLike, option
 from featurebank.options.checking import Group, checked, options_in, pick, shown_default, value_type
+from featurebank.options.objects import as_path
 
 if TYPE_CHECKING:
     from numpy import ndarray
     from pandas import DataFrame
+    from PIL.Image import Image
 
     from featurebank.classify.model import Model
+
+    Images = PathLike | Image | Iterable[Any]
 
 Arguments = ParamSpec("Arguments")
 AnyCall = TypeVar("AnyCall", bound="Request")
@@ -52,7 +56,7 @@ class Comparing(FoldsCall):
 
 @dataclass
 class RunCall(options.ExtractOptions, options.SweepOptions, options.TuneOptions, Request):
-    data: PathLike
+    data: "Images"
     output: PathLike | None = None
     recipe: PathLike | None = None
 
@@ -64,7 +68,7 @@ class DemoCall(options.ExtractOptions, options.SweepOptions, Request):
 
 @dataclass
 class ExtractCall(options.ExtractOptions, Request):
-    data: PathLike = "data"
+    data: "Images" = "data"
     output: PathLike = "bank.h5"
     _: KW_ONLY
     shard: str | None = option(None, "Extract only part I of N; I counts from 0.", "I/N")
@@ -72,7 +76,7 @@ class ExtractCall(options.ExtractOptions, Request):
 
 @dataclass
 class PreviewCall(options.ViewOptions, options.FileOptions, options.LabelOptions, Request):
-    data: PathLike
+    data: "Images"
     output: PathLike = "preview.png"
     _: KW_ONLY
     per_class: options.Count | None = option(None, "Samples to draw from each class.", "N")
@@ -92,7 +96,7 @@ class TuneCall(options.TuneOptions, Comparing):
 @dataclass
 class PredictCall(options.PredictOptions, Request):
     model: "Model | PathLike"
-    data: PathLike
+    data: "Images"
     output: PathLike | None = None
 
 
@@ -130,6 +134,11 @@ def takes(
         def public(*args: Any, **keywords: Any) -> Result:
             placed = {name: keywords.pop(name) for name in own if name in keywords}
             arguments = signature.bind(*args, **placed).arguments
+            for name in {"output", "recipe", "bank"}.intersection(arguments):
+                if arguments[name] is not signature.parameters[name].default:
+                    as_path(
+                        arguments[name], name, "a Bank or a path" if name == "bank" else "a path"
+                    )
             given = checked(known, keywords | {n: v for n, v in arguments.items() if n in known})
             call = cast(Any, kind)(**arguments | given)
             call.given.update(given)
@@ -148,6 +157,7 @@ def takes(
 
 def _described(option: Field) -> str:
     text = re.sub(r"{(\w+)}", r"any that `featurebank list \1` shows", option.metadata["help"])
+    text = f"{text} {option.metadata['python']}".strip()
     choices = getattr(value_type(option)[0], "values", ())
     text += f" One of {', '.join(choices)}." * bool(choices) + shown_default(option)
     return textwrap.indent(

@@ -10,7 +10,8 @@ import msgspec
 import msgspec.inspect
 
 from featurebank.errors import UsageError, unknown
-from featurebank.options import flag
+from featurebank.options import LOCAL_DIR, flag
+from featurebank.options.objects import Passed, passed, wrong_type
 
 Group = TypeVar("Group")
 
@@ -40,6 +41,8 @@ def checked(options: Mapping[str, Field], given: Mapping[str, Any]) -> dict[str,
     for name in given:
         if name not in options:
             raise unknown("option", name, options)
+    if "groups" in options and (groups := passed("groups", given.get("group_column"))):
+        given = {**given, "group_column": None, "groups": groups}
     return {name: _checked(options[name], v) for name, v in given.items() if v is not None}
 
 
@@ -50,9 +53,22 @@ def pick(group: type[Group], values: Mapping[str, Any]) -> Group:
 
 def _checked(field: Field, value: Any) -> Any:
     item, several = value_type(field)
+    if isinstance(value, Passed):
+        return value
+    if isinstance(objects := passed(field.name, value), tuple):
+        return tuple(
+            o for v in objects for o in ([v] if isinstance(v, Passed) else _checked(field, v))
+        )
+    if objects:
+        return objects
+    if field.name == "head" and hasattr(value, "fit"):
+        raise wrong_type("head", value, "a name. Compare an estimator's settings with `heads`")
+    if field.name == "groups":
+        raise wrong_type("groups", value, "a value per image; `group_column` names a column")
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and numbers
     values = list(value) if several and isinstance(value, list | tuple) else [value]
     values = [os.fspath(v) if isinstance(v, os.PathLike) else v for v in values]
-    values = [v.item() if hasattr(v, "item") else v for v in values]  # NumPy's numbers
+    values = [v.tolist() if hasattr(v, "tolist") else v for v in values]
     if field.name in ("order", "positive"):  # labels are text, though they may look like numbers
         values = [str(v) if isinstance(v, int) else v for v in values]
     if values == ["none"] and field.name == "texture":
@@ -66,15 +82,17 @@ def _checked(field: Field, value: Any) -> Any:
             if v not in item.values:
                 raise unknown(flag(field.name), str(v), map(str, item.values))
     try:
-        return msgspec.convert(values if several else values[0], field.type)
+        is_typed = several and isinstance(item, msgspec.inspect.FloatType)  # as "0.5,0.5,0.5"
+        return msgspec.convert(values if several else values[0], field.type, strict=not is_typed)
     except msgspec.ValidationError as error:
         reason = str(error).replace("`", "").replace(" | null", "")
-        raise UsageError(f"{flag(field.name)} cannot be {value!r}. {reason}.") from None
+        raise UsageError(f"{flag(field.name)} cannot be {value!r:.80}. {reason}.") from None
 
 
 def _comma_separated(name: str, value: Any) -> list[Any]:
     if not isinstance(value, str) or name == "label_column":  # only the table can tell
         return [value]
-    if name in ("labels", "weights", "table") and Path(value).exists():
+    is_path = name in ("labels", "weights", "table") or value.startswith(LOCAL_DIR)
+    if is_path and Path(value.removeprefix(LOCAL_DIR)).exists():
         return [value]
     return [part.strip() for part in value.split(",") if part.strip()]

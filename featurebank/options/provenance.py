@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from featurebank.options import UNDOABLE, flag
+from featurebank.options import LOCAL_DIR, UNDOABLE, flag
 from featurebank.options.checking import options_in
 from featurebank.spec import FeatureSpec, is_automatic
 
@@ -48,6 +48,7 @@ def provenance(words: list[str], given: Mapping[str, Any], *groups: Any) -> Orig
     """`groups` hold the checked options, of which the user typed those in `given`."""
     settings = {name: getattr(each, name) for each in groups for name in options_in(type(each))}
     settings = {name: value for name, value in settings.items() if name not in OF_THIS_MACHINE}
+    settings = {name: _plain(value) for name, value in settings.items()}
     for name in settings.keys() & PATHS:
         paths = settings[name] if isinstance(settings[name], tuple) else [settings[name]]
         settings[name] = tuple(Path(path).absolute().name for path in paths if path)
@@ -58,6 +59,15 @@ def provenance(words: list[str], given: Mapping[str, Any], *groups: Any) -> Orig
         if isinstance(value, bool):
             command += [flag(name)] if value else [flag(f"no_{name}")] * (name in UNDOABLE)
         else:
-            text = ",".join(value) if isinstance(value, tuple) else value
+            text = ",".join(map(str, value)) if isinstance(value, tuple) else value
             command += [flag(name), "none" if text in (None, "") else str(text)]
     return Origin(shlex.join(command), settings)
+
+
+def _plain(value: Any) -> Any:
+    """Objects by their names, and a backbone's folder without its path."""
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, str) and value.startswith(LOCAL_DIR):
+        return LOCAL_DIR + Path(value.removeprefix(LOCAL_DIR)).resolve().name
+    return str(value) if isinstance(value, str) else value

@@ -14,7 +14,17 @@ from featurebank.score.imported_columns import MOST_PREDICTORS
 from featurebank.score.results import Results
 from featurebank.score.summary import Comparison, Summary
 from featurebank.select import SELECTORS
-from featurebank.spec import AUTO, CT, EVEN, MISSING, PER_FILE, SHARED, FeatureSpec
+from featurebank.spec import (
+    AUTO,
+    CT,
+    EVEN,
+    FROM_FILE,
+    FROM_MODULE,
+    MISSING,
+    PER_FILE,
+    SHARED,
+    FeatureSpec,
+)
 
 CHOSEN = {"where": "Samples were chosen by", "recode": "Labels were recoded by"}
 READOUTS = {
@@ -89,7 +99,11 @@ def features_text(used: Input, summary: Summary) -> str:
     ]
     if network := spec.network:
         readout = network.readout if len(used.columns) == len(used.made.names) else "final"
-        weights = "from a file" if network.weights == "file" else network.weights
+        weights = network.weights + f" at revision {network.revision[:12]}" * bool(network.revision)
+        weights = f"from a {weights}" if weights in (FROM_FILE, FROM_MODULE) else weights
+        if network.layout or weights.startswith("from a"):
+            mean, std = (", ".join(f"{v:g}" for v in each) for each in (network.mean, network.std))
+            steps.append(f"normalised (mean {mean}; deviation {std})")
         steps.append(
             f"passed through a frozen {network.backbone} (weights {weights}, SHA-256 "
             f"{network.sha256[:12]}), taking {READOUTS[readout]}"
@@ -148,12 +162,14 @@ def _comparison(results: Results, comparison: Comparison) -> list[str]:
     ]
     did = f"ranked {count} pipelines ({'; '.join(varied)})" if count > 1 else "scored one pipeline"
     given = summary.origin.settings.get("fold_column")
-    dealt = not (given or comparison.leave_out)
+    passed = isinstance(summary.origin.settings.get("folds"), str)
+    dealt = not (given or passed or comparison.leave_out)
     whole = f"keeping {kept} in one fold" if dealt else f"keeping {kept} on one side of each split"
     sentences = [
         f"We {did} by {wording.ranking_name(comparison)} in {'stratified ' * dealt}"
         f"{wording.folds_text(comparison)} on {summary.data.train} samples"
         + f", with the folds of the column '{given}'" * bool(given)
+        + ", with folds that were supplied" * passed
         + f", {whole}" * bool(kept)
         + ".",
         f"Gains over {summary.origin.settings.get('against')} alone are paired differences, with "
@@ -217,9 +233,11 @@ def _joined(shares: dict[str, float]) -> str:
 
 
 def _settings(head: Head) -> str:
-    params = head.get_params().items()
+    params = head.settings.items()
     return ", ".join(
-        f"{k}={v}" for k, v in params if k not in ("random_state", "class_weight", *head.idle)
+        f"{k}={v}"
+        for k, v in params
+        if k not in ("random_state", "class_weight", "name", *head.idle)
     )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from featurebank.bank.layout import UNITS
 from featurebank.classify.candidates import Candidate, sets_of
+from featurebank.classify.heads.estimator import Estimator
 from featurebank.classify.model import Input
 from featurebank.classify.privacy import stored_rows_warnings
 from featurebank.cohort.splits import final_split, held_out_rows
@@ -163,7 +164,12 @@ def _comparison(
 
 def _notes(ranking: Ranking, options: CompareOptions) -> list[str]:
     cohort, notes = ranking.evaluator.cohort, []
-    if ranking.ranked[0] is not ranking.chosen:
+    if isinstance((best := ranking.ranked[0].candidate).head, Estimator) and best.reference:
+        notes.append(
+            f"{best} ranks first, but the model and the estimate are those of "
+            f"{ranking.chosen.candidate}, the best that could be saved. {best.note}"
+        )
+    elif ranking.ranked[0] is not ranking.chosen:
         notes.append(
             "Plain logistic regression ranks above the recipe's "
             f"{ranking.model.description.head}, which is the one saved."
@@ -177,7 +183,7 @@ def _notes(ranking: Ranking, options: CompareOptions) -> list[str]:
                 f"Folds did not train on samples that share a {cohort.unit} or a copy with their "
                 f"own ({shared} in all)."
             )
-    elif used < options.folds:
+    elif isinstance(options.folds, int) and used < options.folds:
         notes.append(
             f"There are {used} folds, not {options.folds}: a label has only that many "
             f"{UNITS[cohort.unit]} or images."

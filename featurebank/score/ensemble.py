@@ -16,7 +16,7 @@ def ensemble_of(
 ) -> Scored:
     """Each fold is answered with weights and a rule that were learnt from the other folds."""
     fits, rules, weights = {}, {}, {}
-    balanced = rivals[0].candidate.head.class_weight is not None
+    balanced = any(each.candidate.head.class_weight for each in rivals)
     for split in (*splits, final):
         (rows, *_), logits = zip(*(taught_by(split, each.fits) for each in rivals), strict=True)
         own_rules = [each.rules[split] for each in rivals]

@@ -66,7 +66,11 @@ def final_model(
 
 def _can_stand_in(other: Scored, chosen: Candidate) -> bool:
     has_inputs = set(sets_of(other.candidate)) <= set(sets_of(chosen))
-    return has_inputs and other.candidate.head.takes == "rows" and not other.members
+    return (
+        has_inputs
+        and other.candidate.head.takes == "rows"
+        and not (other.members or other.candidate.reference)
+    )
 
 
 def _members(

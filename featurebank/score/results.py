@@ -1,5 +1,6 @@
 """What `sweep`, `tune`, `run` and `evaluate` return."""
 
+import html
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from featurebank.classify.candidates import STEPS
 from featurebank.classify.model import Input, Model
 from featurebank.cohort.cohort import Cohort
 from featurebank.score.answered import Answered
@@ -47,6 +49,23 @@ class Results:
 
     def __str__(self) -> str:
         return self.text or repr(self)
+
+    def _repr_html_(self) -> str:
+        """The estimate comes first, and the warnings with it: the leaderboard's scores flatter."""
+        found, score = self.findings, self.findings.estimate
+        lines = [
+            f"{found.chosen.name}: {score.name} {shown(score.value)} (95% interval "
+            f"{shown(score.low)} to {shown(score.high)}), {score.scope}.",
+            *found.notes,
+            *(f"Warning: {text}" for text in found.warnings),
+        ]
+        wanted = [*STEPS, *self.model.target.compared, "saved", "note"]
+        table = self.leaderboard.filter(wanted)
+        table = table if len(table) else pd.DataFrame(map(vars, found.intervals))
+        shown_table = table.to_html(
+            index=False, float_format="{:.3f}".format, na_rep="", max_rows=30
+        )
+        return "".join(f"<p>{html.escape(line)}</p>" for line in lines) + shown_table
 
     def __repr__(self) -> str:
         score = f"{self.estimate.name} {shown(self.estimate.value)}"

@@ -83,7 +83,7 @@ def summarise(
         chosen=summary.Chosen(
             str(candidate) if candidate else pipeline_name(steps),
             **steps,
-            params={} if described.weights else model.lead.head.get_params(),
+            params={} if described.weights else model.lead.head.settings,
             n_features=max(member.transform.kept for member in model.members),
             positive=target.positive,
             cutoffs=model.cutoffs,

@@ -55,7 +55,7 @@ def travel(ranking: Ranking, folds: Answered, metric: str, options: CompareOptio
         middle = float(value.sum())
         low, high = middle - math.hypot(*value - low), middle + math.hypot(*high - value)
         mean = replace(pooled, value=middle, low=low, high=high)
-    splits = outer_splits(folds.cohort, options.folds, 1, options.seed)
+    splits = outer_splits(folds.cohort, options.fold_count, 1, options.seed)
     if not (answered := _rescored(ranking, splits, metric, options.seed)):
         return Travel(options.leave_out, sites, mean, None, None)
     mixed = answered.estimate(metric)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from featurebank.classify.model import Model
-from featurebank.classify.model_file import load_model
 from featurebank.cohort.columns import column_values
 from featurebank.data.labels import Choices, choices_of
+from featurebank.data.listed import as_data, ids_of, name_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, keeping_warnings
 from featurebank.extract.fingerprints import as_read, described
@@ -17,7 +17,7 @@ from featurebank.options.provenance import provenance
 from featurebank.report.output import write_results
 from featurebank.score.results import Results
 from featurebank.score.second_cohort import check_labels, score_cohort
-from featurebank.workflows.common.new_samples import find_for, rows_for
+from featurebank.workflows.common.new_samples import find_for, model_for, rows_for
 from featurebank.workflows.common.result_folder import choose_folder, filling
 from featurebank.workflows.common.thumbnails import thumbnails
 
@@ -28,8 +28,8 @@ def evaluate(call: EvaluateCall) -> Results:
 
     `model` is a Model or its path. The results go to the folder `output`, or else to `evaluation`.
     """
-    data = Path(call.data)
-    model = call.model if isinstance(call.model, Model) else load_model(call.model)
+    data = as_data(call.data)
+    model = model_for(call)
     if not model.extracted:
         raise FeaturebankError(
             "This model has only imported features, so it cannot tell whether it was trained on "
@@ -40,7 +40,7 @@ def evaluate(call: EvaluateCall) -> Results:
     if saved and folder.resolve() in (saved, saved.parent):
         raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
     with keeping_warnings() as warnings:
-        inventory = find_for(model, data, _choices(call, model), needs_labels=True)
+        inventory = find_for(model, data, _choices(call, model, ids_of(data)), needs_labels=True)
         if not any(sample.label for sample in inventory.samples):
             warnings.clear()  # they would say that nothing is a class
             samples = [_by_folder(sample, model) for sample in inventory.samples]
@@ -56,7 +56,7 @@ def evaluate(call: EvaluateCall) -> Results:
             skipped=replayed.skipped,
             warnings=tuple(warnings),
         )
-        origin = provenance(["evaluate", "model.fbm", data.resolve().name], call.given, call)
+        origin = provenance(["evaluate", "model.fbm", name_of(data)], call.given, call)
         from_parts = model.logits_of(replayed.from_parts)
         results = score_cohort(model, index, rows, from_parts, replayed.facts, call, origin)
         pictures = None
@@ -68,13 +68,13 @@ def evaluate(call: EvaluateCall) -> Results:
         return write_results(results, folder, draft, pictures)
 
 
-def _choices(call: EvaluateCall, model: Model) -> Choices:
+def _choices(call: EvaluateCall, model: Model, ids: list[str] | None) -> Choices:
     """The column that the model learnt from, if the table has one of that name."""
     heading, options = model.description.label_column, call.only(LabelOptions)
     if heading and call.labels and not (call.label_column or call.label_pattern):
         with suppress(FeaturebankError):
-            return choices_of(replace(options, label_column=(heading,)), call)
-    return choices_of(options, call)
+            return choices_of(replace(options, label_column=(heading,)), call, ids=ids)
+    return choices_of(options, call, ids=ids)
 
 
 def _by_folder(sample: Sample, model: Model) -> Sample:

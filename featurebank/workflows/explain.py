@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterable
 from itertools import count
-from pathlib import Path
 
 import pandas as pd
 from PIL.Image import Image
 
 from featurebank.classify.model import Model
-from featurebank.classify.model_file import load_model
 from featurebank.data import Choices
+from featurebank.data.listed import as_data, in_order
 from featurebank.errors import FeaturebankError, log
 from featurebank.options import PredictOptions
 from featurebank.options.calls import ExplainCall, takes
@@ -21,7 +20,7 @@ from featurebank.support.files import EVIDENCE_SUFFIX, EXPLAIN_TABLE, sole_write
 from featurebank.support.progress import progress_bar
 from featurebank.targets.base import Subject
 from featurebank.workflows.common.located import Located
-from featurebank.workflows.common.new_samples import find_for, notes_on, rows_for
+from featurebank.workflows.common.new_samples import find_for, model_for, notes_on, rows_for
 from featurebank.workflows.common.result_folder import check_free, choose_folder
 
 COLUMNS = [
@@ -46,12 +45,12 @@ def explain(call: ExplainCall) -> pd.DataFrame:
     `model` is a Model or its path. The pictures and explain.csv, which is the table returned, go to
     the folder `output`, or else to `explanation`.
     """
-    model = call.model if isinstance(call.model, Model) else load_model(call.model)
+    model = model_for(call)
     _check_model(model)
     folder = choose_folder(call.output, "explanation", call.overwrite, [EXPLAIN_TABLE])
     check_free(folder, call.overwrite, [EXPLAIN_TABLE])
     choices = Choices(include=call.include, exclude=call.exclude, ungrouped=not call.table)
-    inventory = find_for(model, Path(call.data), choices, needs_labels=False)
+    inventory = find_for(model, data := as_data(call.data), choices, needs_labels=False)
     replayed, rows = rows_for(model, inventory, call.only(PredictOptions))
     columns = model.target.columns(model.answer(rows, model.logits_of(replayed.from_parts)))
     answers, notes = pd.DataFrame(columns).to_dict("records"), notes_on(model, rows)
@@ -81,7 +80,7 @@ def explain(call: ExplainCall) -> pd.DataFrame:
                 | {"probability": subjects[0].probability, **located[0].strongest()}
             )
             bar.update()
-        table = pd.DataFrame(found, columns=COLUMNS).sort_values("id", ignore_index=True)
+        table = in_order(pd.DataFrame(found, columns=COLUMNS), data)
         table = table.fillna(dict.fromkeys(table.select_dtypes(exclude="number"), ""))
         table["frame"] = table["frame"].astype("Int64")
         table = table if table["plane"].any() else table.drop(columns="plane")

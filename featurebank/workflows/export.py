@@ -9,13 +9,14 @@ import pandas as pd
 from featurebank.bank.reader import Bank, rows_per_block
 from featurebank.errors import FeaturebankError, UsageError, optional_module
 from featurebank.options import PathLike
+from featurebank.options.objects import as_path
 from featurebank.support.csv_files import EXPORTED, for_spreadsheet
 from featurebank.support.files import replacing
 
 
 def export_bank(bank: PathLike, output: PathLike, features: str | Sequence[str] = ()) -> None:
     """Write CSV, Parquet or NPZ, by extension, with every set unless some are named."""
-    opened, path = Bank(bank), Path(output)
+    opened, path = Bank(bank), as_path(output, "output")
     writers = {".csv": _write_csv, ".parquet": _write_parquet, ".npz": _write_npz}
     if path.suffix.lower() not in writers:
         raise UsageError(

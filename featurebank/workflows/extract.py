@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from featurebank.bank.reader import Bank
+from featurebank.data.listed import as_data, refuse_rows
 from featurebank.errors import UsageError, offer
 from featurebank.extract.encoders.backbones import DEFAULT_BACKBONE
 from featurebank.extract.plan import set_names
@@ -15,11 +16,15 @@ from featurebank.options.provenance import options_for
 
 @takes(ExtractCall)
 def extract_features(call: ExtractCall) -> Bank:
-    """Extract features from the files under `data` into the bank `output`, or add to that bank."""
+    """Extract features from `data` into the bank `output`, or add to that bank.
+
+    `data` is a folder, a file, an array of images, or a list of arrays, PIL images or paths.
+    """
     options, shard = call.only(ExtractOptions), _shard(call.shard)
     if options.patches is not None and Path(call.output).is_file():
         _check_meant(Bank(call.output), options)
-    return update_bank(Path(call.data), Path(call.output), options, shard)
+    refuse_rows(call.data, None, "`import_features` makes a bank of them.")
+    return update_bank(as_data(call.data), Path(call.output), options, shard)
 
 
 def _check_meant(bank: Bank, options: ExtractOptions) -> None:

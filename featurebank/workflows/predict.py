@@ -2,19 +2,24 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from featurebank.classify.model import Model
-from featurebank.classify.model_file import load_model
+from featurebank.classify.model import Evidence, Model
 from featurebank.data import Choices, Inventory
 from featurebank.data.imported import is_table, read_features
+from featurebank.data.listed import Data, as_data, in_order, refuse_rows
 from featurebank.data.sample import Sample
-from featurebank.errors import FeaturebankError
+from featurebank.errors import FeaturebankError, log
+from featurebank.extract.replay import Replayed
 from featurebank.options import ColumnOptions, PredictOptions
 from featurebank.options.calls import PredictCall, takes
+from featurebank.options.checking import checked, options_in
 from featurebank.support.csv_files import write_csv
-from featurebank.workflows.common.new_samples import find_for, notes_on, rows_for
+from featurebank.targets import Answers
+from featurebank.workflows.common.new_samples import find_for, model_for, notes_on, rows_for
 
 
 @takes(PredictCall)
@@ -26,18 +31,8 @@ def predict(call: PredictCall) -> pd.DataFrame:
     """
     if call.output is not None:
         _check_replaceable(Path(call.output))
-    model = call.model if isinstance(call.model, Model) else load_model(call.model)
-    data, own = Path(call.data), None
-    if not model.extracted and is_table(data):  # with nothing to compute, rows can be the samples
-        own = read_features(data, ColumnOptions(id_column=call.table_id))
-        ids = dict.fromkeys(row.id for row in own.described.rows)
-        inventory = Inventory([Sample(id, {}) for id in ids])
-    else:
-        # A table may have a row per patient.
-        choices = Choices(include=call.include, exclude=call.exclude, ungrouped=not call.table)
-        inventory = find_for(model, data, choices, needs_labels=False)
-    replayed, rows = rows_for(model, inventory, call.only(PredictOptions), own)
-
+    model = model_for(call)
+    data, replayed, rows = _computed(model, call)
     answered = pd.DataFrame(
         {"id": [sample.id for sample in replayed.samples]}
         | model.target.columns(model.answer(rows, model.logits_of(replayed.from_parts)))
@@ -47,10 +42,34 @@ def predict(call: PredictCall) -> pd.DataFrame:
     skipped = [
         blank | {"id": id, "note": f"skipped: {why}"} for id, why in replayed.skipped.items()
     ]
-    table = pd.concat([answered, pd.DataFrame(skipped)]).sort_values("id", ignore_index=True)
+    table = in_order(pd.concat([answered, pd.DataFrame(skipped)]), data)
     if call.output is not None:
         write_csv(table, Path(call.output))
     return table
+
+
+def answers_for(model: Model, images: Any, options: dict[str, Any]) -> Answers:
+    """With no place for a note, a sample that cannot be read is an error."""
+    given = checked(options_in(PredictOptions), options | {"strict": True})
+    _, replayed, rows = _computed(model, PredictCall(model, images, **given))
+    if unusual := (notes_on(model, rows) != "").sum():
+        log.warning("%d of these %d samples are unlike the training data.", unusual, len(rows))
+    return model.answer(rows, model.logits_of(replayed.from_parts))
+
+
+def _computed(model: Model, call: PredictCall) -> tuple[Data, Replayed[Evidence], np.ndarray]:
+    refuse_rows(call.data, model.width, "`model.predict_features` answers them.")
+    data, own = as_data(call.data), None
+    # With nothing to compute, rows can be the samples.
+    if not model.extracted and isinstance(data, Path) and is_table(data):
+        own = read_features(data, ColumnOptions(id_column=call.table_id))
+        ids = dict.fromkeys(row.id for row in own.described.rows)
+        inventory = Inventory([Sample(id, {}) for id in ids])
+    else:
+        # A table may have a row per patient.
+        choices = Choices(include=call.include, exclude=call.exclude, ungrouped=not call.table)
+        inventory = find_for(model, data, choices, needs_labels=False)
+    return data, *rows_for(model, inventory, call, own)
 
 
 def _check_replaceable(path: Path) -> None:

@@ -9,12 +9,13 @@ import numpy as np
 
 from featurebank.data import find_samples
 from featurebank.data.labels import choices_of
+from featurebank.data.listed import as_data, ids_of
 from featurebank.data.pixels import frame_numbers, read_frames
 from featurebank.data.sample import Frame, Sample
 from featurebank.errors import FeaturebankError, UnreadableError, UsageError
 from featurebank.extract import plan
 from featurebank.extract.decode import view_source
-from featurebank.extract.encoders.backbones import find_backbone
+from featurebank.extract.encoders.choosing import input_size
 from featurebank.extract.filters import apply_filters, parse_filters, short_name
 from featurebank.extract.filters.definitions import luminance, to_levels
 from featurebank.extract.inputs import network_image, resized
@@ -37,9 +38,11 @@ def preview(call: PreviewCall) -> Path:
     if output.suffix.lower() != ".png":
         raise UsageError("The preview is a PNG file. End -o in .png.")
     backbones, filters = plan.backbones_of(call), parse_filters(call.preprocess)
-    size = call.size or (find_backbone(backbones[0]).size if backbones else plan.TEXTURE_SIZE)
-    reading = plan.reading_of(call)
-    inventory = find_samples(Path(call.data), choices_of(call, call), plan.search_reading(reading))
+    size = call.size or (input_size(backbones[0]) if backbones else plan.TEXTURE_SIZE)
+    reading, data = plan.reading_of(call), as_data(call.data)
+    inventory = find_samples(
+        data, choices_of(call, call, ids=ids_of(data)), plan.search_reading(reading)
+    )
     views, reading = plan.views_of(inventory.samples, reading)
 
     # A pool is named, since only the window is to be settled.

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import check_features
+from featurebank.data.listed import Data, as_data, ids_of, name_of, refuse_rows
 from featurebank.errors import UsageError
 from featurebank.extract.plan import set_names
 from featurebank.extract.update import update_bank
-from featurebank.options import ExtractOptions, PathLike, SweepOptions, TuneOptions, flag
+from featurebank.options import ExtractOptions, Passed, PathLike, SweepOptions, TuneOptions, flag
 from featurebank.options.calls import RunCall, takes
 from featurebank.options.checking import options_in, pick
 from featurebank.options.provenance import provenance
@@ -29,11 +30,12 @@ def run_recipe(call: RunCall) -> "Results":
     They go to the folder `output`, or else to `results`. `recipe` is a name or a TOML file, which
     the options override. `heads` compares heads as they are, and `head` tunes one.
     """
-    return run(Path(call.data), call.output, call.recipe, call.given)
+    refuse_rows(call.data, None, "`import_features` makes a bank of them.")
+    return run(as_data(call.data), call.output, call.recipe, call.given)
 
 
 def run(
-    data: Path, output: PathLike | None, recipe: PathLike | None, typed: dict[str, Any]
+    data: Data, output: PathLike | None, recipe: PathLike | None, typed: dict[str, Any]
 ) -> "Results":
     """`typed` are the options that were set, already checked."""
     given = typed if recipe is None else _overridden(load_recipe(recipe).options, typed)
@@ -45,6 +47,10 @@ def run(
     second = pick(TuneOptions, given) if TUNING & given.keys() else pick(SweepOptions, given)
     if isinstance(second, SweepOptions):
         second = replace(second, heads=second.heads or ("ensemble",))
+    if isinstance(second.folds, Passed) and (ids := ids_of(data)):
+        from featurebank.cohort.given_folds import by_id
+
+        second = replace(second, folds=Passed.of(second.folds, by_id(second.folds.value, ids)))
     # A mistake should not wait for the files.
     if given.keys() - options_in(ExtractOptions) - {"no_report", "overwrite"}:
         from featurebank.workflows.common.comparison import checked_heads
@@ -61,7 +67,7 @@ def run(
         check_samples(index, second)
 
     bank = update_bank(data, folder / "bank.h5", first, check=check)
-    words = ["run", data.resolve().name] + (["--recipe", Path(recipe).name] if recipe else [])
+    words = ["run", name_of(data)] + (["--recipe", Path(recipe).name] if recipe else [])
     extracted = replace(second, features=second.features or tuple(set_names(first)))
     origin = provenance(words, typed, first, second)
     from featurebank.workflows.common.comparison import compare_into

@@ -18,13 +18,14 @@ from PIL import Image
 from featurebank import FeaturebankError, UsageError, extract_features
 from featurebank.extract.encoders import weights as weights_module
 from featurebank.extract.encoders.backbones import BACKBONES, Backbone
-from featurebank.extract.encoders.network import bare_model, build_reader
+from featurebank.extract.encoders.building import bare_model, build_reader
 from featurebank.extract.runtimes import open_runtime
 from featurebank.options import RuntimeOptions
 from featurebank.spec import Network
 from tests.helpers import cli, save
 
 DOWNLOADABLE = ["dinov2_s", "resnet18", "resnet50", "efficientnet_b0", "inception_v4", "vit_b_16"]
+LISTED = [name for name, backbone in BACKBONES.items() if not backbone.licence]
 # The embedding, and twice the channels of each stage.
 DEPTHS_WIDTHS = {"resnet18": 2560, "efficientnet_b0": 2304, "dinov2_s": 3456, "vit_l_32": 9216}
 
@@ -69,7 +70,7 @@ def seeded(name):
 
 def plain_embedding(name, model, x):
     """Each library's own forward pass, with the classifier taken off."""
-    if BACKBONES[name].library == "timm":
+    if BACKBONES[name].source == "timm":
         model.reset_classifier(0)
     elif "squeezenet" in name:
         model.classifier = torch.nn.AdaptiveAvgPool2d(1)
@@ -93,7 +94,7 @@ def test_published_weights_give_plain_timm_features(name, picture, tmp_path):
     assert len(bank.sets[name].names) == DEPTHS_WIDTHS.get(name, len(bank.sets[name].names))
 
 
-@pytest.mark.parametrize("name", [name for name in BACKBONES if name not in DOWNLOADABLE])
+@pytest.mark.parametrize("name", [name for name in LISTED if name not in DOWNLOADABLE])
 def test_the_other_backbones_extract_from_a_file(name, picture, tmp_path):
     (tmp_path / "cache").touch()  # a cache that cannot be written must not matter, and saves time
     model, backbone = seeded(name), BACKBONES[name]
@@ -113,10 +114,10 @@ def test_the_other_backbones_extract_from_a_file(name, picture, tmp_path):
     assert len(bank.sets[name].names) == DEPTHS_WIDTHS.get(name, len(bank.sets[name].names))
 
 
-@pytest.mark.parametrize("name", BACKBONES)
+@pytest.mark.parametrize("name", LISTED)
 def test_listed_statistics_are_the_publishers(name):
     backbone = BACKBONES[name]
-    if backbone.library == "timm":
+    if backbone.source == "timm":
         config = timm.get_pretrained_cfg(backbone.tag)
         assert config.hf_hub_id == f"timm/{backbone.tag}"
         assert backbone.has_logits == (config.num_classes == 1000)
@@ -151,7 +152,7 @@ def test_a_row_does_not_depend_on_the_images_that_run_with_it(monkeypatch):
     arguments = (
         network,
         32,
-        weights_module.weights_file("resnet18", None),
+        weights_module.find_weights("resnet18", None),
         RuntimeOptions(device="cpu"),
     )
     single = open_runtime(*arguments).start(images)()
@@ -165,7 +166,7 @@ def test_a_row_does_not_depend_on_the_images_that_run_with_it(monkeypatch):
 def test_a_network_that_openvino_cannot_convert_runs_in_torch(monkeypatch, caplog):
     monkeypatch.setattr(torch.jit, "trace", None)
     network = Network("resnet18", "final", "", "never cached", *BACKBONES["resnet18"].statistics)
-    weights = weights_module.weights_file("resnet18", None)
+    weights = weights_module.find_weights("resnet18", None)
     runtime = open_runtime(network, 32, weights, RuntimeOptions(device="cpu"))
     assert "torch" in runtime.description and "cannot convert" in caplog.text
 
@@ -264,10 +265,10 @@ def test_torchvision_weights_are_fetched_once_and_checked(server, monkeypatch):
     monkeypatch.setattr(weights_module, "TORCHVISION_URL", server.url)
     server.files[f"/{tag}.pth"] = b"weig"
     with pytest.raises(FeaturebankError, match=r"invalid hash.*--weights"):
-        weights_module.weights_file("tiny", None)
+        weights_module.find_weights("tiny", None)
     server.files[f"/{tag}.pth"] = b"weights"
     for _ in range(2):
-        assert weights_module.weights_file("tiny", None).read_bytes() == b"weights"
+        assert weights_module.find_weights("tiny", None).read_bytes() == b"weights"
     assert len(server.requests) == 2
 
 
@@ -277,7 +278,7 @@ def test_a_download_that_stalls_is_given_up(server, monkeypatch):
     monkeypatch.setattr(weights_module, "TIMEOUT_SECONDS", 0.2)
     server.files["/tiny-0.pth"], server.stall = b"weights", 1
     with pytest.raises(FeaturebankError, match=r"timed out.*--weights"):
-        weights_module.weights_file("tiny", None)
+        weights_module.find_weights("tiny", None)
     assert socket.getdefaulttimeout() is None
 
 

@@ -8,8 +8,8 @@ import torchvision
 from featurebank import FeaturebankError
 from featurebank.compute.devices import choose_devices
 from featurebank.extract.encoders.backbones import IMAGENET
-from featurebank.extract.encoders.network import build_reader
-from featurebank.extract.encoders.weights import weights_file
+from featurebank.extract.encoders.building import build_reader
+from featurebank.extract.encoders.weights import find_weights
 from featurebank.extract.runtimes import open_runtime
 from featurebank.extract.runtimes.eager import TorchRuntime
 from featurebank.options import RuntimeOptions
@@ -24,7 +24,7 @@ IMAGES = np.random.default_rng(0).integers(0, 256, (7, 64, 64, 3), np.uint8)
 )
 def test_torch_agrees_with_the_compiled_runtime(devices, precision, least):
     network = Network("resnet18", "depths", "resnet18.a1_in1k", "", *IMAGENET)
-    weights = weights_file("resnet18", None)
+    weights = find_weights("resnet18", None)
     expected = open_runtime(network, 64, weights, RuntimeOptions(device="cpu")).start(IMAGES[:3])()
     runtime = TorchRuntime(build_reader(network, 64, weights), devices, precision)
     features = runtime.start(IMAGES[:3])()

@@ -12,7 +12,7 @@ import pytest
 
 from featurebank import load_model, open_bank
 from featurebank.classify.heads import HEADS
-from featurebank.extract.encoders.weights import weights_file
+from featurebank.extract.encoders.weights import find_weights
 from tests.helpers import blobs, cli
 
 # Python runs this at the start of every process, workers included.
@@ -56,7 +56,7 @@ def cells(shared, tmp_path_factory, watched):
             (target := folder / part / name).mkdir(parents=True)
             for file in sorted((shared / "blood-cells" / part / name).iterdir())[:count]:
                 shutil.copy(file, target)
-    weights_file("resnet18", None)
+    find_weights("resnet18", None)
     return folder, *watched("run", "train", "-o", "out", "--backbone", "resnet18", cwd=folder)
 
 

@@ -5,7 +5,7 @@ import torch
 
 from featurebank import FeaturebankError, UsageError, demo, predict, run_recipe
 from featurebank.extract.encoders.backbones import BACKBONES
-from featurebank.extract.encoders.network import bare_model
+from featurebank.extract.encoders.building import bare_model
 from featurebank.extract.plan import set_names
 from featurebank.recipes import RECIPES, load_recipe
 from featurebank.workflows import run

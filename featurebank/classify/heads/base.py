@@ -119,6 +119,15 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
             raise ValueError("The training rows hold only one class.")
         return codes, compute_sample_weight(self.class_weight, codes)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Its parameters, as plain values."""
+        return self.get_params()
+
+    def plain_state(self) -> State:
+        """What `restore` takes."""
+        return self.state_
+
     def restore(self, state: State, classes: np.ndarray, n_features: int) -> Self:
         """Become the fitted head that had this `state_`."""
         self.state_, self.classes_, self.n_features_in_ = state, classes, n_features

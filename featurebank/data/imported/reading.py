@@ -14,6 +14,7 @@ import pandas as pd
 
 from featurebank.data.labels import columns
 from featurebank.data.labels.columns import Roles, Sheet, find_roles, heads_description
+from featurebank.data.labels.frames import texts_of
 from featurebank.data.labels.table import ROW_NAMES, LabelTable, read_sheet, table_of
 from featurebank.data.packed import packed
 from featurebank.data.sheets import WORKBOOKS, cell_text
@@ -38,10 +39,7 @@ class Column:
     mark: str = ""  # of decimals
 
     def texts(self) -> Sequence[str]:
-        if isinstance(self.cells, Sequence):
-            return list(self.cells)
-        cells = pd.Series(self.cells)
-        return ["" if gap else cell_text(c) for c, gap in zip(cells, cells.isna(), strict=True)]
+        return list(self.cells) if isinstance(self.cells, Sequence) else texts_of(self.cells)
 
     def numbers(self) -> np.ndarray | None:
         """NaN in the gaps. None for a column of text."""

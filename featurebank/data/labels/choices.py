@@ -4,17 +4,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any, cast
 
 import msgspec
 
 from featurebank.data.labels.columns import named_columns, unit_of
 from featurebank.data.labels.patients import Evidence
 from featurebank.data.labels.recode import recodings
-from featurebank.data.labels.table import LabelTable, read_table
+from featurebank.data.labels.table import LabelTable, read_table, table_of, with_roles
 from featurebank.data.labels.where import conditions
 from featurebank.data.sample import Sample
 from featurebank.errors import UsageError, log, warn_of
-from featurebank.options import FileOptions, LabelOptions, flag
+from featurebank.options import ColumnOptions, FileOptions, LabelOptions, Passed, flag
 
 
 @dataclass(frozen=True)
@@ -53,20 +54,38 @@ class Choices:
         return msgspec.json.decode(text or "{}", type=cls)
 
 
-def choices_of(labels: LabelOptions, files: FileOptions, old: Choices | None = None) -> Choices:
-    """An option that is not repeated still holds, so that adding a backbone loses no patients."""
+def choices_of(
+    labels: LabelOptions,
+    files: FileOptions,
+    old: Choices | None = None,
+    ids: Sequence[str] | None = None,
+    listed: bool = True,
+) -> Choices:
+    """An option that is not repeated still holds, so that adding a backbone loses no patients.
+
+    Arrays of labels and groups follow `ids`, which the user has `listed` or a bank holds.
+    """
     old = old or Choices()
     named = named_columns(labels)
     if named and not labels.labels:
         raise UsageError(
             f"{flag(min(named))} names a column of a table. Give the table with --labels FILE."
         )
-    if labels.ungrouped and (labels.group_column or labels.group_pattern):
+    if labels.ungrouped and (labels.group_column or labels.group_pattern or labels.groups):
         raise UsageError("--ungrouped contradicts --group-column and --group-pattern.")
 
-    columns = old.columns | named
+    # `groups` made that column, and a new table need not have it.
+    is_stale = labels.labels and old.columns.get("group_column") == "groups"
+    columns = {
+        k: v for k, v in old.columns.items() if not (is_stale and k == "group_column")
+    } | named
     tested = [each.column for each in conditions(labels.where or old.where)]
-    table = read_table(list(map(Path, labels.labels)), tested, **columns) if labels.labels else None
+    if labels.groups or any(isinstance(each, Passed) for each in labels.labels):
+        table, columns = _passed_table(labels, columns, tested, ids, listed)
+    else:
+        table = (
+            read_table(list(map(Path, labels.labels)), tested, **columns) if labels.labels else None
+        )
     before = old.table.label_column if old.table else "", old.label_pattern
     if (table and table.label_column not in ("", before[0])) or labels.label_pattern not in (
         None,
@@ -75,7 +94,7 @@ def choices_of(labels: LabelOptions, files: FileOptions, old: Choices | None = N
         old = replace(old, recode=())  # it spoke of other labels
     if table and table.label_column:
         old = replace(old, label_pattern=None)
-    if labels.group_column or labels.group_pattern or labels.ungrouped:
+    if labels.group_column or labels.group_pattern or labels.groups or labels.ungrouped:
         old = replace(old, group_pattern=None, ungrouped=False)
     if old.table and not (
         table or columns.get("group_column") or old.group_pattern or old.ungrouped
@@ -85,10 +104,31 @@ def choices_of(labels: LabelOptions, files: FileOptions, old: Choices | None = N
     options = vars(labels) | vars(files) | {"table": table}
     given = {f.name: options[f.name] for f in fields(Choices) if f.name in options}
     kept = [name for name, value in given.items() if not value and getattr(old, name)]
-    if kept := kept + [role for role in columns if role not in named]:
+    if kept := kept + [role for role in old.columns if role in columns and role not in named]:
         flags = ", ".join("--labels" if name == "table" else flag(name) for name in kept)
         log.info("Using %s as the bank remembers (extract --forget starts afresh).", flags)
     return replace(old, columns=columns, **{name: value for name, value in given.items() if value})  # type: ignore[arg-type]
+
+
+def _passed_table(
+    options: LabelOptions,
+    columns: dict[str, str],
+    tested: list[str],
+    ids: Sequence[str] | None,
+    listed: bool,
+) -> tuple[LabelTable | None, dict[str, str]]:
+    """With the names of its columns that hold for a later table too."""
+    from featurebank.data.labels.frames import passed_sheet  # with pandas
+
+    given = [getattr(each, "value", None) for each in options.labels]
+    if any(each is None for each in given):
+        raise UsageError("With a file of labels, put the patients in a column of it.")
+    labels, groups = given[0] if given else None, options.groups and options.groups.value
+    columns = columns if hasattr(labels, "columns") else {}
+    named = ColumnOptions(**cast(Any, columns))
+    sheet, named = passed_sheet(labels, groups, named, ids, listed and ids is not None)
+    stated: dict[str, str] = {"group_column": "groups"} if options.groups else {}
+    return table_of([with_roles(sheet, named)], kept=tested), columns | stated
 
 
 def to_remember(choices: Choices, samples: Sequence[Sample]) -> str:

@@ -158,6 +158,10 @@ def heads_labels(heading: str) -> bool:
     return bool(_LABEL.fullmatch(heading_key(heading)))
 
 
+def heads_ids(heading: str) -> bool:
+    return any(kind.fullmatch(heading_key(heading)) for kind in (_FILE, _IMAGE, _EXAM))
+
+
 def heads_description(heading: str) -> bool:
     """Whether it is a usual heading of files, ids, patients, labels or splits."""
     return bool(_KNOWN.fullmatch(heading_key(heading)))

@@ -74,7 +74,7 @@ def read_table(paths: Sequence[Path], kept: Sequence[str] = (), **named: Any) ->
     """
     asked = ColumnOptions(**named)
     sheets = [read_sheet(Path(path), asked) for path in paths]
-    parts = [_with_roles(sheet, asked) for sheet in sheets]
+    parts = [with_roles(sheet, asked) for sheet in sheets]
     # Files such as train-acl.csv and valid-acl.csv say in their names which split they list.
     splits = [split_in(Path(path).stem)[0] for path in paths]
     if not all(splits) or len(set(splits)) < 2:
@@ -82,7 +82,7 @@ def read_table(paths: Sequence[Path], kept: Sequence[str] = (), **named: Any) ->
     return table_of(parts, splits, kept)
 
 
-def _with_roles(sheet: Sheet, asked: ColumnOptions) -> tuple[Sheet, Roles]:
+def with_roles(sheet: Sheet, asked: ColumnOptions) -> tuple[Sheet, Roles]:
     roles = find_roles(sheet, asked)
     labelled = sheet if roles.label is not None else columns.with_one_hot_label(sheet)
     return labelled, roles if labelled is sheet else find_roles(labelled, asked)

@@ -19,14 +19,14 @@ _BEST_DEFLATE = 1032  # no deflate stream expands more than this
 
 
 @contextmanager
-def decoding(path: Path) -> Iterator[None]:
+def decoding(path: Path | None) -> Iterator[None]:
     """Decoders raise every kind of exception on a damaged file, so all are caught."""
     # A lasting filter, because catch_warnings is not safe among threads and generators.
     # Setting it again would make Python forget which notices it has shown.
     if not any(module == _NOISY for *_, module, _ in warnings.filters):
         warnings.filterwarnings("ignore", module=_NOISY.pattern)
     try:
-        if path.stat().st_size == 0:
+        if path and path.stat().st_size == 0:
             raise UnreadableError("the file is empty")
         yield
     except FeaturebankError:
@@ -53,9 +53,9 @@ def check_holds(files: Sequence[Path], start: int, stated: int, is_packed: bool)
         raise cut_short(stated)
 
 
-def _detail(error: Exception, path: Path) -> str:
+def _detail(error: Exception, path: Path | None) -> str:
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    for folder in (path.resolve().parent, path.absolute().parent):
+    for folder in (path.resolve().parent, path.absolute().parent) if path else ():
         for spelling in (str(folder), repr(str(folder))[1:-1]):
             text = re.sub(re.escape(spelling) + r"[/\\]+", "", text)
     return " ".join(text.split())[:200]

@@ -18,8 +18,10 @@ from featurebank.errors import UnreadableError
 from featurebank.support.extensions import ITK, KINDS, PAIRS, SLIDES, Kind, extension_of
 
 
-def kind_of(path: Path) -> Kind | None:
+def kind_of(path: Path | None) -> Kind | None:
     """By extension. A file is only opened if its extension says nothing, or too little."""
+    if path is None:  # the pixels are in memory
+        return "array"
     extension = extension_of(path.name)
     is_doubtful = extension in PAIRS and not is_paired(path)
     kind = None if is_doubtful else KINDS.get(extension)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from featurebank.data.pixels.arrays import FIRST
+from featurebank.data.pixels.arrays import FIRST, open_array
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.formats import kind_of, open_volumes
 from featurebank.data.pixels.levels import Levels, levels_of, sampled_values
@@ -46,12 +46,12 @@ def check_reading(reading: Reading) -> Reading:
 
 
 def glance_at(source: Source, reading: Reading) -> Glance:
-    with decoding(source.files[0]), warnings.catch_warnings(action="ignore", category=Notice):
+    with decoding(source.file), warnings.catch_warnings(action="ignore", category=Notice):
         _, volumes, region = _open(source, reading)
         stack, levels = volumes[0], None
         is_open = reading.window == AUTO and not stack.modality
         if is_open and next(stack.read([0])).dtype != np.uint8:
-            from_camera = kind_of(source.files[0]) in ("picture", "video")
+            from_camera = kind_of(source.file) in ("picture", "video")
             is_scan = not from_camera and (stack.is_volume or stack.directions is not None)
             levels = levels_of(sampled_values(stack), is_scan)
         return Glance(len(_choose(volumes, region, reading)), stack.modality, levels, stack.misread)
@@ -59,7 +59,7 @@ def glance_at(source: Source, reading: Reading) -> Glance:
 
 def frame_numbers(source: Source, reading: Reading) -> list[int]:
     """The frames that `read_frames` gives, from 0 in the plane asked for, volume after volume."""
-    with decoding(source.files[0]):
+    with decoding(source.file):
         _, volumes, region = _open(source, reading)
         return _choose(volumes, region, reading)
 
@@ -68,7 +68,7 @@ def read_frames(
     source: Source, reading: Reading, only: Sequence[int] | None = None
 ) -> Iterator[Frame]:
     """The frames that `reading` selects, or exactly those numbered in `only`."""
-    with decoding(source.files[0]):
+    with decoding(source.file):
         stored, volumes, region = _open(source, reading)
         numbers = _choose(volumes, region, reading) if only is None else list(only)
         count = volumes[0].count
@@ -93,7 +93,10 @@ def _open(source: Source, reading: Reading) -> tuple[list[Stack], list[Stack], n
     """The volumes as stored, the same in the plane asked for, and their region in that plane."""
     may_be_version_1 = reading.volumes == "first"  # every spec of version 1 says so
     in_doubt = FIRST if may_be_version_1 else ""  # it knew no other order
-    stored = open_volumes(source.files, source.part, in_doubt)
+    if source.array is None:
+        stored = open_volumes(source.files, source.part, in_doubt)
+    else:
+        stored = open_array(source.array, FIRST)
     if may_be_version_1 and (misread := stored[0].misread):
         notice(f"featurebank 0.1 misread {misread}. Refit any model that it made of them.")
     if reading.volumes == "first" and len(stored) > 1:

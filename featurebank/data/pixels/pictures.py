@@ -20,7 +20,7 @@ def open_picture(path: Path) -> stack.Stack:
         # A camera's JPEG may carry a preview as a second frame.
         count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
         stack.check_size(count, image.height, image.width)
-        pixels = _deep_colour_pixels(path) if _is_deep_colour_png(image) else _pixels_of(image)
+        pixels = _deep_colour_pixels(path) if _is_deep_colour_png(image) else pixels_of(image)
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     first = stack.upright(pixels, orientation)
 
@@ -28,7 +28,7 @@ def open_picture(path: Path) -> stack.Stack:
         with _open_image(path) as image:
             for number in numbers:
                 image.seek(number)
-                yield stack.upright(_pixels_of(image), orientation)
+                yield stack.upright(pixels_of(image), orientation)
 
     shape = count, first.shape[0], first.shape[1]
     return stack.Stack(shape, read_animation if count > 1 else lambda _: iter([first]))
@@ -49,7 +49,7 @@ def _open_image(path: Path) -> ImageFile:
         raise UnreadableError(f"it is over the limit of {limit}; {stack.TILE_FIRST}") from error
 
 
-def _pixels_of(image: Image.Image) -> np.ndarray:
+def pixels_of(image: Image.Image) -> np.ndarray:
     """Grey or RGB at the file's own depth."""
     if image.mode in _NATIVE_MODES:
         return np.asarray(image)

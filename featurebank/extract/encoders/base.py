@@ -23,6 +23,7 @@ class Encoder(ABC):
     options: RuntimeOptions
     stored: FeatureSet | None  # rows that this machine must be able to reproduce
     parts: PartKind = field(init=False)  # those that it gives; at first, the stored set's
+    alone: bool = field(init=False, default=False)  # images come one at a time, and get every core
 
     def __post_init__(self) -> None:
         self.parts = self.stored.parts if self.stored else ""
@@ -65,7 +66,13 @@ class Encoder(ABC):
             prefixes = [view and f"{view}_" for view in self.spec.views]
             names = tuple(prefix + name for prefix in prefixes for name in self.names())
             return FeatureSet(self.spec, names, probe, (runtime,))
-        if not self.stored.reproduced_by(probe, [runtime]):
+        is_same = self.stored.reproduced_by(probe, [runtime])
+        if not is_same and self.spec.is_from_module:
+            raise FeaturebankError(
+                "This module has the stored weights, but gives other features for a test image, so "
+                "its code has changed. Go back to that code, or extract with another name=."
+            )
+        if not is_same:
             raise FeaturebankError(
                 f"This machine ({runtime}) does not reproduce the stored features of a test image, "
                 f"made with {'; '.join(self.stored.runtimes)}. Try --precision fp32 or the library "

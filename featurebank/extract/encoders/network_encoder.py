@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from featurebank.data.sample import Frame
 from featurebank.extract.encoders.base import Encoder
-from featurebank.extract.encoders.weights import matching_weights
+from featurebank.extract.encoders.weights import Weights, matching_weights
 from featurebank.extract.inputs import network_image, resized, variants
 from featurebank.extract.runtimes import Runtime, open_runtime
 from featurebank.spec import Network
@@ -24,7 +23,7 @@ class NetworkEncoder(Encoder):
 
     @cached_property
     def runtime(self) -> Runtime:
-        return open_runtime(self.network, self.spec.size, self._weights, self.options)
+        return open_runtime(self.network, self.spec.size, self._weights, self.options, self.alone)
 
     def names(self) -> list[str]:
         widths = self.runtime.widths
@@ -33,8 +32,8 @@ class NetworkEncoder(Encoder):
         return [f"{b}_{i}" for b, width in zip(blocks, widths, strict=True) for i in range(width)]
 
     def check_files(self) -> None:
-        assert self._weights
+        assert self._weights is not None
 
     @cached_property
-    def _weights(self) -> Path:
+    def _weights(self) -> Weights:
         return matching_weights(self.network, self.options.weights)

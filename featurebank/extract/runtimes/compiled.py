@@ -18,16 +18,21 @@ from featurebank.extract.encoders.backbones import BACKBONES
 from featurebank.extract.runtimes import Pending, Runtime
 from featurebank.spec import Network
 from featurebank.support.files import cache_folder
+from featurebank.support.versions import library_versions
 
 # Importing OpenVINO sends an analytics event, unless this module cannot be imported.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino as ov  # noqa: E402
 
+_BUILDERS = ("building", "checkpoints", "network")
+
 
 def converted(network: Network, size: int, weights: Path) -> ov.Model | None:
     """The network in OpenVINO's form, if it has one. Once cached, it needs no torch."""
-    reader_code = (Path(__file__).parents[1] / "encoders" / "network.py").read_text("utf-8")
-    versions = [version(name) for name in ("openvino", "timm", "torch", "torchvision")]
+    files = (Path(__file__).parents[1] / "encoders" / f"{name}.py" for name in _BUILDERS)
+    reader_code = [file.read_text("utf-8") for file in files]
+    versions = list(map(version, ("openvino", "timm", "torch", "torchvision")))
+    versions += [library_versions().get("transformers", "")] * bool(network.layout)
     together = BACKBONES[network.backbone].together if network.backbone in BACKBONES else 1
     shape = (together, size, size, 3)
     key = hashlib.sha256(repr((network, shape, versions, reader_code)).encode()).hexdigest()
@@ -54,7 +59,7 @@ def _convert(network: Network, shape: tuple[int, ...], weights: Path) -> ov.Mode
     log.info("Compiling %s for the CPU, once", network.backbone)
     import torch
 
-    from featurebank.extract.encoders.network import build_reader
+    from featurebank.extract.encoders.building import build_reader
 
     reader = build_reader(network, shape[1], weights)
     example = torch.zeros(shape, dtype=torch.uint8)
@@ -72,13 +77,13 @@ def has_bf16() -> bool:
 
 
 class CompiledRuntime(Runtime):
-    def __init__(self, model: ov.Model, precision: str, threads: int) -> None:
+    def __init__(self, model: ov.Model, precision: str, threads: int, alone: bool = False) -> None:
         if precision == "bf16" and not has_bf16():
             log.warning("This CPU has no bf16 instructions, so it runs in fp32.")
             precision = "fp32"
         settings = {
-            "PERFORMANCE_HINT": "THROUGHPUT",
-            "NUM_STREAMS": threads,
+            "PERFORMANCE_HINT": "LATENCY" if alone else "THROUGHPUT",
+            "NUM_STREAMS": 1 if alone else threads,
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,  # two jobs on one server would pin to the same cores
             # Left alone, OpenVINO picks bf16 wherever the CPU has it.

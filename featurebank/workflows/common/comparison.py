@@ -25,6 +25,7 @@ from featurebank.cohort.cohort import Cohort, load_cohort, make_cohort
 from featurebank.cohort.splits import Split, splits_for
 from featurebank.data.labels import Choices
 from featurebank.data.labels.words import split_name
+from featurebank.data.listed import Data
 from featurebank.errors import FeaturebankError, UsageError, log, look_up, some
 from featurebank.options import CompareOptions, LabelOptions, SweepOptions, TuneOptions
 from featurebank.options.calls import SweepCall, TuneCall
@@ -35,6 +36,7 @@ from featurebank.score.compared import comparison_results
 from featurebank.score.imported_columns import with_imported_columns
 from featurebank.score.ranking import rank
 from featurebank.score.results import Results
+from featurebank.score.saving import marked_unsaved
 from featurebank.select import SELECTORS, Smote
 from featurebank.targets import ALL_METRICS
 from featurebank.tune.objectives import find_objective
@@ -123,7 +125,7 @@ def compare_into(
     bank: Bank,
     options: SweepOptions | TuneOptions,
     origin: Origin,
-    data: Path | None,
+    data: Data | None,
     beside_logistic: bool = False,
 ) -> Results:
     start, features = time.monotonic(), options.features or tuple(bank.sets)
@@ -190,6 +192,11 @@ def _swept(
         candidates = budget.spend(candidates)
         if budget.left_out:
             notes.append(f"The time limit left no room for {some(map(str, budget.left_out))}.")
+    candidates = marked_unsaved(evaluator, candidates, options.trust)
+    if candidates and all(each.reference for each in candidates):  # something has to be saved
+        candidates += [
+            replace(r, reference=False) for r in _references(asked, options, evaluator.cohort)
+        ]
     if not (options.heads or options.time_limit) and any(
         bank.has_parts(each.features) for each in asked
     ):

@@ -2,23 +2,29 @@
 
 from dataclasses import replace
 from itertools import cycle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from featurebank.classify.model import Evidence, Model
+from featurebank.classify.model_file import load_model
 from featurebank.data import Choices, Inventory, find_samples
 from featurebank.data.imported import FeatureTable, encode, read_features
+from featurebank.data.listed import Data
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.extract.replay import Replayed, replay, search_for
 from featurebank.options import ColumnOptions, PredictOptions
+from featurebank.options.calls import PredictCall
 from featurebank.spec import Reading
 from featurebank.workflows.importing import table_rows
 
 
-def find_for(model: Model, data: Path, choices: Choices, needs_labels: bool) -> Inventory:
+def model_for(call: PredictCall) -> Model:
+    return call.model if isinstance(call.model, Model) else load_model(call.model, call.trust)
+
+
+def find_for(model: Model, data: Data, choices: Choices, needs_labels: bool) -> Inventory:
     reading = search_for(model.extracted) if model.extracted else Reading()
     return find_samples(data, choices, reading, needs_labels=needs_labels)
 
@@ -30,7 +36,7 @@ def rows_for(
     imported, lacking = _imported_rows(model, inventory.samples, options, own)
     usable = [sample for sample in inventory.samples if sample.id not in lacking]
     inventory = replace(inventory, samples=usable, skipped=[*inventory.skipped, *lacking.items()])
-    replayed = replay(model.extracted, inventory, options, model.evidence)
+    replayed = replay(model.extracted, inventory, options, model.evidence, model.loaded)
     ids = [sample.id for sample in replayed.samples]
     features = replayed.features | {
         name: rows.loc[ids].to_numpy() for name, rows in imported.items()

@@ -37,11 +37,12 @@ def relabelled(index: Index, options: LabelOptions) -> Index:
         return index
     stored = remembered(index)
     old = replace(stored, where=())  # the bank holds only the rows that met it
-    if options.labels and old.table:  # it gives way to the new one, and so does a pattern on it
+    is_new = options.labels or options.groups
+    if is_new and old.table:  # it gives way to the new one, and so does a pattern on it
         pattern = None if old.names_patients else old.group_pattern
         old = replace(old, table=None, columns={}, group_pattern=pattern, recode=())
-    choices = choices_of(options, FileOptions(), old)
-    if options.labels and choices.names_patients:
+    choices = choices_of(options, FileOptions(), old, index.ids.tolist(), listed=False)
+    if is_new and choices.names_patients:
         choices = replace(choices, ungrouped=options.ungrouped)
     new = reread(index, samples_of(index), choices)
     # Only the results see this. They must say how the rows were chosen, at extraction and now.

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -11,6 +10,7 @@ from PIL import Image
 from featurebank.bank.reader import Bank
 from featurebank.classify.model import Evidence, Model
 from featurebank.data import Choices, find_samples
+from featurebank.data.listed import Data
 from featurebank.data.sample import Sample
 from featurebank.errors import UnreadableError, log
 from featurebank.extract.replay import search_for
@@ -43,7 +43,7 @@ def thumbnails(
     return picture
 
 
-def bank_thumbnails(bank: Bank, data: Path, model: Model) -> Pictures | None:
+def bank_thumbnails(bank: Bank, data: Data, model: Model) -> Pictures | None:
     def evidence(id: str) -> Evidence:
         [parts] = bank.parts(model.reads[0]).take(np.flatnonzero(bank.ids == id))
         return model.evidence(model.reads[0], parts)

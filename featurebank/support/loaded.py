@@ -1,0 +1,8 @@
+"""What an object keeps between calls, and leaves behind when it is copied or pickled."""
+
+from typing import Any
+
+
+class Loaded(dict[Any, Any]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Loaded, ()

@@ -1,0 +1,74 @@
+"""Stage one as a step of a scikit-learn pipeline."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from featurebank.bank.layout import texts
+from featurebank.data import Choices, Inventory, find_samples
+from featurebank.data.listed import as_data
+from featurebank.errors import FeaturebankError
+from featurebank.extract import plan
+from featurebank.extract.encoders import encoder_for
+from featurebank.extract.replay import replay, search_for
+from featurebank.extract.survey import Survey
+from featurebank.options import ExtractOptions
+from featurebank.options.checking import checked, options_in, pick
+from featurebank.spec import Reading
+from featurebank.support.loaded import Loaded
+
+
+@dataclass(eq=False, repr=False)
+class ImageFeatures(TransformerMixin, BaseEstimator):
+    """Turns images into a row of features each. The arguments are those of `extract_features`.
+
+    `fit` learns only a window and a pooling, where the images need them. A file that cannot be
+    read is an error, since the rows must match the labels.
+    """
+
+    backbone: Any = None
+    texture: str | None = None
+    readout: str = "depths"
+    weights: Any = None
+    size: int | None = None
+    mean: Any = None
+    std: Any = None
+    preprocess: Any = None
+    window: str = "auto"
+    plane: str = "acquired"
+    frames: int | None = None
+    masks: bool = False
+    pool: str = "auto"
+    device: str = "auto"
+    precision: str | None = None
+    jobs: int | None = None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        options = self._options()
+        samples = _found(X, plan.search_reading(plan.reading_of(options))).samples
+        survey, specs = Survey(samples, options.jobs), plan.plan_specs(options, samples, {})
+        encoders = {n: encoder_for(survey.settled(s), options, None) for n, s in specs.items()}
+        self.sets_ = {name: encoder.feature_set for name, encoder in encoders.items()}
+        self.loaded_ = Loaded()
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        if not hasattr(self, "sets_"):
+            raise FeaturebankError("Call `fit` before `transform`.")
+        inventory = _found(X, search_for(self.sets_))
+        replayed = replay(self.sets_, inventory, self._options(), lambda *_: None, self.loaded_)
+        return np.hstack(list(replayed.features.values()))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        prefix = len(self.sets_) > 1
+        return texts([f"{s}/" * prefix + n for s, held in self.sets_.items() for n in held.names])
+
+    def _options(self) -> ExtractOptions:
+        given = self.get_params(deep=False) | {"strict": True}
+        return pick(ExtractOptions, checked(options_in(ExtractOptions), given))
+
+
+def _found(images: Any, reading: Reading) -> Inventory:
+    return find_samples(as_data(images), Choices(ungrouped=True), reading, needs_labels=False)
