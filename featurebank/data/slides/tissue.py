@@ -39,11 +39,10 @@ def find_tissue(pixels: np.ndarray, microns: float) -> np.ndarray:
 
 
 def _filled(mask: np.ndarray, microns: float) -> np.ndarray:
-    gaps: np.ndarray
     _, gaps, stats, _ = cv2.connectedComponentsWithStats((~mask).view(np.uint8), connectivity=4)
     is_hole = stats[:, cv2.CC_STAT_AREA] < (_HOLE / microns) ** 2
     is_hole[np.r_[gaps[0], gaps[-1], gaps[:, 0], gaps[:, -1]]] = False
-    return mask | is_hole[gaps]
+    return mask | is_hole[np.asarray(gaps, np.int32)]
 
 
 def _balanced(pixels: np.ndarray, is_glass: np.ndarray, is_scanned: np.ndarray) -> np.ndarray:
