@@ -31,6 +31,8 @@ class Reading:
     per_frame: bool = False
     masks: bool = False
     volumes: Volumes = "all"  # of a 4-D file
+    tile_microns: float | None = 0  # a slide's tiles; 0 if there are none, None until that is known
+    tiles: int | None = None  # so many of them, at random; None takes them all
 
 
 @dataclass(frozen=True)

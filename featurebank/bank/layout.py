@@ -26,8 +26,8 @@ SAMPLE_TEXTS = (
 PICTURE_FACTS = ("pixel_hash", "shape", "signature")
 # What a set can hold for each sample. Only "values" is always there.
 SET_ARRAYS = ("values", "augmented", *PICTURE_FACTS)
-# What a set keeps of a sample beside its pooled row: nothing, a picture's patches, or its frames.
-PartKind = Literal["", "patches", "frames"]
+# What a set keeps of a sample beside its pooled row: nothing, patches, frames or a slide's tiles.
+PartKind = Literal["", "patches", "frames", "tiles"]
 
 # What a group of samples can be, with its plural. Only the first lets a score speak of patients.
 UNITS = {

@@ -1,7 +1,7 @@
-"""A sample's parts: the patches of a picture, or the frames of a volume or clip."""
+"""A sample's parts: a picture's patches, the frames of a volume or clip, or a slide's tiles."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,14 +25,31 @@ class Parts:
     @classmethod
     def of(cls, kind: PartKind, values: np.ndarray, places: np.ndarray) -> "Parts":
         low = values.min(axis=0)
-        step = (values.max(axis=0) - low) / 255
-        with np.errstate(invalid="ignore"):  # a sample with values that are no numbers is skipped
-            codes = np.rint((values - low) / np.where(step > 0, step, 1)).astype(np.uint8)
-        return cls(kind, codes, np.array([low, step], np.float32), places.astype(np.float32))
+        scale = np.array([low, (values.max(axis=0) - low) / 255], np.float32)
+        return cls(kind, _coded(values, scale), scale, places.astype(np.float32))
+
+    @classmethod
+    def joined(cls, runs: Sequence["Parts"]) -> "Parts":
+        """On one scale, without ever holding all their values."""
+        low = np.min([run.scale[0] for run in runs], axis=0)
+        high = np.max([run.scale[0] + 255 * run.scale[1] for run in runs], axis=0)
+        scale = np.array([low, (high - low) / 255], np.float32)
+        codes = np.vstack([_coded(run.values, scale) for run in runs])
+        return cls(runs[0].kind, codes, scale, np.vstack([run.places for run in runs]))
+
+    def take(self, which: slice | np.ndarray) -> "Parts":
+        return Parts(self.kind, self.codes[which], self.scale, self.places[which])
 
     @property
     def values(self) -> np.ndarray:
         return self.scale[0] + self.codes * self.scale[1]
+
+
+def _coded(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    codes = values - scale[0]
+    with np.errstate(invalid="ignore"):  # a sample with values that are no numbers is skipped
+        codes /= np.where(scale[1] > 0, scale[1], 1)
+        return np.rint(codes, out=codes).clip(0, 255, out=codes).astype(np.uint8)
 
 
 class ManyParts(ABC):

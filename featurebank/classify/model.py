@@ -156,6 +156,10 @@ class Model:
         return {each.name: each.made for each in self.inputs if each.made.spec}
 
     @property
+    def takes_slides(self) -> bool:
+        return any(each.made.spec and each.made.spec.reading.tile_microns for each in self.inputs)
+
+    @property
     def headings(self) -> list[str]:
         return [heading for each in self.inputs for heading in each.headings]
 

@@ -110,6 +110,10 @@ def show_predictions(table: "DataFrame", model: "Model") -> None:
         answered["predicted"] != answered.get("likeliest", answered["predicted"])
     ).sum():
         click.echo(f"For {unlikely} samples that is not the likeliest answer; the table has both.")
+    if "patient" in answered:
+        each = answered[answered["patient"] != ""].drop_duplicates("patient")
+        tally = model.target.tally(each["patient_predicted"].to_numpy())
+        click.echo(f"For {len(each)} patients, {model.target.words.pooled}: {tally}")
     if unusual := (answered["note"] != "").sum():
         click.echo(f"{unusual} samples are unlike the training data; the note column marks them.")
 
@@ -117,6 +121,8 @@ def show_predictions(table: "DataFrame", model: "Model") -> None:
 def show_explanations(table: "DataFrame") -> None:
     click.echo(f"Explained {(table['picture'] != '').sum()} samples: {table.attrs['tally']}")
     click.echo(f"Wrote a picture of each, and explain.csv, in {table.attrs['folder']}")
+    if any(Path(table.attrs["folder"]).glob("*.geojson")):
+        click.echo("Drag a slide's .geojson file onto that slide in QuPath to see its evidence.")
 
 
 def show_entry(kind: str, name: str, entry: Any) -> None:

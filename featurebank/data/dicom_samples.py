@@ -5,8 +5,9 @@ from pathlib import Path
 
 from featurebank.data.masks import Masks
 from featurebank.data.names import EXTENSION
-from featurebank.data.pixels.dicom.series import Series, find_series
+from featurebank.data.pixels.dicom.series import OF_SLIDE, Series, find_series
 from featurebank.data.sample import ASIDES, Sample, Source
+from featurebank.data.slides import dicom_slides
 from featurebank.data.walk import Listing
 
 
@@ -14,14 +15,20 @@ def dicom_samples(
     dicom: Mapping[str, Mapping[Path, str]], masks: Masks, listing: Listing, root: str
 ) -> Iterator[Sample]:
     """`dicom` has each file's id, by folder."""
-    found = {}
+    found, slides = {}, {}
     for folder, ids in dicom.items():
         found[folder], refused = find_series(list(ids))
-        listing.skipped += [(ids[path], reason) for path, reason in refused]
+        listing.skipped += [(ids[path], reason) for path, reason in refused if reason != OF_SLIDE]
+        slides[folder] = dicom_slides(path for path, reason in refused if reason == OF_SLIDE)
     roles = {(_study(series, folder), series.role) for folder in found for series in found[folder]}
 
     for folder, ids in dicom.items():
         name = folder or ("." if root in dicom else root)
+        for slide in slides[folder]:
+            listing.left_out["labels and overviews of slides"] += map(ids.__getitem__, slide.others)
+            if slide.files:
+                id_ = name if len(slides[folder]) + len(found[folder]) == 1 else ids[slide.files[0]]
+                yield Sample(id_, {"": Source(slide.files, is_slide=True)}, header_id=slide.patient)
         endings = _endings([series for series in found[folder] if len(series.files) > 1])
         kept, asides = set(), []
         for series in found[folder]:

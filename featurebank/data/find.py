@@ -13,6 +13,8 @@ from featurebank.data.listed import Data, Listed
 from featurebank.data.masks import MASK_WORD, Masks, find_drawn, find_masks
 from featurebank.data.names import EXTENSION, PLANES
 from featurebank.data.sample import Inventory, Sample, Source
+from featurebank.data.slide_samples import as_slides
+from featurebank.data.slides import companions
 from featurebank.data.unread import name_unread
 from featurebank.data.views import join_planes
 from featurebank.data.walk import Listing, glob, walk
@@ -40,7 +42,8 @@ def find_samples(
     else:
         samples, listing, unread = _under(data, choices, reading, cache(_masks_in))
         samples.sort(key=lambda sample: sample.id)
-    if reading.per_frame:
+    samples = as_slides(samples, listing, reading.tile_microns, choices.pixel_microns)
+    if reading.per_frame and not any(sample.source.is_slide for sample in samples):
         samples = [frame for sample in samples for frame in _frames(sample, reading, listing)]
         samples = samples if isinstance(data, Listed) else sorted(samples, key=lambda s: s.id)
 
@@ -94,7 +97,10 @@ def _under(
     # Absolute, because workers may start in another folder.
     listing = walk(pixels.pair_header(root.absolute()), choices.include)
     data = {id_: files for id_, path in listing.files.items() if (files := pixels.data_files(path))}
-    kinds, others = _kinds(listing, data)
+    beside = {id_: files for id_, path in listing.files.items() if (files := companions(path))}
+    hidden = set().union(*beside.values())  # some of them show the slide's label
+    listing.files = {id_: path for id_, path in listing.files.items() if path not in hidden}
+    kinds, others = _kinds(listing, data := data | beside)
     if root.is_dir():
         masks = _set_aside(kinds, data, listing, choices)
         unread = name_unread(others, listing, choices.include, choices.exclude)

@@ -31,6 +31,8 @@ class Source:
     part: str = ""  # an archive's item ("train/7"), a DICOM file's volume or an array's order
     masks: tuple[Path, ...] = ()  # their union is the region of interest
     array: np.ndarray | None = field(default=None, compare=False)  # in place of files
+    is_slide: bool = False
+    microns: float | None = None  # of a pixel, as the user gave it for a slide that states none
 
     @property
     def file(self) -> Path | None:

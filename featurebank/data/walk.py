@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from featurebank.errors import FeaturebankError
-from featurebank.support.files import EVIDENCE_SUFFIX, EXPLAIN_TABLE
+from featurebank.support.files import EVIDENCE_ENDINGS, EXPLAIN_TABLE
 
 MOST_DEPTH = 64  # folders within folders; an export from a PACS has about ten
 _SPARE_VISITS = 8
@@ -76,7 +76,7 @@ def walk(root: Path, include: Sequence[str]) -> Listing:
             readable = id_.encode(errors="replace").decode()
             if _is_hidden(entry.name) and not wanted.match(entry.name):
                 listing.left_out["hidden and system files"].append(readable)
-            elif entry.name == EXPLAIN_TABLE or entry.name.endswith(EVIDENCE_SUFFIX):
+            elif entry.name == EXPLAIN_TABLE or entry.name.endswith(EVIDENCE_ENDINGS):
                 listing.left_out["featurebank's own output"].append(readable)
             elif readable != id_:
                 listing.skipped.append((readable, "its name is not valid UTF-8; rename it"))

@@ -18,9 +18,11 @@ from featurebank.errors import UnreadableError, keeping_notices
 from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.parts import outline
 from featurebank.extract.signature import signature
+from featurebank.extract.tiles import Tiles, kept_open, sharp_tiles
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
 
+BLURRED = "all its tissue is out of focus"
 _ANY_RUNTIME = RuntimeOptions()  # preparing inputs does not depend on it
 
 
@@ -31,6 +33,12 @@ class Exam:
     samples: tuple[Sample, ...]
     seeds: tuple[int, ...]  # for augmentation
     specs: Mapping[str, FeatureSpec]  # by set name; they share one reading and one list of views
+    tiles: Tiles | None = None  # a run of them, if it is a slide
+
+    @property
+    def spec(self) -> FeatureSpec:
+        """For what they all share."""
+        return next(iter(self.specs.values()))
 
     @cached_property
     def size(self) -> int:
@@ -93,7 +101,9 @@ def view_source(sample: Sample, view: str, spec: FeatureSpec) -> tuple[Source, R
 def _decode_exam(exam: Exam) -> list[Decoded]:
     first = exam.samples[0]
     encoders = {name: encoder_for(spec, _ANY_RUNTIME, None) for name, spec in exam.specs.items()}
-    spec = next(iter(exam.specs.values()))
+    spec = exam.spec
+    if exam.tiles is not None:
+        return [_decoded_tiles(exam, exam.tiles, encoders)]
     numbers = [sample.frame for sample in exam.samples if sample.frame is not None]
     views = [read_frames(*view_source(first, view, spec), numbers or None) for view in spec.views]
     if not numbers:
@@ -102,6 +112,21 @@ def _decode_exam(exam: Exam) -> list[Decoded]:
         _decoded(sample.id, [[frame] for frame in frames], encoders, seed)
         for sample, seed, *frames in zip(exam.samples, exam.seeds, *views, strict=True)
     ]
+
+
+def _decoded_tiles(exam: Exam, tiles: Tiles, encoders: Mapping[str, Encoder]) -> Decoded:
+    [sample], start = exam.samples, time.perf_counter()
+    if not (sharp := dict(sharp_tiles(kept_open(sample.source), tiles, exam.spec.size))):
+        raise UnreadableError(BLURRED)
+    made = {
+        key: [np.stack([encoder.prepare(frame, exam.seeds[0]) for frame in sharp.values()])]
+        for key, encoder in {each.input_key: each for each in encoders.values()}.items()
+    }
+    inputs = {name: made[encoder.input_key] for name, encoder in encoders.items()}
+    seconds = dict.fromkeys(encoders, (time.perf_counter() - start) / len(encoders))
+    outlines = np.hstack([np.zeros((len(sharp), 2)), tiles.boxes[list(sharp)]])
+    facts = {"shape": np.array([tiles.side, tiles.side, 3, len(sharp)])}
+    return Decoded(sample.id, facts, frozenset(), inputs, seconds, outlines)
 
 
 def _decoded(

@@ -34,9 +34,13 @@ def in_processes(work: Work[T], exams: Sequence[Exam], jobs: int | None) -> Iter
     elif len(exams) == 1:  # as a program asks for one answer after another
         yield from _outcomes(kept_pool(1), work, [exams], lambda: 1)
     else:
-        pool = Pool(min(jobs or cpu_count(), len(exams)))
-        yield from _outcomes(pool, work, _chunks(exams), lambda: 2 * pool.jobs)
-        pool.stop()
+        yield from streamed(work, exams, min(jobs or cpu_count(), len(exams)))
+
+
+def streamed(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T | Skipped]:
+    pool = Pool(jobs)
+    yield from _outcomes(pool, work, _chunks(exams), lambda: 2 * jobs)
+    pool.stop()
 
 
 def on_cluster(work: Work[T], exams: Iterable[Exam], address: str) -> Iterator[T | Skipped]:
@@ -68,12 +72,14 @@ def _patience(chunk: Sequence[Exam]) -> float:
 
 
 def _chunks(exams: Iterable[Exam]) -> Iterator[list[Exam]]:
-    """Pictures travel in groups; a volume or a clip, with its many frames, travels alone."""
+    """Pictures travel in groups; a volume, a clip or a run of tiles travels alone."""
     chunk: list[Exam] = []
     size = 0
     for exam in exams:
         source = exam.samples[0].source
-        if source.array is not None:
+        if source.is_slide:
+            size += CHUNK_BYTES
+        elif source.array is not None:
             size += exam.size
         elif (kind := kind_of(source.file)) != "archive":
             single = len(source.files) == 1 and kind in ("picture", "dicom") and not source.part

@@ -24,7 +24,7 @@ def tell_kept(
 ) -> None:
     """Say where a set goes on with other rules than the default, if these samples would notice."""
     kept = {name: rules for name, spec in specs.items() if (rules := _old_rules(asked, spec))}
-    if not kept or all(map(is_plain, samples)):
+    if not kept or all(s.source.is_slide or is_plain(s) for s in samples):
         return
     for name, rules in kept.items():
         log.warning(
@@ -53,7 +53,9 @@ def misread_rows(old: Bank, new: Index, inventory: Inventory, jobs: int | None) 
     early = [_file_id(id) if is_version_1(stamp) else "" for id, stamp in rows]
     if not any(early):
         return np.zeros(len(early), bool)
-    not_clips = (s for s in inventory.samples if kind_of(s.source.file) != "video")
+    not_clips = (
+        s for s in inventory.samples if kind_of(s.source.file) != "video" and not s.source.is_slide
+    )
     exams = {sample.exam: sample for sample in not_clips if not is_plain(sample)}
     views, _ = views_of(inventory.samples, Reading())
     kinds = dict.fromkeys(inventory.left_out.get(ASIDES, ()), ASIDES)

@@ -31,6 +31,7 @@ def index_samples(samples: Sequence[Sample], known: Iterable[Index]) -> Index:
             masks = [file for _, source in sources for file in source.masks]
             parts = [(view, source.part, len(source.files)) for view, source in sources]
             place: tuple[object, ...] = parts, sample.frame
+            place += (sample.source.microns,) * bool(sample.source.microns)
             if (array := sample.source.array) is not None:
                 place += array.shape, array.dtype.str, hashlib.sha256(array.tobytes()).hexdigest()
             try:

@@ -84,7 +84,11 @@ def _rows(
         row = np.concatenate([pooled(view[..., :width], encoder.spec.pool) for view in views], 1)
         parts = None
         if encoder.parts == "frames":
-            parts = frame_parts(np.concatenate([view[:, 0] for view in views]), sample.outlines)
+            frames = np.concatenate([view[:, 0] for view in views])
+            parts = frame_parts("frames", frames, sample.outlines)
+        elif encoder.parts == "tiles":  # only their embeddings: a slide has thousands
+            first, *_ = encoder.runtime.widths or [width]
+            parts = frame_parts("tiles", views[0][:, 0, :first], sample.outlines)
         elif encoder.parts == "patches":
             middle = len(views[0]) // 2  # stands for a stray clip among pictures
             patches = views[0][middle, 0, width:].reshape(encoder.runtime.patch_shape)

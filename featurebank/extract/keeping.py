@@ -38,6 +38,9 @@ def choose_parts(
             encoder.parts = ""
         if not (asked or (asked is None and encoder.stored is None)):
             continue
+        if encoder.spec.reading.tile_microns:  # how many there are shows only slide by slide
+            encoder.parts = "tiles"
+            continue
         each = _begin(encoder, frames_of(name))
         whole, written = total * each, 2 * missing(name) * each
         size = f"The {encoder.parts} of '{name}' would take {whole / 1e9:,.1f} GB"

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from featurebank.bank.layout import PartKind
 from featurebank.bank.parts import Parts
 from featurebank.data.pixels import crop_box
 from featurebank.data.sample import Frame
@@ -14,9 +15,9 @@ def outline(view: int, frame: Frame) -> tuple[float, ...]:
     return view, frame.number, *edges
 
 
-def frame_parts(rows: np.ndarray, outlines: np.ndarray) -> Parts:
+def frame_parts(kind: PartKind, rows: np.ndarray, outlines: np.ndarray) -> Parts:
     centres = (outlines[:, 2:4] + outlines[:, 4:]) / 2
-    return Parts.of("frames", rows, np.hstack([outlines[:, :2], centres]))
+    return Parts.of(kind, rows, np.hstack([outlines[:, :2], centres]))
 
 
 def patch_parts(patches: np.ndarray, outline: np.ndarray) -> Parts:

@@ -8,13 +8,17 @@ from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 
+from joblib import cpu_count
+
 from featurebank.bank.layout import FeatureSet
+from featurebank.compute.processes import allow_children
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError, log, some
 from featurebank.extract.decode import Exam, Skipped, decode
-from featurebank.extract.dispatch import beside_worker, in_processes, on_cluster
+from featurebank.extract.dispatch import beside_worker, in_processes, on_cluster, streamed
 from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.inference import Encoded, infer
+from featurebank.extract.slides import slide_rows
 from featurebank.options import RuntimeOptions
 from featurebank.support.progress import progress_bar
 
@@ -31,7 +35,10 @@ def compute_rows(
     passes: dict[object, dict[str, Encoder]] = defaultdict(dict)
     for name, encoder in encoders.items():
         if any(name in names for _, _, names in jobs):
-            passes[encoder.spec.reading, encoder.spec.views][name] = encoder
+            spec = encoder.spec  # tiles are read at the size that a network takes
+            passes[spec.reading, spec.views, spec.reading.tile_microns and spec.size][name] = (
+                encoder
+            )
     noticed = defaultdict(set)
     for together in passes.values():
         for outcome in _one_pass(list(_exams(jobs, together)), together, options):
@@ -56,6 +63,8 @@ def _one_pass(
         weights = tuple(str(Path(file).resolve()) for file in options.weights)
         remote = replace(options, weights=weights, cluster=None)
         outcomes = on_cluster(partial(_on_worker, sets, remote), exams, options.cluster)
+    elif exams[0].spec.reading.tile_microns:
+        outcomes = _from_slides(exams, encoders, options.jobs or cpu_count())
     else:
         outcomes = infer(in_processes(decode, exams, options.jobs), encoders)
     first = next(outcomes)  # loading the network should not count towards the rate
@@ -65,10 +74,21 @@ def _one_pass(
             yield outcome
 
 
+def _from_slides(
+    exams: Sequence[Exam], encoders: Mapping[str, Encoder], jobs: int
+) -> Iterator[Encoded | Skipped]:
+    return slide_rows(exams, encoders, lambda runs: streamed(decode, runs, jobs), jobs)
+
+
 def check_strict(options: RuntimeOptions, skipped: Mapping[str, str]) -> None:
     if options.strict and skipped:
         id, reason = next(iter(skipped.items()))
         raise FeaturebankError(f"Cannot use {id}: {reason}. Without --strict it would be skipped.")
+
+
+def nothing_usable(skipped: Mapping[str, str], outcome: str = "") -> FeaturebankError:
+    first = "".join(f" {id}: {reason}." for id, reason in list(skipped.items())[:1])
+    return FeaturebankError(f"No sample could be used{outcome}.{first}")
 
 
 def report_skipped(skipped: Mapping[str, str]) -> None:
@@ -112,5 +132,8 @@ def _on_worker(
         for name, held in sets.items():
             assert held.spec
             _worker_encoders.setdefault(keys[name], encoder_for(held.spec, options, held))
-        decoded = beside_worker(decode, exams)
-        return list(infer(decoded, {n: _worker_encoders[key] for n, key in keys.items()}))
+        encoders = {name: _worker_encoders[key] for name, key in keys.items()}
+        if exams[0].spec.reading.tile_microns:
+            allow_children()
+            return list(_from_slides(exams, encoders, options.jobs or 1))
+        return list(infer(beside_worker(decode, exams), encoders))

@@ -8,6 +8,7 @@ from featurebank.bank.layout import FeatureSet
 from featurebank.data.names import PLANES
 from featurebank.data.pixels import check_reading, kind_of
 from featurebank.data.sample import Sample
+from featurebank.data.slides import TILE_MICRONS
 from featurebank.data.views import plane_in, plane_of
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.extract.encoders.backbones import DEFAULT_BACKBONE, find_backbone, set_name
@@ -15,8 +16,17 @@ from featurebank.extract.encoders.choosing import choose_network
 from featurebank.extract.encoders.texture import FETAL_HEART_NAMES
 from featurebank.extract.filters import parse_filters, short_name
 from featurebank.extract.pooling import check_pool
-from featurebank.options import ExtractOptions, ViewOptions, check_set_name
-from featurebank.spec import FeatureSpec, Reading, Texture, gives_rows_of, spec_differences
+from featurebank.options import ExtractOptions, ViewOptions, check_set_name, flag
+from featurebank.spec import (
+    AUTO,
+    EVEN,
+    PER_FILE,
+    FeatureSpec,
+    Reading,
+    Texture,
+    gives_rows_of,
+    spec_differences,
+)
 
 TEXTURE_SIZE = 256
 TEXTURES = {"glcm": Texture(), "glcm9": Texture(features=FETAL_HEART_NAMES)}
@@ -27,10 +37,13 @@ def reading_of(options: ViewOptions) -> Reading:
 
 
 def kept_reading(options: ExtractOptions, stored: Mapping[str, FeatureSet]) -> Reading:
-    """With --per-frame, the volumes that a stored set reads decide which samples there are."""
+    """A stored set's tiles, and with --per-frame its volumes, decide which samples there are."""
     specs = (stored[name].spec for name in set_names(options) if name in stored)
-    is_first = any(spec and spec.reading.volumes == "first" for spec in specs)
-    return replace(reading_of(options), volumes="first" if is_first else options.volumes)
+    kept, reading = [spec.reading for spec in specs if spec], reading_of(options)
+    if kept and options.tile_microns is None:
+        reading = replace(reading, tile_microns=kept[0].tile_microns)
+    is_first = any(each.volumes == "first" for each in kept)
+    return replace(reading, volumes="first" if is_first else options.volumes)
 
 
 def backbones_of(options: ViewOptions) -> tuple[str, ...]:
@@ -45,6 +58,13 @@ def search_reading(reading: Reading) -> Reading:
 
 def views_of(samples: Sequence[Sample], reading: Reading) -> tuple[tuple[str, ...], Reading]:
     """The planes to read, and how: an exam that has a file per plane needs no reslicing."""
+    if any(sample.source.is_slide for sample in samples):
+        return ("",), _of_slides(reading)
+    if reading.tiles:
+        raise UsageError(
+            "--tiles is for slides, and these are none. If they are, add --tile-microns."
+        )
+    reading = replace(reading, tile_microns=0)
     counts = Counter(tuple(sorted(sample.views)) for sample in samples)
     views = counts.most_common(1)[0][0] if counts else ("",)
     if views == ("",):
@@ -56,6 +76,15 @@ def views_of(samples: Sequence[Sample], reading: Reading) -> tuple[tuple[str, ..
     if reading.plane not in views:
         raise UsageError(f"These exams have no {reading.plane} plane, only {', '.join(views)}.")
     return (reading.plane,), replace(reading, plane="acquired")
+
+
+def _of_slides(reading: Reading) -> Reading:
+    tiled = Reading(tile_microns=reading.tile_microns, tiles=reading.tiles)
+    if other := [name for name, value in vars(reading).items() if value != vars(tiled)[name]]:
+        raise UsageError(
+            f"{flag(other[0])} is not for slides. They take --tile-microns and --tiles."
+        )
+    return replace(tiled, window=PER_FILE, tile_microns=reading.tile_microns or TILE_MICRONS)
 
 
 def _is_only_named(sample: Sample, plane: str) -> bool:
@@ -99,12 +128,17 @@ def set_names(options: ExtractOptions) -> dict[str, str]:
 def plan_specs(
     options: ExtractOptions, samples: Sequence[Sample], stored: Mapping[str, FeatureSet]
 ) -> dict[str, FeatureSpec]:
-    views, reading = views_of(samples, reading_of(options))
+    tiled = replace(reading_of(options), tile_microns=kept_reading(options, stored).tile_microns)
+    (views, reading), pool = views_of(samples, tiled), check_pool(options.pool)
+    if reading.tile_microns:
+        if pool.startswith(EVEN):
+            raise UsageError("A slide's tiles are pooled by --pool mean or max.")
+        pool = "mean" if pool == AUTO else pool  # a maximum would tell how much tissue there is
     common = FeatureSpec(
         size=options.size or TEXTURE_SIZE,
         reading=reading,
         filters=parse_filters(options.preprocess),
-        pool=check_pool(options.pool),
+        pool=pool,
         views=views,
         augment=options.augment,
     )

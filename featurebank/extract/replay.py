@@ -11,9 +11,8 @@ from featurebank.bank.layout import PICTURE_FACTS, FeatureSet
 from featurebank.bank.parts import Parts
 from featurebank.data import Inventory
 from featurebank.data.sample import Sample
-from featurebank.errors import FeaturebankError
 from featurebank.extract.encoders import encoder_for
-from featurebank.extract.pipeline import check_strict, compute_rows, report_skipped
+from featurebank.extract.pipeline import check_strict, compute_rows, nothing_usable, report_skipped
 from featurebank.extract.plan import search_reading
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
@@ -66,7 +65,7 @@ def replay(
     report_skipped(skipped)
     samples = [sample for sample in inventory.samples if sample.id not in skipped]
     if not samples:
-        raise FeaturebankError("No sample could be used.")
+        raise nothing_usable(skipped)
     return Replayed(
         samples,
         {name: np.stack([features[name, s.id] for s in samples]) for name in encoders},

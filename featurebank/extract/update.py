@@ -22,7 +22,13 @@ from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.fingerprints import as_read, index_samples, is_version_1
 from featurebank.extract.keeping import choose_parts
 from featurebank.extract.pieces import PieceWriter
-from featurebank.extract.pipeline import Job, check_strict, compute_rows, report_skipped
+from featurebank.extract.pipeline import (
+    Job,
+    check_strict,
+    compute_rows,
+    nothing_usable,
+    report_skipped,
+)
 from featurebank.extract.plan import kept_reading, plan_specs, search_reading, set_names
 from featurebank.extract.pooling import is_short
 from featurebank.extract.survey import Survey
@@ -164,7 +170,7 @@ class _Update:
         banks = ([self.old] if self.old else []) + pieces
         present = {name: has_rows(name, held.spec, index, banks) for name, held in sets.items()}
         if not index.shard and not any(present[name].any() for name in encoders):
-            raise FeaturebankError("No sample could be used, so nothing was written.")
+            raise nothing_usable(index.skipped, ", so nothing was written")
         index = index.take(np.flatnonzero(np.any(list(present.values()), axis=0)))
         dropped = any(held.parts != sets[name].parts for name, held in self.stored.items())
         if pieces or dropped or not (self.old and index.same_as(self.old.index)):

@@ -95,6 +95,9 @@ class LabelOptions(RowOptions):
 class FileOptions:
     include: Names = option((), "Use only the files that match.", "GLOB")
     exclude: Names = option((), "Leave out the files that match.", "GLOB")
+    pixel_microns: Annotated[float, msgspec.Meta(ge=0.01, le=100)] | None = option(
+        None, "A pixel's side, for slides that state none: about 0.5 at 20x.", "N"
+    )
 
 
 @dataclass(kw_only=True)
@@ -121,6 +124,10 @@ class ViewOptions:
     volumes: Volumes = option("all", "Which volumes of a 4-D file to read.")
     per_frame: bool = option(False, "A row per frame, not per exam.")
     masks: bool = option(False, "Look only at the region that each image's mask marks.")
+    tile_microns: Annotated[float, msgspec.Meta(ge=0, le=10_000)] | None = option(
+        None, "The side of a slide's tiles; 0 takes no file for a slide. [default: 112]", "N"
+    )
+    tiles: Count | None = option(None, "Take N of a slide's tiles at random, not all.", "N")
 
 
 @dataclass(kw_only=True)
@@ -153,7 +160,7 @@ class ExtractOptions(RuntimeOptions, FileOptions, LabelOptions, ViewOptions):
         0, "Augmentations of each sample, for training only.", "N"
     )
     patches: bool | None = option(
-        None, "Keep each sample's patches or frames, for `attention`. [default: if they fit]"
+        None, "Keep each sample's patches, frames or tiles, for `attention`. [default: if they fit]"
     )
     name: str | None = option(None, "The feature set's name.", "NAME")
     prune: bool = option(False, "Drop the samples whose files are gone.")

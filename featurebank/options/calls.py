@@ -94,20 +94,30 @@ class TuneCall(options.TuneOptions, Comparing):
 
 
 @dataclass
-class PredictCall(options.PredictOptions, Request):
+class Applying(options.PredictOptions, Request):
     model: "Model | PathLike"
     data: "Images"
     output: PathLike | None = None
 
 
 @dataclass
-class ExplainCall(PredictCall):
+class PredictCall(Applying):
+    _: KW_ONLY
+    labels: options.OrObjects = option((), "A table that gives each file's patient.", "FILE")
+    id_column: str | None = option(None, "Its column that names the files.", "NAME")
+    group_column: str | None = option(None, "Its column of patients.", "NAME")
+    group_pattern: str | None = option(None, "Its first capture group is the patient.", "REGEX")
+    groups: options.Values | None = option(None, "", python="The patient of each image.")
+
+
+@dataclass
+class ExplainCall(Applying):
     _: KW_ONLY
     overwrite: bool = option(False, "Replace the explanations that the folder holds.")
 
 
 @dataclass
-class EvaluateCall(options.ReportOptions, PredictCall, options.LabelOptions):
+class EvaluateCall(options.ReportOptions, Applying, options.LabelOptions):
     pass
 
 

@@ -35,6 +35,8 @@ def options_for(name: str, spec: FeatureSpec) -> list[str]:
         "window": not is_automatic(reading.window) and reading.window,
         "plane": plane != "acquired" and plane,
         "frames": reading.frames,
+        "tile_microns": reading.tile_microns,
+        "tiles": reading.tiles,
         "per_frame": reading.per_frame,
         "masks": reading.masks,
         "pool": spec.pool == "mean" and "mean",

@@ -91,7 +91,7 @@ def features_text(used: Input, summary: Summary) -> str:
     if spec is None:
         return f"The {len(used.columns)} features of {used.name} were computed elsewhere."
     steps = [
-        _windowed(spec.reading.window),
+        _tiled(spec) if spec.reading.tile_microns else _windowed(spec.reading.window),
         spec.reading.masks * f"{'restricted to' if spec.texture else 'cropped around'} their masks",
         f"resized to {spec.size} by {spec.size} pixels"
         + " without a crop" * (not spec.reading.masks),
@@ -133,8 +133,19 @@ def _windowed(window: str) -> str:
     }.get(window, f"windowed ({window})")
 
 
+def _tiled(spec: FeatureSpec) -> str:
+    return (
+        f"cut into tiles of {spec.reading.tile_microns:g} µm that were at least a quarter tissue, "
+        "without glass, ink or blur"
+        + f", of which up to {spec.reading.tiles} a slide were drawn at random"
+        * bool(spec.reading.tiles)
+    )
+
+
 def _frames(spec: FeatureSpec) -> str:
     reading = spec.reading
+    if reading.tile_microns:
+        return f"A slide's row was the {'maximum' if spec.pool == 'max' else 'mean'} of its tiles'."
     planes = [view for view in spec.views if view] or [reading.plane]
     frames = f"{reading.frames} evenly spaced frames" if reading.frames else "its frames"
     pool = "mean" if spec.pool == "mean" else "maximum"
@@ -257,6 +268,7 @@ def _attention(model: Model, name: str) -> str:
     parts = {
         "patches": "patch features from the two read-out depths before the last",
         "frames": "frames' unpooled features",
+        "tiles": "tiles' embeddings",
     }[model.extracted[name].parts]
     count = sum(member.reads == name for member in model.members)
     return (

@@ -10,6 +10,7 @@ from featurebank.cohort.cohort import Cohort
 from featurebank.cohort.columns import column_values, levels_of
 from featurebank.score.bootstrap import Bootstrap, Estimate
 from featurebank.score.diagnostics import diagnose
+from featurebank.score.patients import patient_columns
 from featurebank.score.summary import Diagnostic, Level, PatientScores, SampleScores
 from featurebank.targets import Answers
 
@@ -86,10 +87,13 @@ class Answered:
         table = pd.DataFrame({"id": self.cohort.index.ids[rows], **labels, "doubt": doubt})
         return table.sort_values("doubt", ascending=False, kind="stable", ignore_index=True)
 
-    def table(self, folds: str | np.ndarray) -> pd.DataFrame:
+    def table(self, folds: str | np.ndarray, with_patients: bool = False) -> pd.DataFrame:
         target, ids = self.cohort.target, self.cohort.index.ids[self.rows]
         described = {"id": ids, "fold": folds, "label": target.decode(self.y)}
-        return pd.DataFrame(described | target.columns(self.answers))
+        table = pd.DataFrame(described | target.columns(self.answers))
+        if with_patients and (patients := self.cohort.index.samples["group"][self.rows]).any():
+            return table.join(patient_columns(target, self.answers, patients))
+        return table
 
     def scores(self, metric: str, by: Sequence[str]) -> SampleScores:
         scores = self.cohort.target.scores(self.y, self.answers)

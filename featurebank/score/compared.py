@@ -63,12 +63,12 @@ def comparison_results(
 
     headline, estimates = folds, validated
     fold_names = np.concatenate([[split.name] * len(split.held_out) for split in splits])
-    tables = [folds.table(fold_names)]
+    tables = [folds.table(fold_names, model.takes_slides)]
     if len(cohort.test):
         from_parts = model.logits_in(bank, cohort.test)
         headline = Answered(cohort, cohort.test, model.answer(rows[cohort.test], from_parts), seed)
         estimates = [headline.estimate(metric) for metric in judged]
-        tables.append(headline.table("test"))
+        tables.append(headline.table("test", model.takes_slides))
         warnings += disagreement(folds, validated, headline)
     taught = cohort.units_per_class(cohort.train)
     warnings += cohort.target.threats(headline.y, headline.answers, taught)

@@ -51,7 +51,7 @@ def score_cohort(
     mapped = rows_to_map(cohort, model, rows, options.seed)
     return Results(
         findings,
-        answered.table("test"),
+        answered.table("test", model.takes_slides),
         duplicates_table(cohort),
         model,
         mapped,

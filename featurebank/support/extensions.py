@@ -13,10 +13,10 @@ PAIR_HEADERS = ("hdr", "hdr.gz")
 PAIR_DATA = ("img", "img.gz")
 PAIRS = (*PAIR_HEADERS, *PAIR_DATA)
 
-_TIFF = ("tif", "tiff", "btf", "tf8", "stk")
+TIFF = ("tif", "tiff", "btf", "tf8", "stk")
 _PICTURES = ("png", "jpg", "jpeg", "jpe", "jfif", "bmp", "webp", "avif", "jp2", "j2k", "gif")
 _EXTENSIONS: dict[Kind, tuple[str, ...]] = {
-    "picture": (*_PICTURES, "pgm", "ppm", "pbm", "pnm", *_TIFF, *SLIDES),
+    "picture": (*_PICTURES, "pgm", "ppm", "pbm", "pnm", *TIFF, *SLIDES),
     "dicom": ("dcm", "dicom", "dic", "ima"),
     "volume": (*NIFTI, *ITK, *PAIRS, "mgh", "mgz"),
     "video": ("mp4", "m4v", "avi", "mov", "mpg", "mpeg", "mkv", "webm", "wmv", "ogv"),

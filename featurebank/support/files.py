@@ -13,6 +13,7 @@ from featurebank.errors import FeaturebankError
 
 # What `explain` writes, and the search for samples therefore passes over.
 EXPLAIN_TABLE, EVIDENCE_SUFFIX = "explain.csv", ".evidence.png"
+EVIDENCE_ENDINGS = EVIDENCE_SUFFIX, ".evidence.geojson"
 
 
 @contextmanager

@@ -8,7 +8,6 @@ import pandas as pd
 from PIL.Image import Image
 
 from featurebank.classify.model import Model
-from featurebank.data import Choices
 from featurebank.data.listed import as_data, in_order
 from featurebank.errors import FeaturebankError, log
 from featurebank.options import PredictOptions
@@ -16,11 +15,17 @@ from featurebank.options.calls import ExplainCall, takes
 from featurebank.report.evidence import captioned, side_by_side
 from featurebank.report.fonts import Pen, composed, fonts_for
 from featurebank.support.csv_files import write_csv
-from featurebank.support.files import EVIDENCE_SUFFIX, EXPLAIN_TABLE, sole_writer
+from featurebank.support.files import EVIDENCE_ENDINGS, EVIDENCE_SUFFIX, EXPLAIN_TABLE, sole_writer
 from featurebank.support.progress import progress_bar
 from featurebank.targets.base import Subject
 from featurebank.workflows.common.located import Located
-from featurebank.workflows.common.new_samples import find_for, model_for, notes_on, rows_for
+from featurebank.workflows.common.new_samples import (
+    find_for,
+    model_for,
+    notes_on,
+    rows_for,
+    unlabelled,
+)
 from featurebank.workflows.common.result_folder import check_free, choose_folder
 
 COLUMNS = [
@@ -49,8 +54,7 @@ def explain(call: ExplainCall) -> pd.DataFrame:
     _check_model(model)
     folder = choose_folder(call.output, "explanation", call.overwrite, [EXPLAIN_TABLE])
     check_free(folder, call.overwrite, [EXPLAIN_TABLE])
-    choices = Choices(include=call.include, exclude=call.exclude, ungrouped=not call.table)
-    inventory = find_for(model, data := as_data(call.data), choices, needs_labels=False)
+    inventory = find_for(model, data := as_data(call.data), unlabelled(call), needs_labels=False)
     replayed, rows = rows_for(model, inventory, call.only(PredictOptions))
     columns = model.target.columns(model.answer(rows, model.logits_of(replayed.from_parts)))
     answers, notes = pd.DataFrame(columns).to_dict("records"), notes_on(model, rows)
@@ -64,7 +68,8 @@ def explain(call: ExplainCall) -> pd.DataFrame:
         sole_writer(folder / ".lock", folder),
         progress_bar("Drawing", len(files), "samples") as bar,
     ):
-        for old in (folder / EXPLAIN_TABLE, *folder.glob(f"*{EVIDENCE_SUFFIX}")):
+        earlier = (file for ending in EVIDENCE_ENDINGS for file in folder.glob(f"*{ending}"))
+        for old in (folder / EXPLAIN_TABLE, *earlier):
             old.unlink(missing_ok=True)
         for n, sample in enumerate(replayed.samples):
             evidence, subjects = (
@@ -74,6 +79,9 @@ def explain(call: ExplainCall) -> pd.DataFrame:
             located = [Located.of(model, sample, evidence, subject.code) for subject in subjects]
             panels = [_drawn(*pair, pen) for pair in zip(located, subjects, strict=True)]
             side_by_side(panels).save(folder / files[n], compress_level=1)
+            if located[0].kind == "tiles":
+                outlines = (folder / files[n]).with_suffix(".geojson")
+                outlines.write_bytes(located[0].geojson(subjects[0].name))
             found.append(
                 {"id": sample.id, "picture": files[n], "note": notes[n]}
                 | {"predicted": answers[n]["predicted"], "evidence_for": subjects[0].name}
@@ -93,7 +101,7 @@ def explain(call: ExplainCall) -> pd.DataFrame:
 
 def _drawn(located: Located, subject: Subject, pen: Pen) -> Image:
     caption = f"Evidence for {subject.name} ({subject.detail})"
-    if located.has_patches and (frame := located.strongest()["frame"]):
+    if located.kind == "patches" and (frame := located.strongest()["frame"]):
         caption += f", in frame {frame} alone"
     return captioned(located.picture(pen), caption, pen)
 

@@ -7,19 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from featurebank.bank.layout import texts
 from featurebank.classify.model import Evidence, Model
-from featurebank.data import Choices, Inventory
+from featurebank.data import Inventory
 from featurebank.data.imported import is_table, read_features
-from featurebank.data.listed import Data, as_data, in_order, refuse_rows
+from featurebank.data.labels import choices_of
+from featurebank.data.listed import Data, as_data, ids_of, in_order, refuse_rows
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, log
 from featurebank.extract.replay import Replayed
-from featurebank.options import ColumnOptions, PredictOptions
+from featurebank.options import ColumnOptions, LabelOptions, PredictOptions
 from featurebank.options.calls import PredictCall, takes
 from featurebank.options.checking import checked, options_in
+from featurebank.score.patients import patient_columns
 from featurebank.support.csv_files import write_csv
 from featurebank.targets import Answers
-from featurebank.workflows.common.new_samples import find_for, model_for, notes_on, rows_for
+from featurebank.workflows.common.new_samples import (
+    find_for,
+    model_for,
+    notes_on,
+    rows_for,
+    unlabelled,
+)
 
 
 @takes(PredictCall)
@@ -33,11 +42,15 @@ def predict(call: PredictCall) -> pd.DataFrame:
         _check_replaceable(Path(call.output))
     model = model_for(call)
     data, replayed, rows = _computed(model, call)
+    answers = model.answer(rows, model.logits_of(replayed.from_parts))
     answered = pd.DataFrame(
         {"id": [sample.id for sample in replayed.samples]}
-        | model.target.columns(model.answer(rows, model.logits_of(replayed.from_parts)))
+        | model.target.columns(answers)
         | {"note": notes_on(model, rows)}
     )
+    patients = texts([sample.group for sample in replayed.samples])
+    if (model.takes_slides or call.only(LabelOptions) != LabelOptions()) and patients.any():
+        answered = answered.join(patient_columns(model.target, answers, patients))
     blank = dict.fromkeys(answered.select_dtypes(exclude="number"), "")
     skipped = [
         blank | {"id": id, "note": f"skipped: {why}"} for id, why in replayed.skipped.items()
@@ -66,8 +79,9 @@ def _computed(model: Model, call: PredictCall) -> tuple[Data, Replayed[Evidence]
         ids = dict.fromkeys(row.id for row in own.described.rows)
         inventory = Inventory([Sample(id, {}) for id in ids])
     else:
-        # A table may have a row per patient.
-        choices = Choices(include=call.include, exclude=call.exclude, ungrouped=not call.table)
+        choices = unlabelled(call, grouped=model.takes_slides)
+        if (patients := call.only(LabelOptions)) != LabelOptions():
+            choices = choices_of(patients, call, ids=ids_of(data))
         inventory = find_for(model, data, choices, needs_labels=False)
     return data, *rows_for(model, inventory, call, own)
 

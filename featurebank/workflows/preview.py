@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from featurebank.data import find_samples
 from featurebank.data.labels import choices_of
 from featurebank.data.listed import as_data, ids_of
 from featurebank.data.pixels import frame_numbers, read_frames
+from featurebank.data.pixels.stack import evenly_spaced
 from featurebank.data.sample import Frame, Sample
 from featurebank.errors import FeaturebankError, UnreadableError, UsageError
 from featurebank.extract import plan
@@ -21,14 +23,18 @@ from featurebank.extract.filters.definitions import luminance, to_levels
 from featurebank.extract.inputs import network_image, resized
 from featurebank.extract.pipeline import report_skipped
 from featurebank.extract.survey import Survey
+from featurebank.extract.tiles import lay_out, opened, sharp_tiles
 from featurebank.options.calls import PreviewCall, takes
 from featurebank.report.sheet import Tile, draw_sheet
+from featurebank.report.slide_pictures import tissue_picture
 from featurebank.spec import FeatureSpec
 from featurebank.support.findings import present_in
 
 TILES = 48  # by default, shared among the classes
 MOST_TILES = 600
 MOST_SECTIONS = 30
+SLIDE_SIDES = 896, 448  # for a few slides, and for many
+MOST_CHECKED = 2000  # tiles of a slide, for blur: each has to be read
 
 
 @takes(PreviewCall)
@@ -58,6 +64,8 @@ def preview(call: PreviewCall) -> Path:
             "all": sorted(inventory.samples, key=lambda s: (len(s.label.split(".")[0]), s.label))
         }
     wanted = call.per_class or max(8, TILES // len(by_class) // (1 + len(filters)) // 8 * 8)
+    if reading.tile_microns:  # each takes a second or more
+        wanted = call.per_class or max(1, 16 // len(by_class))
     shown = sum(min(wanted, len(samples)) for samples in by_class.values())
     if shown * (1 + len(filters)) * len(views) > MOST_TILES:
         raise UsageError(f"A sheet holds at most {MOST_TILES} pictures. Lower --per-class.")
@@ -69,7 +77,11 @@ def preview(call: PreviewCall) -> Path:
             for view in views:
                 spec = replace(common, views=(view,))
                 try:
-                    tiles.append(_tile(samples[int(place)], spec, bool(backbones), label))
+                    sample = samples[int(place)]
+                    if reading.tile_microns:
+                        tiles.append(_slide(sample, spec, SLIDE_SIDES[shown > 4]))
+                    else:
+                        tiles.append(_tile(sample, spec, bool(backbones), label))
                 except UnreadableError as error:
                     skipped[samples[int(place)].id] = str(error)
         if tiles:
@@ -77,7 +89,8 @@ def preview(call: PreviewCall) -> Path:
     report_skipped(skipped)
     if not sections:
         raise FeaturebankError("No sample could be read, so there is nothing to draw.")
-    draw_sheet(sections, ["resized", *(short_name([step]) for step in filters)], output)
+    steps = ["resized", *(short_name([step]) for step in filters)]
+    draw_sheet(sections, ["tissue", "tiles"] if reading.tile_microns else steps, output)
     return output
 
 
@@ -101,3 +114,24 @@ def _tile(sample: Sample, spec: FeatureSpec, for_network: bool, section: str) ->
     label = "|".join(present_in(sample.label))[:30]
     details = [label * (label != section), spec.views[0], f"middle of {count} frames" * (count > 1)]
     return Tile(sample.id, ", ".join(filter(None, details)), steps)
+
+
+def _slide(sample: Sample, spec: FeatureSpec, side: int) -> Tile:
+    """Its tissue with the grid, and some of its tiles as they are prepared."""
+    across, mosaic = max(1, side // spec.size), Image.new("RGB", (side, side), "white")
+    with opened(sample.source) as slide:
+        tiles, tiling = lay_out(slide, spec.reading)
+        if is_checked := len(tiles) <= MOST_CHECKED:
+            tiles = tiles.take(np.array([n for n, _ in sharp_tiles(slide, tiles, spec.size)], int))
+        some = tiles.take(np.array(evenly_spaced(len(tiles), across**2), int))
+        for place, (_, frame) in enumerate(sharp_tiles(slide, some, spec.size)):
+            pixels = network_image(apply_filters(frame, spec.filters))
+            mosaic.paste(
+                Image.fromarray(pixels), (place % across * spec.size, place // across * spec.size)
+            )
+        detail = (
+            f"{'up to ' * (not is_checked)}{len(tiles):,} tiles; {slide.microns:.3g} µm a pixel"
+        )
+    picture = tissue_picture(tiling.overview, tiling.tissue, tiles.boxes)
+    fitted = ImageOps.pad(picture, (side, side), Image.Resampling.LANCZOS, "white")
+    return Tile(sample.id, detail, [np.asarray(fitted), np.asarray(mosaic)])

@@ -40,6 +40,9 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
     plane: str = "acquired"
     frames: int | None = None
     masks: bool = False
+    tile_microns: float | None = None
+    tiles: int | None = None
+    pixel_microns: float | None = None
     pool: str = "auto"
     device: str = "auto"
     precision: str | None = None
@@ -47,7 +50,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         options = self._options()
-        samples = _found(X, plan.search_reading(plan.reading_of(options))).samples
+        samples = self._found(X, plan.search_reading(plan.reading_of(options))).samples
         survey, specs = Survey(samples, options.jobs), plan.plan_specs(options, samples, {})
         encoders = {n: encoder_for(survey.settled(s), options, None) for n, s in specs.items()}
         self.sets_ = {name: encoder.feature_set for name, encoder in encoders.items()}
@@ -57,7 +60,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         if not hasattr(self, "sets_"):
             raise FeaturebankError("Call `fit` before `transform`.")
-        inventory = _found(X, search_for(self.sets_))
+        inventory = self._found(X, search_for(self.sets_))
         replayed = replay(self.sets_, inventory, self._options(), lambda *_: None, self.loaded_)
         return np.hstack(list(replayed.features.values()))
 
@@ -69,6 +72,6 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         given = self.get_params(deep=False) | {"strict": True}
         return pick(ExtractOptions, checked(options_in(ExtractOptions), given))
 
-
-def _found(images: Any, reading: Reading) -> Inventory:
-    return find_samples(as_data(images), Choices(ungrouped=True), reading, needs_labels=False)
+    def _found(self, images: Any, reading: Reading) -> Inventory:
+        choices = Choices(pixel_microns=self.pixel_microns, ungrouped=True)
+        return find_samples(as_data(images), choices, reading, needs_labels=False)

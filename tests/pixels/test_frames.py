@@ -86,7 +86,7 @@ def test_huge_frames_are_refused_from_the_header(read, dicom, picture, tmp_path,
     dicom("a.dcm", picture, Rows=side, Columns=side)
     (tmp_path / "a.svs").write_bytes(b"II*\0")
     for path in tmp_path.iterdir():
-        with pytest.raises(UnreadableError, match="tiling first"):
+        with pytest.raises(UnreadableError, match="--tile-microns"):
             read(path)
 
 

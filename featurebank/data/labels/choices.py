@@ -27,6 +27,7 @@ class Choices:
     group_pattern: str | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    pixel_microns: float | None = None
     ungrouped: bool = False
     exact_labels: bool = False
     where: tuple[str, ...] = ()

@@ -19,6 +19,7 @@ from featurebank.support.spelling import heading_key, without_unit, words
 _ID = "(id|no|nr|num|number|nummer|code|uid|instanceuid|key|identifier|barcode|idx)"
 _FILE = re.compile(r"(image|img|scan|video|dicom)?(file|filename|filepath|path|fname)")
 _IMAGE = re.compile(r"(image|img|scan|video|clip|file|isic|dicom)(id|name|index)?")
+_SLIDE = re.compile(r"(slide|wsi)(id|name|file|filename|path)?")
 _EXAM = re.compile(r"id|idcode|(exam|study|series|sample|case)(id|uid|instanceuid)?")
 _PATIENT = re.compile(
     rf"(anon[a-z]*)?({PERSON}|patienten|individual|pat|empi){_ID}?(anon|hash)?|pseudonym"
@@ -159,7 +160,7 @@ def heads_labels(heading: str) -> bool:
 
 
 def heads_ids(heading: str) -> bool:
-    return any(kind.fullmatch(heading_key(heading)) for kind in (_FILE, _IMAGE, _EXAM))
+    return any(kind.fullmatch(heading_key(heading)) for kind in (_FILE, _IMAGE, _SLIDE, _EXAM))
 
 
 def heads_description(heading: str) -> bool:
@@ -320,6 +321,7 @@ def _likely_ids(sheet: Sheet, free: dict[int, str], group: int | None) -> Iterat
     files = [i for i, first in free.items() if EXTENSION.search(first)]
     yield [i for i in files if not {"mask", "seg"} & set(words(sheet.headings[i]))]
     yield [i for i in sheet.headed(_IMAGE) if i in free]
+    yield [i for i in sheet.headed(_SLIDE) if i in free and not sheet.repeats(i)][:1]
     exams = [i for i in sheet.headed(_EXAM) if i in free]
     if group is None or sheet.repeats(group):
         yield exams

@@ -11,7 +11,7 @@ from featurebank.errors import UnreadableError
 MAX_PIXELS = 80_000_000  # per frame; a large mammogram has about a third of this
 MAX_FRAMES = 100_000
 MAX_VOXELS = 1_000_000_000  # for a volume that has to be held in memory
-TILE_FIRST = "whole slides need tiling first"
+TILE_FIRST = "slides need --tile-microns, in a feature set of their own"
 TOMOGRAPHIC = ("CT", "MR", "PT", "NM")
 SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 

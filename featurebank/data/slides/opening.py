@@ -12,20 +12,27 @@ from featurebank.data.pixels.dicom import looks_like_dicom
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.tiff import is_tiff
 from featurebank.data.slides.scanners import open_scanned
-from featurebank.data.slides.slide import NOT_RGB, TOO_LARGE, Level, Pyramid, Slide, on_glass
+from featurebank.data.slides.slide import (
+    COARSEST,
+    FINEST,
+    NOT_RGB,
+    TOO_LARGE,
+    Level,
+    Pyramid,
+    Slide,
+    on_glass,
+)
 from featurebank.data.slides.tiff import has_slide_header, is_from_scanner, open_pyramid
 from featurebank.errors import UnreadableError
-from featurebank.support.extensions import SLIDES, extension_of
+from featurebank.support.extensions import SLIDES, TIFF, extension_of
 
-_TIFFS = ("tif", "tiff", "btf", "tf8")
 _PICTURES = ("PNG", "JPEG", "BMP", "WEBP", "JPEG2000")
-_FINEST, _COARSEST = 0.05, 10.0  # µm a pixel; a screen's or a printer's dpi is far coarser
 
 
 def is_slide(path: Path) -> bool:
     """By extension, or for a TIFF by its header."""
     extension = extension_of(path.name)
-    if extension in _TIFFS:
+    if extension in TIFF:
         with suppress(UnreadableError), decoding(path):
             return has_slide_header(path)
     return extension in SLIDES
@@ -54,7 +61,7 @@ def open_slide(files: tuple[Path, ...], pixel_microns: float | None) -> Slide:
 
 def _pyramid(path: Path, opened: ExitStack) -> Pyramid:
     extension = extension_of(path.name)
-    is_dicom = extension not in _TIFFS and looks_like_dicom(path)  # a file can be both
+    is_dicom = extension not in TIFF and looks_like_dicom(path)  # a file can be both
     if is_tiff(path) and not is_dicom:
         return (open_scanned if is_from_scanner(path) else open_pyramid)(path, opened)
     # An .mrxs is a JPEG of the whole glass, so no slide may fall through to the picture reader.
@@ -81,7 +88,7 @@ def _open_picture(path: Path) -> Pyramid:
 
 
 def _microns(across: float, down: float, supplied: float | None) -> float:
-    if _FINEST <= across <= _COARSEST:
+    if FINEST <= across <= COARSEST:
         if down and not math.isclose(across, down, rel_tol=0.05):
             raise UnreadableError(
                 f"its pixels are not square ({across:.3g} x {down:.3g} µm); resample it"

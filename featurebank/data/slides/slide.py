@@ -14,6 +14,7 @@ from featurebank.data.pixels.failures import decoding
 
 NOT_RGB = "it is not an 8-bit RGB image, as a brightfield slide is"
 TOO_LARGE = "it is too large to decode in one piece; save it as a tiled TIFF"
+FINEST, COARSEST = 0.05, 10.0  # µm a pixel; a screen's or a printer's dpi is far coarser
 
 _PIECE = 2048  # the side of the largest square that is decoded at once
 _SLACK = 1.05  # a level this much coarser than was asked for still serves

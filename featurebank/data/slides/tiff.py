@@ -9,11 +9,12 @@ from xml.etree import ElementTree
 
 from featurebank.data.pixels import stack
 from featurebank.data.slides.segments import level_of
-from featurebank.data.slides.slide import NOT_RGB, Pyramid
+from featurebank.data.slides.slide import COARSEST, FINEST, NOT_RGB, Pyramid
 from featurebank.errors import UnreadableError, notice
 
 _NOT_TISSUE = re.compile(r"(?<![a-z])(label|macro|overview|thumbnail)(?![a-z])", re.IGNORECASE)
 _FIRST_PAGES = 8  # the scan comes after a few such pictures at most
+_LARGEST_TILE = 1024  # pixels; a tiled picture up to this size was cut from a slide
 _TIFF_UNITS = {2: 25_400, 3: 10_000, 4: 1_000, 5: 1}  # in µm
 _NAMED_UNITS = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(
     ("µm", "\u03bcm", "um", "micron", "microns", r"\u00B5m"), 1.0
@@ -29,8 +30,11 @@ def has_slide_header(path: Path) -> bool:
         # This spares ordinary pictures and long stacks the search for series.
         if not any(map(_may_be_whole, islice(tiff.pages, _FIRST_PAGES))):
             return False
-        levels = _scans(tiff)[0]
-        return len(levels) > 1 or _area(levels[0]) > stack.MAX_PIXELS
+        base, *smaller = _scans(tiff)[0]
+        is_tiled_scan = (
+            _area(base) > _LARGEST_TILE**2 and FINEST <= _stated(tiff, base)[0] <= COARSEST
+        )
+        return bool(smaller) or is_tiled_scan or _area(base) > stack.MAX_PIXELS
 
 
 def is_from_scanner(path: Path) -> bool:

@@ -22,7 +22,9 @@ class Tiling:
     tissue: np.ndarray  # bool, for each pixel of the overview
 
 
-def find_tiles(slide: Slide, tile_microns: float = TILE_MICRONS) -> Tiling:
+def find_tiles(
+    slide: Slide, tile_microns: float = TILE_MICRONS, is_sampled: bool = False
+) -> Tiling:
     from featurebank.data.slides.tissue import find_tissue  # OpenCV is slow to import
 
     extent = max(slide.size) * slide.microns
@@ -30,12 +32,17 @@ def find_tiles(slide: Slide, tile_microns: float = TILE_MICRONS) -> Tiling:
     overview = slide.overview(max(round(longest), _SHORTEST))
     small = resized(overview, fitted(slide.size, longest))
     tissue = find_tissue(small, extent / max(small.shape[:2]))
-    side = max(1, round(tile_microns / slide.microns))
+    side = side_of(slide, tile_microns)
     shown = resized(tissue * np.uint8(255), overview.shape[1::-1]) > 127
-    return Tiling(side, _corners(tissue, slide.size, side), overview, shown)
+    most = MOST_TILES * (20 if is_sampled else 1)  # places alone take little memory
+    return Tiling(side, _corners(tissue, slide.size, side, most), overview, shown)
 
 
-def _corners(tissue: np.ndarray, size: tuple[int, int], side: int) -> np.ndarray:
+def side_of(slide: Slide, tile_microns: float) -> int:
+    return max(1, round(tile_microns / slide.microns))
+
+
+def _corners(tissue: np.ndarray, size: tuple[int, int], side: int, most: int) -> np.ndarray:
     """A row at a time, so that a tiny tile is refused before its grid fills the memory."""
     if not tissue.any():
         raise UnreadableError("no tissue was found on it")
@@ -51,9 +58,10 @@ def _corners(tissue: np.ndarray, size: tuple[int, int], side: int) -> np.ndarray
             areas = np.diff(np.interp(edges, np.arange(width + 1), np.r_[0, band.cumsum()]))
             columns = np.flatnonzero(areas >= _LEAST_TISSUE * wide * tall)
             corners.append(side * np.column_stack([columns, np.full_like(columns, row)]))
-            if (count := count + len(columns)) > MOST_TILES:
+            if (count := count + len(columns)) > most:
                 raise UnreadableError(
-                    f"it is over the limit of {MOST_TILES:,} tiles; raise --tile-microns"
+                    f"it is over the limit of {most:,} tiles; raise --tile-microns"
+                    + ", or sample some with --tiles" * (most == MOST_TILES)
                 )
     if not count:
         raise UnreadableError("it has too little tissue for one tile; lower --tile-microns")

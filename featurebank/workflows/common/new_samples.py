@@ -14,14 +14,21 @@ from featurebank.data.listed import Data
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.extract.replay import Replayed, replay, search_for
-from featurebank.options import ColumnOptions, PredictOptions
-from featurebank.options.calls import PredictCall
+from featurebank.options import ColumnOptions, FileOptions, PredictOptions
+from featurebank.options.calls import Applying
+from featurebank.options.checking import options_in
 from featurebank.spec import Reading
 from featurebank.workflows.importing import table_rows
 
 
-def model_for(call: PredictCall) -> Model:
+def model_for(call: Applying) -> Model:
     return call.model if isinstance(call.model, Model) else load_model(call.model, call.trust)
+
+
+def unlabelled(call: Applying, grouped: bool = False) -> Choices:
+    """A table of imported values may have a row per patient."""
+    files = {name: getattr(call, name) for name in options_in(FileOptions)}
+    return Choices(**files, ungrouped=not (grouped or call.table))
 
 
 def find_for(model: Model, data: Data, choices: Choices, needs_labels: bool) -> Inventory:

@@ -14,6 +14,9 @@ from featurebank.data.listed import Data
 from featurebank.data.sample import Sample
 from featurebank.errors import UnreadableError, log
 from featurebank.extract.replay import search_for
+from featurebank.extract.tiles import opened
+from featurebank.options import FileOptions
+from featurebank.options.checking import options_in
 from featurebank.report import Pictures
 from featurebank.spec import FeatureSpec
 from featurebank.workflows.common.located import Located
@@ -32,6 +35,9 @@ def thumbnails(
         with suppress(KeyError, UnreadableError):
             if evidence_for is not None:
                 image = Located.of(model, by_id[id], evidence(id), evidence_for).picture()
+            elif spec.reading.tile_microns:
+                with opened(by_id[id].source) as slide:
+                    image = Image.fromarray(slide.overview(2 * SIDE))
             else:
                 image = Image.fromarray(middle_frame(by_id[id], spec)[0].pixels)
             image.thumbnail((SIDE, SIDE))
@@ -53,6 +59,8 @@ def bank_thumbnails(bank: Bank, data: Data, model: Model) -> Pictures | None:
     if not specs:
         return None
     remembered = Choices.from_json(bank.index.choices)
-    choices = Choices(include=remembered.include, exclude=remembered.exclude, ungrouped=True)
+    choices = Choices(
+        **{name: getattr(remembered, name) for name in options_in(FileOptions)}, ungrouped=True
+    )
     inventory = find_samples(data, choices, search_for(sets), needs_labels=False)
     return thumbnails(inventory.samples, specs[0], model, evidence)

@@ -30,7 +30,7 @@ class Attention(Head):
     """It takes `bank.parts(name)`. In a table, each row is a sample of one part."""
 
     name = "attention"
-    summary = "A small network that weighs a sample's patches or frames, and can show which"
+    summary = "A small network that weighs a sample's patches, frames or tiles, and can show which"
     targets = KINDS
     takes = "parts"
     openmp = "torch"
@@ -97,10 +97,9 @@ class Attention(Head):
     def evidence(self, parts: Parts) -> np.ndarray:
         """(parts, outputs): what each adds to the logits."""
         state = self.state_
-        scaled = (parts.values - state["mean"]) / state["scale"]
-        hidden = scaled.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS) @ state["inner"].T + state["bias"]
-        hidden = np.maximum(hidden.astype(np.float64), 0)
-        if parts.kind == "frames":
+        runs = (parts.take(slice(at, at + 4096)) for at in range(0, len(parts.codes), 4096))
+        hidden = np.maximum(np.vstack([self._inner(run) for run in runs], dtype=np.float64), 0)
+        if parts.kind != "patches":
             return self._shares(hidden + state["position"][parts.places[:, VIEW].astype(int)])
 
         side = math.isqrt(len(hidden))
@@ -117,6 +116,11 @@ class Attention(Head):
         supplied /= supplied.sum(axis=(1, 3), keepdims=True)
         spread = supplied * shares.reshape(len(cells), 1, len(cells), 1, -1)
         return spread.reshape(len(grid), len(grid), -1)[:side, :side].reshape(side * side, -1)
+
+    def _inner(self, parts: Parts) -> np.ndarray:
+        state = self.state_
+        scaled = (parts.values - state["mean"]) / state["scale"]
+        return scaled.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS) @ state["inner"].T + state["bias"]
 
     def _shares(self, hidden: np.ndarray) -> np.ndarray:
         hidden = hidden - hidden.mean(axis=1, keepdims=True)

@@ -24,12 +24,13 @@ class Network:
     ) -> None:
         self.device, self.rng, self.dropout = torch.device(training_device()), rng, head.dropout
         chosen = samples.take(np.sort(rng.permutation(len(samples))[: SCALED_BY[0]]))
-        some = [rng.permutation(parts.values)[: SCALED_BY[1]].copy() for parts in chosen]
+        some = [p.take(rng.permutation(len(p.codes))[: SCALED_BY[1]]).values for p in chosen]
         values, [first] = np.concatenate(some), chosen.take(np.arange(1))
         self.scaling = Transform.standardising(
             values, np.arange(len(values)), np.empty((0, 2), int)
         )
         self.side = math.isqrt(len(first.codes)) if first.kind == "patches" else 0
+        self.kind = first.kind
         self.shift = 1  # the grid moves by up to so many patches, against learning by heart
         self._buffer = torch.empty(0)
 

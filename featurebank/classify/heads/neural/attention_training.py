@@ -26,6 +26,7 @@ SMOOTHING = 0.05
 WEIGHT_DECAY = 0.05
 WARM_UP = 0.15  # of the steps
 MOMENTUM = 0.9
+BATCH_PARTS = 32_768  # tiles in a step, on average; a larger slide gives others in each epoch
 
 
 def train(
@@ -34,12 +35,17 @@ def train(
     rng = np.random.default_rng(check_random_state(head.random_state).randint(2**31 - 1))
     network, count = Network(head, samples, lesson.outputs, rng), len(samples)
     batches = batch_count(count, head.batch_size)
+    lengths = samples.counts.clip(max=BATCH_PARTS)
+    if network.kind == "tiles":  # slides are few and long, so fewer make a step
+        batches = max(
+            batches, min(count // 4, 16), min(count, math.ceil(lengths.sum() / BATCH_PARTS))
+        )
     descend = Descent(network.learnt, head.rate, head.epochs * batches)
     shift, targets = map(network.tensor, _shift_and_targets(lesson, weights))
     curves = torch.zeros(2, head.epochs, device=network.device)
     for epoch in range(head.epochs):
         order = rng.permutation(count)
-        counts = matched_counts(samples.counts, lesson.strata, rng)[order]
+        counts = matched_counts(lengths, lesson.strata, rng)[order]
         stream = _thinned(samples.take(order), counts, rng)
         for rows in np.array_split(order, batches):
             logits, truth = network(list(islice(stream, len(rows)))), targets[rows]
@@ -89,8 +95,7 @@ def matched_counts(counts: np.ndarray, codes: np.ndarray, rng: np.random.Generat
 def _thinned(samples: ManyParts, counts: np.ndarray, rng: np.random.Generator) -> Iterator[Parts]:
     for parts, count in zip(samples, counts, strict=True):
         if count < len(parts.codes):
-            kept = rng.permutation(len(parts.codes))[:count]
-            parts = Parts(parts.kind, parts.codes[kept], parts.scale, parts.places[kept])
+            parts = parts.take(rng.permutation(len(parts.codes))[:count])
         yield parts
 
 

@@ -11,9 +11,12 @@ from featurebank.data.pixels.dicom.localisers import LONGEST_LOCALISER, Role, ro
 from featurebank.data.pixels.dicom.mosaics import is_mosaic
 from featurebank.data.pixels.dicom.repeats import Slice, by_kind, by_position, by_repeat, grouped
 from featurebank.data.pixels.failures import decoding
+from featurebank.data.slides import is_slide_header
 from featurebank.errors import UnreadableError, log, some
 
 _LAYOUT = ("Modality", "Rows", "Columns", "PhotometricInterpretation", "SeriesNumber")
+
+OF_SLIDE = "part of a slide"  # in place of a reason
 
 _LeftOut = list[tuple[Path, str]]  # each with the reason
 
@@ -98,6 +101,8 @@ def _identify(path: Path) -> _SliceFile | list[Series] | str:
         header = headers.read_header(path)
         if reason := headers.why_not_a_scan(header):
             return reason
+        if is_slide_header(header):
+            return OF_SLIDE
         frame = headers.StoredFrame(path, header)
         patient_id = str(header.get("PatientID") or "").strip()
         study = str(header.get("StudyInstanceUID") or "")

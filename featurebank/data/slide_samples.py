@@ -1,0 +1,48 @@
+"""Whether a data set is one of whole slides, and which of its samples then count."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from featurebank.data import slides
+from featurebank.data.sample import Sample, Source
+from featurebank.data.walk import Listing
+from featurebank.errors import UnreadableError, optional_module
+from featurebank.support.extensions import SLIDES, TIFF, extension_of
+
+LEAST_SHARE = 0.25  # of the samples; beside each slide there may be a thumbnail, a label and a mask
+
+
+def as_slides(
+    samples: list[Sample], listing: Listing, tile_microns: float | None, pixel_microns: float | None
+) -> list[Sample]:
+    """All are marked as slides, or none. With no `tile_microns`, the files decide."""
+    sure = [tile_microns != 0 and _is_slide(sample.source) for sample in samples]
+    is_asked = tile_microns or (tile_microns is None and pixel_microns)
+    if not (is_asked or (any(sure) and sum(sure) >= LEAST_SHARE * len(samples))):
+        return [_marked(s, False) if s.source.is_slide else s for s in samples]
+    kept, is_mixed = [], any(sure)
+    for sample, is_sure in zip(samples, sure, strict=True):
+        extension = extension_of(sample.source.file.name) if sample.source.file else ""
+        if sample.source.is_slide or extension in SLIDES:
+            optional_module("openslide", "slides")  # before any long work
+        if is_mixed and not is_sure and extension not in TIFF:  # it may show a label
+            listing.left_out["images beside slides"].append(sample.id)
+        else:
+            kept.append(_marked(sample, True, _supplied(sample.source, pixel_microns)))
+    return kept
+
+
+def _is_slide(source: Source) -> bool:
+    return source.is_slide or bool(source.file and slides.is_slide(source.file))
+
+
+def _marked(sample: Sample, is_slide: bool, microns: float | None = None) -> Sample:
+    return replace(sample, views={"": replace(sample.source, is_slide=is_slide, microns=microns)})
+
+
+def _supplied(source: Source, microns: float | None) -> float | None:
+    """Only for a slide that needs it, so that the others' rows stay valid."""
+    if microns and source.files:
+        with suppress(UnreadableError), slides.open_slide(source.files, None):
+            return None
+    return microns
