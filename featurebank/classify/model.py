@@ -1,6 +1,7 @@
 """A fitted model: a target, weighted members and a rule. It holds no code and no ids."""
 
 import pkgutil
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -221,11 +222,18 @@ class Model:
         save_model(self, as_path(path, "path"))
 
     def predict(self, images: Any, **options: Any) -> np.ndarray:
-        """A label for each image, in order. The networks stay loaded for the next call.
+        """A label for each image, in order, or a 0 or 1 for each finding.
 
         `images` and the options are those of `featurebank.predict`, which gives a whole table.
+        The networks stay loaded for the next call.
         """
-        return self.target.decode(self._answers(images, options).predicted)
+        predicted = self._answers(images, options).predicted
+        if predicted.ndim == 2:
+            return predicted
+        labels = self.target.decode(predicted)
+        if self.classes and all(re.fullmatch(r"0|-?[1-9]\d{0,9}", name) for name in self.classes):
+            return labels.astype(int)  # a bank holds them as text
+        return labels == "True" if set(self.classes) == {"False", "True"} else labels
 
     def predict_proba(self, images: Any, **options: Any) -> np.ndarray:
         """Calibrated, in the order of `classes`. For a number, the ends of its interval."""

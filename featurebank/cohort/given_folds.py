@@ -1,6 +1,6 @@
 """Folds as a Python program has them: pairs of rows, a fold for each sample, or a splitter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,18 @@ def by_id(folds: Any, ids: Sequence[str]) -> Any:
     """Pairs of ids in place of positions among these, so that a skipped file shifts nothing."""
     if hasattr(folds, "split"):
         return folds
+    if isinstance(folds, Mapping) or (
+        isinstance(folds, pd.Series) and not pd.api.types.is_integer_dtype(folds.index)
+    ):
+        if lacking := [id for id in ids if id not in folds]:
+            raise UsageError(f"`folds` names its samples, but not {some(lacking)}.")
+        folds = [folds[id] for id in ids]
     names, folds = np.array(ids, object), list(folds)
     if not any(isinstance(each, tuple | list) or np.ndim(each) for each in folds):
         if len(folds) != len(ids):
             raise UsageError(f"There are {len(ids)} samples, but `folds` has {len(folds)} values.")
-        numbers, _ = pd.factorize(np.asarray(folds), sort=True)
+        # As in scikit-learn, -1 is never held out.
+        numbers, _ = pd.factorize(pd.Series(folds).replace(-1, None), sort=True)
         folds = [(numbers != n, numbers == n) for n in range(numbers.max() + 1)]
     try:
         return [(_named(train, names), _named(held_out, names)) for train, held_out in folds]
@@ -37,9 +44,12 @@ def given_pairs(folds: Any, cohort: Cohort) -> list[Pair]:
     if hasattr(folds, "split"):
         try:
             parts = list(folds.split(rows[:, None], cohort.strata[rows], cohort.units[rows]))
-        except ValueError as error:
-            raise FeaturebankError(f"`folds` cannot split these samples: {error}") from None
-        return [(rows[train], rows[held_out]) for train, held_out in parts]
+            return [(rows[train], rows[held_out]) for train, held_out in parts]
+        except (ValueError, TypeError, IndexError) as error:
+            raise FeaturebankError(
+                f"`folds` cannot split the {len(rows)} training samples ({first_line(error)}). "
+                "Give a splitter such as GroupKFold(5), or pairs of positions."
+            ) from None
     pairs, exams = (
         by_id(folds, index.ids.tolist()),
         pd.Series(index.ids).str.replace(r"#\d+$", "", regex=True),

@@ -34,11 +34,15 @@ Data: TypeAlias = Path | Listed
 def as_data(given: Any) -> Data:
     if isinstance(given, str | os.PathLike):
         return Path(given)
-    if hasattr(given, "columns") or isinstance(given, Mapping | set | bytes):
+    if (
+        hasattr(given, "columns")
+        or hasattr(given, "batch_size")
+        or isinstance(given, Mapping | set | bytes)
+    ):
         raise wrong_type("data", given, _WANTED)
-    given = given.detach().cpu() if hasattr(given, "detach") else given  # a tensor
     shape: tuple[int, ...] = getattr(given, "shape", ())
-    if isinstance(given, Image.Image) or len(shape) == 2 or _is_one_picture(shape):
+    is_torchs = hasattr(given, "detach") and len(shape) == 3 and shape[0] == 3
+    if isinstance(given, Image.Image) or len(shape) == 2 or _is_one_picture(shape) or is_torchs:
         given = [given]
     if not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
         raise wrong_type("data", given, _WANTED)
@@ -86,7 +90,9 @@ def _item(given: Any) -> Path | np.ndarray:
         return pixels_of(ImageOps.exif_transpose(given))
     if len(getattr(given, "shape", ())) < 2:
         raise wrong_type("data", given, _WANTED.replace("a list of", "a list that holds only"))
-    pixels = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
+    if hasattr(given, "detach"):  # a tensor, perhaps of a type that NumPy lacks
+        given = (given.float() if given.is_floating_point() else given).detach().cpu()
+    pixels = np.asarray(given)
     if pixels.dtype.kind not in "buif":
         raise UsageError(f"An image's values must be real numbers, not {pixels.dtype}.")
     is_torchs = pixels.ndim == 3 and len(pixels) in (1, 3) and not _is_one_picture(pixels.shape)

@@ -8,7 +8,9 @@ import numpy as np
 
 from featurebank.bank.layout import UNITS, Index, texts
 from featurebank.bank.reader import Bank
+from featurebank.data.labels import Choices
 from featurebank.data.labels.patients import Evidence, clue
+from featurebank.data.labels.table import POSITION
 from featurebank.data.names import is_position
 from featurebank.data.pixels import frame_numbers
 from featurebank.data.sample import Sample, exam_of
@@ -27,11 +29,17 @@ def with_contents(old: Index, new: Index) -> Index:
     return replace(old, samples=old.samples | {"content": contents})
 
 
-def has_other_arrays(old: Index, new: Index) -> bool:
-    """An array's id is only its position, so what was said of the one before does not hold."""
-    before = dict(zip(old.ids, old.keys(), strict=True))
-    now = zip(new.ids, new.keys(), strict=True)
-    return any(is_position(exam_of(id)) and before.get(id, key) != key for id, key in now)
+def has_other_images(old: Index, new: Index) -> bool:
+    """Whether labels that were given by position would now fall to other images."""
+    table, before = (
+        Choices.from_json(old.choices).table,
+        dict(zip(old.ids, old.keys(), strict=True)),
+    )
+    changed = [
+        id for id, key in zip(new.ids, new.keys(), strict=True) if before.get(id, key) != key
+    ]
+    by_position = bool(table and table.id_column == POSITION)
+    return any(by_position or is_position(exam_of(id)) for id in changed)
 
 
 def check_losses(

@@ -44,7 +44,7 @@ def replay(
     encoders, alone = {}, len(inventory.samples) == 1
     for name, spec in _specs(sets).items():
         key = name, alone, options.device, options.precision, options.jobs, options.cluster
-        if key not in loaded:
+        if key not in loaded or _given(options) not in ([], _given(loaded[key].options)):
             encoder = encoder_for(spec, options, replace(sets[name], spec=spec))
             encoder.alone = alone
             encoder.check_files()
@@ -73,6 +73,10 @@ def replay(
         {f: np.stack([facts[s.id][f] for s in samples]) for f in PICTURE_FACTS if encoders},
         skipped,
     )
+
+
+def _given(options: RuntimeOptions) -> list[object]:
+    return [getattr(each, "value", each) for each in options.weights]
 
 
 def _specs(sets: Mapping[str, FeatureSet]) -> dict[str, FeatureSpec]:

@@ -15,7 +15,7 @@ from featurebank.compute.devices import choose_devices
 from featurebank.data import find_samples
 from featurebank.data.labels import Choices, choices_of, to_remember
 from featurebank.data.listed import Data, ids_of
-from featurebank.errors import FeaturebankError, keeping_warnings, log
+from featurebank.errors import FeaturebankError, UsageError, keeping_warnings, log
 from featurebank.extract import losses
 from featurebank.extract.earlier import misread_rows, tell_kept
 from featurebank.extract.encoders import Encoder, encoder_for
@@ -55,7 +55,7 @@ def update_bank(
             holds = f"shard {old.index.shard}" if old.index.shard else "a whole data set"
             raise FeaturebankError(f"{path} holds {holds}. Give each shard an -o of its own.")
         update = _Update(data, old, workspace, options, shard)
-        if old and not options.forget and losses.has_other_arrays(old.index, update.index):
+        if old and not options.forget and losses.has_other_images(old.index, update.index):
             update = _Update(data, old, workspace, replace(options, forget=True), shard)
         update.refuse_losses()
         if check:
@@ -206,6 +206,8 @@ class _Update:
 
 def _choices(options: ExtractOptions, old: Bank | None, data: Data) -> Choices:
     remembered = Choices.from_json(old.index.choices if old and not options.forget else "")
+    if options.groups and not options.labels and remembered.table and remembered.table.label_column:
+        raise UsageError("`groups` replaces the table that this bank remembers. Give `labels` too.")
     choices = choices_of(options, options, remembered, ids_of(data))
     if old and remembered.names_patients and not choices.names_patients:
         return replace(choices, known=(losses.known_groups(old.index),))

@@ -1,6 +1,6 @@
 """Stage one as a step of a scikit-learn pipeline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +8,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from featurebank.bank.layout import texts
 from featurebank.data import Choices, Inventory, find_samples
-from featurebank.data.listed import as_data
+from featurebank.data.listed import as_data, refuse_rows
 from featurebank.errors import FeaturebankError
 from featurebank.extract import plan
 from featurebank.extract.encoders import encoder_for
 from featurebank.extract.replay import replay, search_for
 from featurebank.extract.survey import Survey
-from featurebank.options import ExtractOptions
+from featurebank.options import ExtractOptions, Passed
 from featurebank.options.checking import checked, options_in, pick
 from featurebank.spec import Reading
 from featurebank.support.loaded import Loaded
@@ -61,7 +61,10 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         if not hasattr(self, "sets_"):
             raise FeaturebankError("Call `fit` before `transform`.")
         inventory = self._found(X, search_for(self.sets_))
-        replayed = replay(self.sets_, inventory, self._options(), lambda *_: None, self.loaded_)
+        options = self._options()  # a module that was pickled with this is known by no hash yet
+        modules = [each for each in options.backbone if isinstance(each, Passed)]
+        options = replace(options, weights=(*options.weights, *modules))
+        replayed = replay(self.sets_, inventory, options, lambda *_: None, self.loaded_)
         return np.hstack(list(replayed.features.values()))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -73,5 +76,6 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         return pick(ExtractOptions, checked(options_in(ExtractOptions), given))
 
     def _found(self, images: Any, reading: Reading) -> Inventory:
+        refuse_rows(images, None, "Give this step the images themselves.")
         choices = Choices(pixel_microns=self.pixel_microns, ungrouped=True)
         return find_samples(as_data(images), choices, reading, needs_labels=False)

@@ -255,12 +255,21 @@ def test_a_folder_is_found_again_but_its_path_is_not_stored(tmp_path, in_torch):
     assert featurebank.predict(tmp_path / "out", data, weights=tmp_path / "moved").equals(before)
 
 
-def test_no_code_of_a_repository_runs(tmp_path):
+@pytest.mark.parametrize(
+    "added",
+    [
+        {"auto_map": {"AutoModel": "own.Net"}},
+        {"model_type": "timm_wrapper", "architecture": "hf-hub:lab/net"},
+        {"text_config": {"model_type": "yoso"}},
+        {"model_type": "yoso"},  # which would fetch kernels
+    ],
+)
+def test_no_code_of_a_repository_runs(added, tmp_path):
     transformers.ViTModel(transformers.ViTConfig(**SMALL)).save_pretrained(folder := tmp_path / "m")
     (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"auto_map": {"AutoModel": "own.Net"}}))
-    with pytest.raises(FeaturebankError, match="runs no code from a repository"):
+    (folder / "config.json").write_text(json.dumps(config | added))
+    with pytest.raises(FeaturebankError, match=r"runs no code from a repository|takes no images"):
         extracted(tmp_path, backbone=f"local-dir:{folder}")
     assert not (tmp_path / "ran").exists()
 
@@ -298,7 +307,7 @@ def test_weights_take_their_input_from_a_config_or_the_options(resnet, tmp_path,
     (tmp_path / "config.json").write_text('{"model_type": "dinov2"}')
     row, _ = extracted(tmp_path / "beside", **options)
     assert_close(row, resnet(tensor(96, [0.53] * 3, [0.26] * 3)))
-    assert "96 px, with mean 0.53,0.53,0.53 and deviation 0.26,0.26,0.26, from its" in caplog.text
+    assert "96 px, with mean 0.53,0.53,0.53 and deviation 0.26,0.26,0.26, from the" in caplog.text
 
 
 class Settings(dict):
@@ -311,6 +320,7 @@ def test_a_lightning_checkpoint_of_a_one_channel_network_loads(tmp_path):
     state = {f"net.backbone.{key}": value for key, value in model.state_dict().items()}
     state |= {"net.head.weight": torch.ones(2, 512), "criterion.weight": torch.ones(2)}
     settings = Settings(lr=0.1, arguments=argparse.Namespace(root=PurePosixPath("/data")))
+    settings["best"] = np.float64(0.9), np.arange(3)
     torch.save({"state_dict": state, "hyper_parameters": settings}, file := tmp_path / "last.ckpt")
     row, _ = extracted(
         tmp_path, backbone="timm:resnet10t", weights=file, size=64, mean=0.4, std=0.2

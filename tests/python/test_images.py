@@ -9,6 +9,7 @@ import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -248,6 +249,15 @@ def test_what_a_notebook_shows_stays_text(tmp_path):
         (lambda b, m: extract_features(X, backbone=nn.Linear), "the class Linear"),
         (lambda b, m: extract_features(X, backbone=len), "torch.nn.Module"),
         (lambda b, m: extract_features(X, backbone=nn.Linear(2, 2)), "should turn a batch"),
+        (lambda b, m: extract_features(X, labels=[["a"], ["a", "b"]]), "Several findings"),
+        (lambda b, m: extract_features(torch.utils.data.DataLoader(X, 8)), "DataLoader"),
+        (lambda b, m: featurebank.sweep(b, folds=KFold), "cannot split"),
+        (
+            lambda b, m: featurebank.sweep(
+                b, heads=FrozenEstimator(LogisticRegression().fit(X[:, 0], Y))
+            ),
+            "is frozen",
+        ),
         (lambda b, m: featurebank.sweep(X), "`bank` cannot be"),
         (lambda b, m: featurebank.sweep(b, heads=LogisticRegression), "the class Logistic"),
         (lambda b, m: featurebank.sweep(b, heads=[StandardScaler()]), "classifiers"),
@@ -263,3 +273,52 @@ def test_a_wrong_type_gets_our_own_error(call, message, bank, model, tmp_path, m
     monkeypatch.chdir(tmp_path)
     with pytest.raises(FeaturebankError, match=message):
         call(bank, model)
+
+
+def test_names_and_positions_are_never_mixed_up(paths, bank, tmp_path):
+    names, order = [path.name for path in paths], np.random.default_rng(0).permutation(24)
+    table = pd.DataFrame({"accession": [path.stem for path in paths], "label": Y})
+
+    def read(images, **options):
+        return extract_features(
+            images, tmp_path / "b.h5", texture="glcm", forget=True, prune=True, **options
+        )
+
+    assert read(paths, labels=table.iloc[order]).labels.tolist() == Y.tolist()
+    assert read(paths, labels=table, groups=PATIENTS).groups.tolist() == bank.groups.tolist()
+    assert read(X, labels={int(n): Y[n] for n in order}).labels.tolist() == Y.tolist()
+    for options in (
+        {"labels": table.iloc[order], "groups": PATIENTS},
+        {"labels": Y, "groups": pd.Series(PATIENTS, names).iloc[order]},
+    ):
+        with pytest.raises(UsageError, match="Put both in one DataFrame"):
+            read(paths, **options)
+    with pytest.raises(FeaturebankError, match="No id in column 'file'"):
+        read(paths, labels=table[["label"]].assign(file=[f"other{n}.png" for n in range(24)]))
+    folds = pd.Series(PATIENTS // 4, bank.ids).iloc[order]
+    held_out = [rows for _, rows in featurebank.cv_folds(bank, folds=folds)]
+    np.testing.assert_array_equal(held_out, np.arange(24).reshape(3, 8))
+
+
+def test_labels_come_back_as_they_were_given(bank, tmp_path):
+    for number, labels in enumerate([Y, 1 * (Y == "fine"), Y == "fine"]):
+        model = featurebank.sweep(bank, tmp_path / str(number), labels=labels, **QUICK).model
+        assert model.predict(X[:4]).tolist() == labels[:4].tolist()
+    assert model.predict(torch.from_numpy(X[0]).expand(3, -1, -1)).tolist() == [True]
+
+
+def test_a_wrapped_scripted_or_channels_last_module_gives_the_same_features(tmp_path):
+    class Last(nn.Module):
+        def forward(self, x):
+            return x.permute(0, 2, 3, 1)
+
+    module = small_module().eval()
+    forms = [
+        module,
+        nn.DataParallel(module),
+        torch.jit.script(module),
+        nn.Sequential(module, Last()),
+    ]
+    bank = extract_features(X[:2], tmp_path / "b.h5", backbone=forms, size=48)
+    first, *others = map(bank.features, bank.sets)
+    np.testing.assert_allclose(others, [first] * 3, atol=1e-5)

@@ -45,6 +45,12 @@ class Estimator(ClassicalHead):
                 f"{name} cannot be cloned and sent to a worker ({first_line(error)}). Derive it "
                 "from scikit-learn's BaseEstimator."
             ) from error
+        if any(
+            type(part).__name__ == "FrozenEstimator" for part in (own, *own.get_params().values())
+        ):
+            raise UsageError(
+                f"{name} is frozen, so it may have learnt from held-out samples. Pass it unfrozen."
+            )
         described = " ".join(repr(own).split())
         return cls(name=name, described=described, estimator=own, digest=digest, class_weight=None)
 

@@ -21,6 +21,7 @@ from featurebank.support.numbers import EMPTY_CELLS
 from featurebank.support.spelling import one_spelling, spelling_key
 
 ROW_NAMES = "row name"
+POSITION = "position in the list"  # the heading of the ids that rows get from their order
 
 
 @dataclass(frozen=True)

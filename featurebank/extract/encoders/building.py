@@ -1,6 +1,9 @@
 """From a network's spec and weights to a frozen torch module, by its library's own classes."""
 
 import copy
+import inspect
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +36,27 @@ def build_reader(network: Network, size: int, weights: Weights) -> Reader:
         if isinstance(weights, Path):
             model = _from_file(network, size, weights)
         else:
-            model = copy.deepcopy(weights).cpu().float()  # the user's own stays as it is
+            model = _copy_of(weights, network.backbone)
         is_staged = library_of(model) != "timm" or hasattr(model, "forward_intermediates")
         if network.readout == "depths" and not is_staged:
             raise UsageError(f"timm shows no stages of {network.backbone}. Use --readout final.")
-        reader = Reader(model, network).eval().requires_grad_(False)
+        reader = Reader(model, network).eval()
+        for parameter in reader.parameters():  # a scripted module has no `requires_grad_`
+            parameter.requires_grad = False
         if network.layout or size != find_backbone(network.backbone).size:
             _check_runs(reader, network.backbone, size)
     return reader
+
+
+@torch.no_grad()
+def _copy_of(module: nn.Module, name: str) -> nn.Module:
+    """The user's own stays as it is."""
+    try:
+        return copy.deepcopy(module).cpu().float()
+    except Exception as error:  # hooks and foreign attributes fail in their own ways
+        raise UsageError(
+            f"{name} cannot be copied ({first_line(error)}). Remove its hooks and weight norms."
+        ) from error
 
 
 def _from_file(network: Network, size: int, path: Path) -> nn.Module:
@@ -79,25 +95,39 @@ def _transformers_model(
     layout: Layout, state: checkpoints.State, network: Network, path: Path
 ) -> nn.Module:
     transformers = optional_module("transformers", "transformers")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     config = transformers.AutoConfig.for_model(**layout)
+    kind = transformers.MODEL_MAPPING[type(config)]
+    if "pixel_values" not in inspect.signature(kind.forward).parameters:
+        raise ValueError(f"a {config.model_type} takes no images")
     with torch.device("meta"):
         empty = transformers.AutoModel.from_config(config, trust_remote_code=False)
-    model, loaded = type(empty).from_pretrained(
-        None,
-        config=config,
-        state_dict=checkpoints.own_part(state, empty, path),
-        dtype=torch.float32,
-        ignore_mismatched_sizes=True,
-        output_loading_info=True,
-    )
+    with _quiet(transformers.logging):
+        model, loaded = kind.from_pretrained(
+            None,
+            config=config,
+            state_dict=checkpoints.own_part(state, empty, path),
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
     lacking = [k for k in loaded["missing_keys"] if "pooler.dense" not in k and "mask_" not in k]
     layers = tuple(f"{name}." for name, _ in model.named_children())  # a classifier is none of them
     unknown = [key for key in loaded["unexpected_keys"] if key.startswith(layers)]
     reshaped = [key for key, *_ in loaded["mismatched_keys"]]
     checkpoints.check_fit(network, path, lacking, unknown, reshaped)
     return model
+
+
+@contextmanager
+def _quiet(logging: Any) -> Iterator[None]:
+    """Its report of unused and missing weights would alarm, where `check_fit` decides."""
+    with ExitStack() as undo:
+        undo.callback(logging.set_verbosity, logging.get_verbosity())
+        if logging.is_progress_bar_enabled():
+            undo.callback(logging.enable_progress_bar)
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        yield
 
 
 def _check_runs(reader: Reader, name: str, size: int) -> None:
@@ -108,8 +138,8 @@ def _check_runs(reader: Reader, name: str, size: int) -> None:
         together, alone = reader(images)[0], reader(images[:1])[0]
     except Exception as error:  # a user's module can raise anything
         raise UsageError(
-            f"{name} cannot take --size {size} ({first_line(error)}). It should turn a batch of "
-            "images into features. Try another size."
+            f"{name} cannot take --size {size} in {len(reader.mean[0])} channels "
+            f"({first_line(error)}). It should turn a batch of such images into features."
         ) from error
     margin = 1e-3 * float(alone.abs().max())
     if len(together) != 2 or not torch.allclose(together[:1], alone, atol=margin, equal_nan=True):

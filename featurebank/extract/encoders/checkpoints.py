@@ -30,6 +30,14 @@ class _Inert:
         return OrderedDict()
 
 
+class _InertArray:
+    """The same for NumPy's arrays and numbers, whose state is no dictionary."""
+
+    def __init__(self, *_: object) -> None: ...
+
+    def __setstate__(self, state: object) -> None: ...
+
+
 def read_state(path: Path) -> State:
     return {key: value for file in shards_of(path) for key, value in _read(file).items()}
 
@@ -44,9 +52,14 @@ def _read(path: Path) -> State:
             torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zipfile(path) else []
         )
         # A class for each, since torch keeps them in a set.
-        with torch.serialization.safe_globals([(type("Inert", (_Inert,), {}), n) for n in named]):
+        kinds = [type("Inert", (_InertArray if "numpy" in n else _Inert,), {}) for n in named]
+        with torch.serialization.safe_globals(list(zip(kinds, named, strict=True))):
             saved = torch.load(path, map_location="cpu", weights_only=True)
-        if state := _tensors(saved.get("state_dict", saved.get("model", saved))):
+        if (
+            state := _tensors(saved.get("state_dict"))
+            or _tensors(saved.get("model"))
+            or _tensors(saved)
+        ):
             return state
         raise ValueError("it holds no tensors")
     except Exception as error:  # a foreign file can fail in any way inside the unpickler
@@ -59,7 +72,7 @@ def _read(path: Path) -> State:
 def _tensors(saved: Any, prefix: str = "") -> State:
     if isinstance(saved, Tensor):
         return {prefix[:-1]: saved.detach()}
-    inner = saved.items() if isinstance(saved, Mapping) and "_modules" not in dir(saved) else ()
+    inner = saved.items() if isinstance(saved, Mapping) else ()
     return {k: t for key, value in inner for k, t in _tensors(value, f"{prefix}{key}.").items()}
 
 

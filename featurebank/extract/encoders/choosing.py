@@ -13,6 +13,7 @@ from featurebank.options import ExtractOptions, PathLike, flag
 from featurebank.spec import FROM_FILE, FROM_MODULE, FeatureSpec, Network
 
 USUAL_SIZE = 224
+_CLASSIFIERS = ("fc.", "classifier.", "head.", "heads.")
 
 
 def choose_network(
@@ -55,6 +56,10 @@ def _described(
     """The network and its size, and where that size and its statistics were found."""
     if not isinstance(weights, Path):
         config, origin, state = _config_of(weights), FROM_MODULE, weights.state_dict()
+        if not (config or hasattr(weights, "base_model")) and (
+            last := [*state, ""][-1 - bool(state)]
+        ).startswith(_CLASSIFIERS):
+            log.warning("%s ends in '%s', so its features are its classes' scores.", name, last)
     else:
         config = read_config(weights.parent) if is_own or backbone.source == "hub" else None
         origin, state = FROM_FILE if is_own else backbone.tag, None
@@ -138,7 +143,13 @@ def _tell(network: Network, size: int, source: str, options: ExtractOptions) -> 
             *(used, ", ".join(unstated)),
         )
     else:
-        log.info("%s%s.", used, f", from {source}" * (len(unstated) == 3))
+        is_stray = source == "its config" and network.weights == FROM_FILE and not network.layout
+        source = (
+            "the config beside the file. Check that it is this network's" if is_stray else source
+        )
+        (log.warning if is_stray else log.info)(
+            "%s%s.", used, f", from {source}" * (len(unstated) == 3)
+        )
 
 
 def _listed(values: tuple[float, ...]) -> str:

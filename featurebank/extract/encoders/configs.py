@@ -39,7 +39,16 @@ def plain_layout(text: str) -> Layout:
     """Only what builds a network from the library's own classes."""
 
     def kept(settings: dict[str, Any]) -> dict[str, Any]:
-        if settings.get("auto_map") or isinstance(settings.get("backbone"), str):
+        # Other nested networks may be of any kind, and some kinds fetch kernels or files.
+        nested = (own.get("model_type") for own in settings.values() if isinstance(own, dict))
+        if (
+            settings.get("auto_map")
+            or isinstance(settings.get("backbone"), str)
+            or str(settings.get("model_type")).startswith("timm")
+            or any(
+                kind and not str(kind).endswith(("vision_model", "text_model")) for kind in nested
+            )
+        ):
             raise FeaturebankError(
                 "This network needs code or weights from beyond its config, and featurebank runs "
                 "no code from a repository. If you trust it, load it in Python and pass "

@@ -137,6 +137,8 @@ def _embed_plain(model: Any, x: Tensor, depths: bool) -> tuple[Tensor, list[Tens
     output = model(x)
     if not isinstance(output, Tensor) or output.ndim not in (2, 3, 4):
         raise TypeError("it returns no tensor of (images, features) or (images, channels, h, w)")
+    if output.ndim == 4 and output.shape[1] == output.shape[2] != output.shape[3]:
+        output = output.permute(0, 3, 1, 2)  # the images are square, so its channels came last
     return _pooled(output), [output] * (depths and output.ndim == 4 and output.shape[2] > 1)
 
 
@@ -149,7 +151,9 @@ def _quarters(depth: int) -> list[int]:
 
 
 def library_of(model: nn.Module) -> str:
-    return type(model).__module__.partition(".")[0]
+    """That of its `forward`, which a subclass may have kept or replaced."""
+    owner = next(kind for kind in type(model).__mro__ if "forward" in vars(kind))
+    return owner.__module__.partition(".")[0]
 
 
 def patch_side(model: Any) -> int:

@@ -5,18 +5,19 @@ import json
 import socket
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from cachetools import LRUCache
 
-from featurebank.errors import FeaturebankError, first_line, log, some
+from featurebank.errors import FeaturebankError, UsageError, first_line, log, some
 from featurebank.extract.encoders.backbones import Backbone, find_backbone
 from featurebank.extract.encoders.configs import CONFIG, PREPROCESSOR, read_config
 from featurebank.extract.encoders.hub import fetch
 from featurebank.options import Passed, PathLike
 from featurebank.spec import FROM_FILE, FROM_MODULE, Network
-from featurebank.support.files import cache_folder, sha256
+from featurebank.support.files import cache_folder, sha256, stamp_of
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -34,7 +35,7 @@ _modules: LRUCache[str, Any] = LRUCache(8)  # the latest that were backbones, by
 def find_weights(name: str, given: PathLike | None = None, revision: str = "") -> Weights:
     """The user's module, file or folder; or else the published weights, cached if they can be."""
     if isinstance(own := given or name, Passed):
-        return own.value
+        return own.value.module if "DataParallel" in type(own.value).__name__ else own.value
     backbone = find_backbone(name)
     if given or backbone.source == "folder":
         return _in_folder(Path(given or backbone.tag).expanduser())
@@ -78,21 +79,32 @@ def matching_weights(network: Network, given: tuple[PathLike, ...]) -> Weights:
 
 def digest_of(weights: Weights) -> str:
     if isinstance(weights, Path):
-        first, *others = map(sha256, shards_of(weights))
+        first, *others = (_hashed(file, stamp_of(file)) for file in shards_of(weights))
         return hashlib.sha256("".join([first, *others]).encode()).hexdigest() if others else first
     import torch
 
     digest = hashlib.sha256(repr([type(layer).__name__ for layer in weights.modules()]).encode())
     for value in weights.state_dict().values():
+        if torch.nn.parameter.is_lazy(value):
+            raise UsageError("This module has no weights yet. Train it, or load some.")
         if isinstance(value, torch.Tensor):
             digest.update(value.cpu().float().contiguous().numpy().tobytes())
     return digest.hexdigest()
 
 
+@lru_cache(maxsize=64)
+def _hashed(file: Path, stamp: object) -> str:
+    """Gigabytes take seconds, and one extraction asks several times."""
+    return sha256(file)
+
+
 def shards_of(path: Path) -> list[Path]:
     if path.name != SHARDED:
         return [path]
-    names = json.loads(path.read_bytes())["weight_map"].values()
+    try:
+        names = json.loads(path.read_bytes())["weight_map"].values()
+    except (ValueError, KeyError):
+        raise FeaturebankError(f"{path} is damaged. Fetch it again.") from None
     return [path.parent / Path(name).name for name in sorted(set(names))]
 
 
