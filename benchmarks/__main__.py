@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import choosing, extract, growth, latency, stage_two
+from benchmarks import choosing, extract, feed, growth, latency, stage_two
 from benchmarks.common import show
 
 RACES = {
@@ -19,7 +19,12 @@ RACES = {
     "tune": stage_two.tune,
     "lazypredict": stage_two.lazypredict,
 }
-TABLES = {"growth": growth.table, "backbones": choosing.backbones, "heads": choosing.heads}
+TABLES = {
+    "feed": feed.table,
+    "growth": growth.table,
+    "backbones": choosing.backbones,
+    "heads": choosing.heads,
+}
 HEADERS = ["Work", "Baseline", "Its time", "Ours", "Ratio", "Quality: the baseline's and ours"]
 
 

@@ -1,7 +1,9 @@
 """What the benchmarks share."""
 
+import io
 import subprocess
 import sys
+import tarfile
 import time
 from contextlib import suppress
 from itertools import cycle, islice
@@ -18,6 +20,7 @@ from featurebank.bank.writer import write_bank
 from featurebank.support.files import cache_folder
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+FIRST_RELEASE = "dce5f72"
 SETS = {
     "blood-cells": (DATA / "blood-cells" / "train", {}),
     "blood-cells-test": (DATA / "blood-cells" / "test", {}),
@@ -34,6 +37,16 @@ def real_bank(name, **options):
     data, labelling = SETS[name]
     bank = cache_folder() / "benchmarks" / f"{name}.h5"
     return featurebank.extract_features(data, bank, **labelling, **options)
+
+
+def first_release(folder):
+    """Its source, from this clone's history."""
+    archive = subprocess.check_output(
+        ["git", "archive", FIRST_RELEASE], cwd=Path(__file__).parents[1]
+    )
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder / "first-release", filter="data")
+    return folder / "first-release"
 
 
 def made_bank(path, values, labels, groups=None, splits=None, columns=None, **more_sets):

@@ -16,6 +16,7 @@ class GeneratedFeatures:
     """In place of a network, which would take hours and whose own memory does not grow."""
 
     description, batch_size, widths, patch_shape = "generated, fp32", 32, (WIDTH,), ()
+    resizes = False
 
     def __init__(self, *arguments):
         self.rng = np.random.default_rng(0)

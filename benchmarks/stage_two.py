@@ -29,13 +29,15 @@ def task(folder, features):
     return bank.path, folder / "task.npz"
 
 
-def race(folder, runs, baseline, features, verb, *options):
+def race(folder, runs, baseline, features, verb, *options, theirs=()):
     """Both sides' median seconds, what the baseline found, and our leaderboard."""
     bank, file = task(folder, features)
     ours = [verb, bank, "--features", features, "-o", folder / "out", "--overwrite", *options]
     times = alternating(
         runs,
-        lambda: timed("-m", f"benchmarks.baselines.{baseline}", file, folder / "found.json"),
+        lambda: timed(
+            "-m", f"benchmarks.baselines.{baseline}", file, folder / "found.json", *theirs
+        ),
         lambda: timed("-m", "featurebank", *ours),
     )
     found = json.loads((folder / "found.json").read_text())
@@ -66,10 +68,12 @@ def sweep(folder, runs):
 
 
 def tune(folder, runs):
-    times, theirs, board = race(folder, runs, "tune", WIDE, "tune", "--head=svm", "--budget=50")
-    ours = board.set_index("optimizer")["balanced_accuracy"]["grey-wolf"]
-    quality = f"balanced accuracy {100 * theirs:.1f} and {100 * ours:.1f}"
-    yield ratio_row("`tune --head svm --budget 50`", "Optuna", *times, quality)
+    for head in ("svm", "ridge", "logistic"):
+        options = "tune", f"--head={head}", "--budget=50"
+        times, theirs, board = race(folder, runs, "tune", WIDE, *options, theirs=[head])
+        ours = board.set_index("optimizer")["balanced_accuracy"]["grey-wolf"]
+        quality = f"balanced accuracy {100 * theirs:.1f} and {100 * ours:.1f}"
+        yield ratio_row(f"`tune --head {head} --budget 50`", "Optuna", *times, quality)
 
 
 def lazypredict(folder, runs):

@@ -6,6 +6,8 @@ from typing import Literal
 import msgspec
 
 Readout = Literal["depths", "final", "logits"]
+# fp32 and fp16 are "full". Version 1 could extend bf16 rows with others, which made them "mixed".
+Precision = Literal["full", "bf16", "int8", "mixed"]
 Volumes = Literal["all", "first"]
 
 # A survey of the data replaces AUTO, unless it finds only 8-bit pictures, which need no choice.
@@ -47,6 +49,7 @@ class Network:
     std: tuple[float, ...]
     layout: str = ""  # as JSON, the config that builds it, unless its name is enough
     revision: str = field(default="", compare=False)  # the commit to fetch; the hash says the rest
+    precision: Precision = "full"
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,15 @@ class FeatureSpec:
             return self
         window = FIRST_WINDOW if self.reading.window == AUTO else self.reading.window
         return replace(self, reading=replace(self.reading, window=window, volumes="first"))
+
+    def computed_on(self, runtimes: tuple[str, ...]) -> "FeatureSpec":
+        """Version 1 held a set's precision only in the names of its runtimes."""
+        halved = [runtime.endswith("bf16") for runtime in runtimes]
+        if not (self.network and self.network.precision == "full" and any(halved)):
+            return self
+        return replace(
+            self, network=replace(self.network, precision="bf16" if all(halved) else "mixed")
+        )
 
     def following(self, other: "FeatureSpec | None") -> "FeatureSpec":
         """This spec, with the other's choices where it has left them open."""

@@ -46,8 +46,7 @@ EXTRACTING = "While extracting: "  # starts the warnings that hold whatever the 
 IMPORTED = "imported"  # in place of a runtime
 
 # How far a probe's features may move, as a share of their length.
-FULL_PRECISION_DRIFT = 0.01
-HALF_PRECISION_DRIFT = 0.2
+DRIFT = {"fp32": 0.01, "fp16": 0.01, "bf16": 0.06, "int8": 0.08}  # two patients differ by about 0.2
 
 
 @dataclass(frozen=True)
@@ -118,8 +117,7 @@ class FeatureSet:
         return self.spec.augment if self.spec else 0
 
     def reproduced_by(self, probe: np.ndarray, runtimes: Sequence[str]) -> bool:
-        full = all(runtime.endswith("fp32") for runtime in (*runtimes, *self.runtimes))
-        allowed = FULL_PRECISION_DRIFT if full else HALF_PRECISION_DRIFT
+        allowed = max(DRIFT.get(each[-4:], 0) for each in ("fp32", *runtimes, *self.runtimes))
         if probe.shape != self.probe.shape:
             return False
         if self.spec and self.spec.texture:  # these differ in scale, so each counts by itself

@@ -267,11 +267,12 @@ def _read_index(file: h5py.File) -> Index:
 def _read_set(group: h5py.Group) -> FeatureSet:
     ours, version = "probe" in group, int(group.file.attrs["format_version"])
     spec = msgspec.json.decode(_attribute(group, "spec"), type=FeatureSpec) if ours else None
+    runtimes = tuple(_attribute(group, "runtimes").splitlines())
     return FeatureSet(
-        spec=spec and spec.migrated(version),
+        spec=spec and spec.migrated(version).computed_on(runtimes),
         names=tuple(_read_texts(group["names"])),
         probe=group["probe"][()] if ours else np.empty(0, np.float32),
-        runtimes=tuple(_attribute(group, "runtimes").splitlines()),
+        runtimes=runtimes,
         seconds=float(group.attrs.get("seconds", 0)),
         # Only ours: a model could not compute another program's for new samples.
         parts=msgspec.convert(_attribute(group, "parts") * ours, layout.PartKind),

@@ -40,9 +40,14 @@ class Evaluator:
     """Fits candidates on splits. Nothing is computed twice, even across a kill."""
 
     def __init__(
-        self, bank: Bank, cohort: Cohort, executor: Executor, journal: Journal, flags_count: bool
+        self,
+        bank: Bank,
+        cohort: Cohort,
+        executor: Executor,
+        journal: Journal,
+        options: CompareOptions,
     ) -> None:
-        self.flags_count = flags_count
+        self.flags_count, self.device = options.use_missing, options.device
         self.bank, self.cohort, self.jobs = bank, cohort, executor.jobs
         self._executor, self._journal = executor, journal
         self._loaded: dict[str, _Loaded] = {}
@@ -134,7 +139,8 @@ class Evaluator:
                 self._prepared[key] = prepared, self._executor.share(prepared)
 
     def _task(self, split: Split) -> Task:
-        return Task(split.train, self.cohort.y[split.train], split.held_out, self.cohort.target)
+        y, target = self.cohort.y[split.train], self.cohort.target
+        return Task(split.train, y, split.held_out, target, self.device)
 
     def _preparation_key(self, candidate: Candidate, split: Split) -> str:
         steps = map(_settings, (candidate.selector, candidate.sampler))
@@ -167,7 +173,7 @@ def evaluating(
             stack.enter_context(closing(Cluster(options.cluster))) if options.cluster else None
         )
         executor = Executor(jobs, scratch, cluster)
-        evaluator = Evaluator(bank, cohort, executor, Journal(journal), options.use_missing)
+        evaluator = Evaluator(bank, cohort, executor, Journal(journal), options)
         yield stack.enter_context(closing(evaluator))
 
 

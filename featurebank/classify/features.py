@@ -41,6 +41,7 @@ class Task:
     y: np.ndarray  # of the training rows
     held_out: np.ndarray
     target: Target
+    device: str = "auto"  # for a neural head
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What workers do. Each step learns from a split's training rows and nothing else."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,6 +13,7 @@ from featurebank.classify.features import Features, Fold, Prepared, Task
 from featurebank.classify.heads import Head
 from featurebank.classify.joining import set_shares, weighed
 from featurebank.classify.transform import Transform
+from featurebank.compute.devices import head_device, is_out_of_memory
 from featurebank.compute.executor import Failure
 from featurebank.errors import first_line, keeping_notices
 from featurebank.select import Selector, Smote
@@ -20,7 +21,7 @@ from featurebank.select import Selector, Smote
 
 @dataclass(frozen=True)
 class Fitted:
-    logits: np.ndarray  # of the held-out rows
+    logits: np.ndarray  # of the held-out rows; in a search along a path, at each knot
     fit_seconds: float = 0
     predict_seconds: float = 0
     notes: tuple[str, ...] = ()
@@ -62,14 +63,28 @@ def fit(
     outcomes: dict[str, Fitted | Failure] = {}
     for key, head in heads.items():
         try:
-            outcomes[key] = (_try if search_key else _fit)(clone(head), fold)
+            outcomes[key] = _where_there_is_room(_try if search_key else _fit, head, fold)
         except Exception as error:  # one candidate's failure must not cost the others theirs
             outcomes[key] = Failure(first_line(error))
     return outcomes
 
 
+def _where_there_is_room(work: Callable[[Head, Fold], Fitted], head: Head, fold: Fold) -> Fitted:
+    """Many workers share one card, and someone else's job may take the rest of it."""
+    head_device.set(fold.task.device)
+    try:
+        return work(clone(head), fold)
+    except RuntimeError as error:
+        if head.openmp != "torch" or not is_out_of_memory(error):
+            raise
+    head_device.set("cpu")
+    return work(clone(head), fold)
+
+
 def _try(head: Head, fold: Fold) -> Fitted:
     with keeping_notices():
+        if head.knots:
+            return Fitted(np.array([_completed(each, head, fold) for each in head.path(fold)]))
         return Fitted(_completed(head.trial(fold), head, fold))
 
 

@@ -33,7 +33,7 @@ ONE_THREAD = {
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
 IDLE_SECONDS = 300
 
-_kept: dict[tuple[int, bool], "Pool"] = {}
+_kept: dict[tuple[int, bool, int], "Pool"] = {}
 
 
 class Pool:
@@ -94,12 +94,12 @@ def _holding_ctrl_c() -> Iterator[None]:
         yield
 
 
-def kept_pool(jobs: int, with_torch: bool = False) -> Pool:
+def kept_pool(jobs: int, with_torch: bool = False, owner: int = 0) -> Pool:
     """Kept between calls: a worker takes seconds to import scikit-learn.
 
     Work that needs torch has its own, since beside LightGBM or XGBoost it crashes on macOS.
     """
-    return _kept.setdefault((jobs, with_torch), Pool(jobs, IDLE_SECONDS))
+    return _kept.setdefault((jobs, with_torch, owner), Pool(jobs, IDLE_SECONDS))
 
 
 def drop_pools() -> None:
@@ -121,7 +121,7 @@ def allow_children() -> None:
 def start_in_worker(function: Callable[..., T], *args: object) -> Callable[[], T]:
     """Begin in a process that never loads torch, as this one may. Calling the result waits."""
     # Any such pool will do, and one that has just fitted the head is ready at once.
-    pool = kept_pool(next((jobs for jobs, with_torch in _kept if not with_torch), 1))
+    pool = kept_pool(next((jobs for jobs, with_torch, _ in _kept if not with_torch), 1))
     future = pool.submit(function, *args)
 
     def result() -> T:

@@ -1,23 +1,36 @@
 """The samples among a data set's DICOM files. Import this late: pydicom is slow to load."""
 
+import logging
 from collections.abc import Iterator, Mapping
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
+from featurebank.compute.devices import cores
+from featurebank.compute.processes import Pool
 from featurebank.data.masks import Masks
 from featurebank.data.names import EXTENSION
 from featurebank.data.pixels.dicom.series import OF_SLIDE, Series, find_series
 from featurebank.data.sample import ASIDES, Sample, Source
 from featurebank.data.slides import dicom_slides
 from featurebank.data.walk import Listing
+from featurebank.errors import FeaturebankError, keeping_warnings, log
+
+FILES_PER_WORKER = 500
+Found = tuple[list[Series], list[tuple[Path, str]]]
 
 
 def dicom_samples(
-    dicom: Mapping[str, Mapping[Path, str]], masks: Masks, listing: Listing, root: str
+    dicom: Mapping[str, Mapping[Path, str]],
+    masks: Masks,
+    listing: Listing,
+    root: str,
+    jobs: int | None,
 ) -> Iterator[Sample]:
     """`dicom` has each file's id, by folder."""
-    found, slides = {}, {}
-    for folder, ids in dicom.items():
-        found[folder], refused = find_series(list(ids))
+    found: dict[str, list[Series]] = {}
+    slides = {}
+    searched = _searched([list(ids) for ids in dicom.values()], jobs or cores())
+    for (folder, ids), (found[folder], refused) in zip(dicom.items(), searched, strict=True):
         listing.skipped += [(ids[path], reason) for path, reason in refused if reason != OF_SLIDE]
         slides[folder] = dicom_slides(path for path, reason in refused if reason == OF_SLIDE)
     roles = {(_study(series, folder), series.role) for folder in found for series in found[folder]}
@@ -46,6 +59,30 @@ def dicom_samples(
             yield Sample(id_, {"": source}, header_id=series.patient_id)
         named = (_part_id(ids[f], s.part * (f in kept)) for s in asides for f in s.files)
         listing.left_out[ASIDES] += dict.fromkeys(named)
+
+
+def _searched(folders: list[list[Path]], jobs: int) -> Iterator[Found]:
+    """Parsing a header takes a millisecond or two, and starting a worker most of a second."""
+    if (jobs := min(jobs, len(folders), sum(map(len, folders)) // FILES_PER_WORKER)) < 2:
+        yield from map(find_series, folders)
+        return
+    pool = Pool(jobs)
+    try:
+        for future in [pool.submit(_with_warnings, files) for files in folders]:
+            found, warnings = future.result()
+            for text in warnings:
+                log.warning("%s", text)
+            yield found
+    except BrokenExecutor:
+        raise FeaturebankError("A worker died reading DICOM headers. Try --jobs 1.") from None
+    finally:
+        pool.stop()
+
+
+def _with_warnings(files: list[Path]) -> tuple[Found, list[str]]:
+    log.handlers = [logging.NullHandler()]  # the parent shows them
+    with keeping_warnings() as warnings:
+        return find_series(files), warnings
 
 
 def _study(series: Series, folder: str) -> tuple[str, ...]:

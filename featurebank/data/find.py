@@ -33,14 +33,19 @@ Companions = dict[str, tuple[Path, ...]]  # the data files of each header, by it
 
 
 def find_samples(
-    data: Data, choices: Choices, reading: Reading, *, needs_labels: bool = True
+    data: Data,
+    choices: Choices,
+    reading: Reading,
+    *,
+    needs_labels: bool = True,
+    jobs: int | None = None,
 ) -> Inventory:
     """Every sample in a folder, a file or a list, with its label, patient and split."""
     unread: dict[str, list[str]] = {}
     if isinstance(data, Listed):
         samples, listing = _in_list(data, choices, reading)
     else:
-        samples, listing, unread = _under(data, choices, reading, cache(_masks_in))
+        samples, listing, unread = _under(data, choices, reading, cache(_masks_in), jobs)
         samples.sort(key=lambda sample: sample.id)
     samples = as_slides(samples, listing, reading.tile_microns, choices.pixel_microns)
     if reading.per_frame and not any(sample.source.is_slide for sample in samples):
@@ -76,7 +81,7 @@ def _in_list(data: Listed, choices: Choices, reading: Reading) -> tuple[list[Sam
         if not isinstance(item, Path):
             samples.append(Sample(id_, {"": Source((), array=item)}))
             continue
-        found, own, _ = _under(item, choices, reading, masks_in)
+        found, own, _ = _under(item, choices, reading, masks_in, 1)
         if len(found) > 1:
             raise FeaturebankError(
                 f"{item} holds {len(found)} samples, and each item of a list must be one. List "
@@ -89,7 +94,11 @@ def _in_list(data: Listed, choices: Choices, reading: Reading) -> tuple[list[Sam
 
 
 def _under(
-    root: Path, choices: Choices, reading: Reading, masks_in: Callable[[Path], Masks]
+    root: Path,
+    choices: Choices,
+    reading: Reading,
+    masks_in: Callable[[Path], Masks],
+    jobs: int | None,
 ) -> tuple[list[Sample], Listing, dict[str, list[str]]]:
     """With what was set aside, and by reason the files that cannot be read."""
     if not root.exists():
@@ -110,7 +119,7 @@ def _under(
         unread = name_unread(others, listing, (), ())
     if "video" in kinds.values():
         optional_module("av", "video")  # before any long work
-    samples = list(_samples(kinds, data, masks, listing, root.resolve().name))
+    samples = list(_samples(kinds, data, masks, listing, root.resolve().name, jobs))
     if not _planes_are_classes(samples, choices.label_pattern):
         samples = join_planes(samples, reading.plane, listing)
     return samples, listing, unread
@@ -189,7 +198,12 @@ def _set_aside(
 
 
 def _samples(
-    kinds: dict[str, str], data: Companions, masks: Masks, listing: Listing, root: str
+    kinds: dict[str, str],
+    data: Companions,
+    masks: Masks,
+    listing: Listing,
+    root: str,
+    jobs: int | None,
 ) -> Iterator[Sample]:
     orders = pixels.slice_orders(listing.files[id_] for id_ in kinds if kinds[id_] == "array")
     dicom: dict[str, dict[Path, str]] = defaultdict(dict)
@@ -205,7 +219,7 @@ def _samples(
     if dicom:
         from featurebank.data.dicom_samples import dicom_samples
 
-        yield from dicom_samples(dicom, masks, listing, root)
+        yield from dicom_samples(dicom, masks, listing, root, jobs)
 
 
 def _archive(id_: str, path: Path, listing: Listing) -> Iterator[Sample]:

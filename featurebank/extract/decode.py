@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from PIL import Image
@@ -23,7 +23,6 @@ from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
 
 BLURRED = "all its tissue is out of focus"
-_ANY_RUNTIME = RuntimeOptions()  # preparing inputs does not depend on it
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Exam:
     seeds: tuple[int, ...]  # for augmentation
     specs: Mapping[str, FeatureSpec]  # by set name; they share one reading and one list of views
     tiles: Tiles | None = None  # a run of them, if it is a slide
+    whole: bool = False  # the networks' devices can resize its frames
 
     @property
     def spec(self) -> FeatureSpec:
@@ -64,7 +64,8 @@ class Decoded:
     id: str
     facts: Mapping[str, np.ndarray]  # by PICTURE_FACTS
     notices: frozenset[str]
-    inputs: Mapping[str, list[np.ndarray]]  # by set, for each view (frames, 1 + augmentations, ...)
+    inputs: Mapping[str, list[np.ndarray]]  # by set: frame after frame, each with its augmentations
+    counts: tuple[int, ...]  # of each view's frames
     seconds: Mapping[str, float]  # by set
     outlines: np.ndarray  # of each frame, view after view
 
@@ -98,18 +99,23 @@ def view_source(sample: Sample, view: str, spec: FeatureSpec) -> tuple[Source, R
     raise UnreadableError(f"these features are made from {wanted}, which this sample is not")
 
 
+@lru_cache(maxsize=64)
+def _preparing(spec: FeatureSpec) -> Encoder:
+    return encoder_for(spec, RuntimeOptions(), None)  # preparing inputs takes no runtime
+
+
 def _decode_exam(exam: Exam) -> list[Decoded]:
     first = exam.samples[0]
-    encoders = {name: encoder_for(spec, _ANY_RUNTIME, None) for name, spec in exam.specs.items()}
+    encoders = {name: _preparing(spec) for name, spec in exam.specs.items()}
     spec = exam.spec
     if exam.tiles is not None:
         return [_decoded_tiles(exam, exam.tiles, encoders)]
     numbers = [sample.frame for sample in exam.samples if sample.frame is not None]
     views = [read_frames(*view_source(first, view, spec), numbers or None) for view in spec.views]
     if not numbers:
-        return [_decoded(first.id, views, encoders, exam.seeds[0])]
+        return [_decoded(first.id, views, encoders, exam.seeds[0], exam.whole)]
     return [
-        _decoded(sample.id, [[frame] for frame in frames], encoders, seed)
+        _decoded(sample.id, [[frame] for frame in frames], encoders, seed, exam.whole)
         for sample, seed, *frames in zip(exam.samples, exam.seeds, *views, strict=True)
     ]
 
@@ -119,26 +125,30 @@ def _decoded_tiles(exam: Exam, tiles: Tiles, encoders: Mapping[str, Encoder]) ->
     if not (sharp := dict(sharp_tiles(kept_open(sample.source), tiles, exam.spec.size))):
         raise UnreadableError(BLURRED)
     made = {
-        key: [np.stack([encoder.prepare(frame, exam.seeds[0]) for frame in sharp.values()])]
+        key: [each for frame in sharp.values() for each in encoder.prepare(frame, exam.seeds[0])]
         for key, encoder in {each.input_key: each for each in encoders.values()}.items()
     }
     inputs = {name: made[encoder.input_key] for name, encoder in encoders.items()}
     seconds = dict.fromkeys(encoders, (time.perf_counter() - start) / len(encoders))
     outlines = np.hstack([np.zeros((len(sharp), 2)), tiles.boxes[list(sharp)]])
     facts = {"shape": np.array([tiles.side, tiles.side, 3, len(sharp)])}
-    return Decoded(sample.id, facts, frozenset(), inputs, seconds, outlines)
+    return Decoded(sample.id, facts, frozenset(), inputs, (len(sharp),), seconds, outlines)
 
 
 def _decoded(
-    id: str, views: Sequence[Iterable[Frame]], encoders: Mapping[str, Encoder], seed: int
+    id: str,
+    views: Sequence[Iterable[Frame]],
+    encoders: Mapping[str, Encoder],
+    seed: int,
+    whole: bool,
 ) -> Decoded:
     distinct = {encoder.input_key: encoder for encoder in encoders.values()}
     made: dict[FeatureSpec, list[np.ndarray]] = defaultdict(list)
     spent: dict[FeatureSpec, float] = defaultdict(float)
+    counts: list[int] = []
     digest, small, outlines, flat = hashlib.sha256(), [], [], True
 
     for view, frames in enumerate(views):
-        prepared = defaultdict(list)
         for frame in frames:
             pixels = np.ascontiguousarray(frame.pixels)
             digest.update(pixels.data)
@@ -148,10 +158,9 @@ def _decoded(
             outlines.append(outline(view, frame))
             for key, encoder in distinct.items():
                 start = time.perf_counter()
-                prepared[key].append(encoder.prepare(frame, seed))
+                made[key] += encoder.prepare(frame, seed, whole)
                 spent[key] += time.perf_counter() - start
-        for key in distinct:
-            made[key].append(np.stack(prepared[key]))
+        counts.append(len(small) - sum(counts))
 
     facts = {
         # Blank frames are all alike without being copies of each other.
@@ -161,4 +170,4 @@ def _decoded(
     }
     inputs = {name: made[encoder.input_key] for name, encoder in encoders.items()}
     seconds = {name: spent[encoder.input_key] for name, encoder in encoders.items()}
-    return Decoded(id, facts, frozenset(), inputs, seconds, np.array(outlines))
+    return Decoded(id, facts, frozenset(), inputs, tuple(counts), seconds, np.array(outlines))

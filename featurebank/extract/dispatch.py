@@ -1,13 +1,14 @@
 """Handing exams to workers, so that a file which crashes or hangs a decoder costs only itself."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import TypeVar
 
-from joblib import cpu_count
-
 from featurebank.compute.cluster import Cluster
-from featurebank.compute.executor import CRASHED, HUNG, Failure, Workers, run_chunks
+from featurebank.compute.devices import cores
+from featurebank.compute.executor import CRASHED, HUNG, Call, Failure, Workers, run_chunks
+from featurebank.compute.handover import Handover
 from featurebank.compute.processes import Pool, allow_children, kept_pool
 from featurebank.data.pixels import kind_of
 from featurebank.extract.decode import Exam, Skipped, failures
@@ -34,7 +35,7 @@ def in_processes(work: Work[T], exams: Sequence[Exam], jobs: int | None) -> Iter
     elif len(exams) == 1:  # as a program asks for one answer after another
         yield from _outcomes(kept_pool(1), work, [exams], lambda: 1)
     else:
-        yield from streamed(work, exams, min(jobs or cpu_count(), len(exams)))
+        yield from streamed(work, exams, min(jobs or cores(), len(exams)))
 
 
 def streamed(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T | Skipped]:
@@ -52,18 +53,28 @@ def on_cluster(work: Work[T], exams: Iterable[Exam], address: str) -> Iterator[T
 def beside_worker(work: Work[T], exams: Sequence[Exam]) -> list[T | Skipped]:
     """Do a cluster's task in a child of the worker, since a thread that hangs cannot be ended.
 
-    The clock runs only while the child has the exams. One call at a time.
+    The clock runs only while the child has the exams. Each thread has a child of its own.
     """
     allow_children()
-    return list(_outcomes(kept_pool(1), work, [exams], lambda: 1))
+    return list(_outcomes(kept_pool(1, owner=threading.get_ident()), work, [exams], lambda: 1))
 
 
 def _outcomes(
     workers: Workers, work: Work[T], chunks: Iterable[Sequence[Exam]], in_flight: Callable[[], int]
 ) -> Iterator[T | Skipped]:
-    patience = _patience if isinstance(workers, Pool) else None
-    for exams, done in run_chunks(workers, chunks, lambda c: (work, (c,)), in_flight, patience):
-        yield from failures(exams[0], REASONS[done]) if isinstance(done, Failure) else done
+    is_local, handover = isinstance(workers, Pool), Handover()
+
+    def call_for(chunk: Sequence[Exam]) -> Call:
+        return handover.call(work, chunk) if is_local else (work, (chunk,))
+
+    for exams, done in run_chunks(
+        workers, chunks, call_for, in_flight, _patience if is_local else None
+    ):
+        yield from (
+            failures(exams[0], REASONS[done])
+            if isinstance(done, Failure)
+            else handover.received(done)
+        )
 
 
 def _patience(chunk: Sequence[Exam]) -> float:

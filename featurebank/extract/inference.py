@@ -39,7 +39,7 @@ def infer(
             yield outcome
             continue
         samples.append(outcome)
-        images += sum(len(v) * v.shape[1] for v in next(iter(outcome.inputs.values())))
+        images += len(next(iter(outcome.inputs.values())))
         if images >= max(encoders[name].runtime.batch_size for name in outcome.inputs):
             finished, running = running, _started(samples, encoders)
             samples, images = [], 0
@@ -54,14 +54,14 @@ def _started(batch: list[Decoded], encoders: Mapping[str, Encoder]) -> Iterator[
     for name, encoder in encoders.items():
         if own := [sample for sample in batch if name in sample.inputs]:
             start = time.perf_counter()
-            images = [view.reshape(-1, *view.shape[2:]) for s in own for view in s.inputs[name]]
-            rows[name] = _rows(encoder.start(np.concatenate(images)), own, name, encoder)
+            images = [image for sample in own for image in sample.inputs[name]]
+            rows[name] = _rows(encoder.start(images), own, name, encoder)
             seconds[name] = (time.perf_counter() - start) / len(own)
 
     def finished(sample: Decoded) -> Encoded | Skipped:
         made = {name: next(rows[name]) for name in sample.inputs}
-        features = {name: row for name, (row, _) in made.items()}
-        if not all(np.isfinite(values).all() for values in features.values()):
+        features = {name: row for name, (row, _) in made.items() if row is not None}
+        if len(features) < len(made):
             return Skipped(sample.id, "the network gave features that are not numbers")
         runtimes = {name: encoders[name].runtime.description for name in features}
         spent = {name: sample.seconds[name] + seconds[name] for name in features}
@@ -73,14 +73,23 @@ def _started(batch: list[Decoded], encoders: Mapping[str, Encoder]) -> Iterator[
 
 def _rows(
     pending: Pending, samples: list[Decoded], name: str, encoder: Encoder
-) -> Iterator[tuple[np.ndarray, Parts | None]]:
-    """For each sample, the pooled features of its views, side by side, and any parts."""
-    outputs, width = pending(), encoder.view_width
+) -> Iterator[tuple[np.ndarray | None, Parts | None]]:
+    """For each sample, the pooled features of its views, side by side, and any parts.
+
+    There are none if some are not numbers.
+    """
+    outputs, width, start = pending(), encoder.view_width, 0
+    versions = 1 + encoder.spec.augment
+    is_sound = list(np.asarray(np.isfinite(outputs[:, :width]).all(axis=1)))
     for sample in samples:
-        views = []
-        for view in sample.inputs[name]:
-            own, outputs = np.split(outputs, [len(view) * view.shape[1]])
-            views.append(own.reshape(*view.shape[:2], -1))
+        views, first = [], start
+        for count in sample.counts:
+            views.append(
+                outputs[start : (start := start + count * versions)].reshape(count, versions, -1)
+            )
+        if not all(is_sound[first:start]):
+            yield None, None
+            continue
         row = np.concatenate([pooled(view[..., :width], encoder.spec.pool) for view in views], 1)
         parts = None
         if encoder.parts == "frames":

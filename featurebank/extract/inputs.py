@@ -24,9 +24,13 @@ def resized(frame: Frame, size: int, crop: bool) -> Frame:
     return Frame(pixels, cover >= cover.max() / 2)
 
 
+def masked(frame: Frame) -> np.ndarray:
+    """Grey stays one channel until it reaches the network."""
+    return frame.pixels if frame.mask is None else (frame.pixels.T * frame.mask.T).T
+
+
 def network_image(frame: Frame) -> np.ndarray:
-    pixels = frame.pixels if frame.pixels.ndim == 3 else np.dstack([frame.pixels] * 3)
-    return pixels if frame.mask is None else pixels * frame.mask[..., None]
+    return masked(frame) if frame.pixels.ndim == 3 else np.dstack([masked(frame)] * 3)
 
 
 def variants(frame: Frame, spec: FeatureSpec, seed: int) -> list[Frame]:

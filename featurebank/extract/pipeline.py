@@ -1,6 +1,5 @@
 """Samples in, finished rows out. `extract`, `predict` and cluster workers all come through here."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,17 +7,15 @@ from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 
-from joblib import cpu_count
-
-from featurebank.bank.layout import FeatureSet
-from featurebank.compute.processes import allow_children
+from featurebank.compute.devices import cores
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError, log, some
 from featurebank.extract.decode import Exam, Skipped, decode
-from featurebank.extract.dispatch import beside_worker, in_processes, on_cluster, streamed
-from featurebank.extract.encoders import Encoder, encoder_for
+from featurebank.extract.dispatch import in_processes, on_cluster
+from featurebank.extract.encoders import Encoder, sent_whole
 from featurebank.extract.inference import Encoded, infer
 from featurebank.extract.slides import slide_rows
+from featurebank.extract.worker import on_worker
 from featurebank.options import RuntimeOptions
 from featurebank.support.progress import progress_bar
 
@@ -62,22 +59,17 @@ def _one_pass(
             raise UsageError("A module stays in this process. Leave out --cluster.")
         weights = tuple(str(Path(file).resolve()) for file in options.weights)
         remote = replace(options, weights=weights, cluster=None)
-        outcomes = on_cluster(partial(_on_worker, sets, remote), exams, options.cluster)
+        outcomes = on_cluster(partial(on_worker, sets, remote), exams, options.cluster)
     elif exams[0].spec.reading.tile_microns:
-        outcomes = _from_slides(exams, encoders, options.jobs or cpu_count())
+        outcomes = slide_rows(exams, encoders, options.jobs or cores())
     else:
+        exams = [replace(exam, whole=True) for exam in exams] if sent_whole(encoders) else exams
         outcomes = infer(in_processes(decode, exams, options.jobs), encoders)
     first = next(outcomes)  # loading the network should not count towards the rate
     with progress_bar("Extracting", sum(len(exam.samples) for exam in exams), "samples") as bar:
         for outcome in chain([first], outcomes):
             bar.update()
             yield outcome
-
-
-def _from_slides(
-    exams: Sequence[Exam], encoders: Mapping[str, Encoder], jobs: int
-) -> Iterator[Encoded | Skipped]:
-    return slide_rows(exams, encoders, lambda runs: streamed(decode, runs, jobs), jobs)
 
 
 def check_strict(options: RuntimeOptions, skipped: Mapping[str, str]) -> None:
@@ -111,29 +103,3 @@ def _exams(jobs: Sequence[Job], encoders: Mapping[str, Encoder]) -> Iterator[Exa
         samples, seeds, _ = zip(*members, strict=True)
         if names:
             yield Exam(samples, seeds, {name: encoders[name].spec for name in names})
-
-
-_worker_lock = threading.Lock()
-_worker_encoders: dict[str, Encoder] = {}
-
-
-def _on_worker(
-    sets: Mapping[str, FeatureSet], options: RuntimeOptions, exams: Sequence[Exam]
-) -> list[Encoded | Skipped]:
-    """Decode and infer on a cluster's worker, which loads each network once."""
-    from distributed import get_worker
-
-    options = replace(options, jobs=options.jobs or get_worker().state.nthreads)
-    # One task at a time: a runtime uses all of the worker's threads by itself.
-    with _worker_lock:
-        keys = {name: repr((held.spec, held.parts, options)) for name, held in sets.items()}
-        for stale in _worker_encoders.keys() - keys.values():
-            del _worker_encoders[stale]
-        for name, held in sets.items():
-            assert held.spec
-            _worker_encoders.setdefault(keys[name], encoder_for(held.spec, options, held))
-        encoders = {name: _worker_encoders[key] for name, key in keys.items()}
-        if exams[0].spec.reading.tile_microns:
-            allow_children()
-            return list(_from_slides(exams, encoders, options.jobs or 1))
-        return list(infer(beside_worker(decode, exams), encoders))

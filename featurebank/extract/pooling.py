@@ -43,6 +43,8 @@ def is_short(frames: int, spec: FeatureSpec) -> bool:
 
 def pooled(features: np.ndarray, pool: str) -> np.ndarray:
     """From (frames, 1 + augmentations, width) to (1 + augmentations, width)."""
+    if len(features) == 1:
+        return features[0]
     if pool == "mean":
         return features.mean(axis=0)
     if pool.startswith(EVEN) and len(features) > (wanted := int(pool.removeprefix(EVEN))):

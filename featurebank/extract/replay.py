@@ -14,6 +14,7 @@ from featurebank.data.sample import Sample
 from featurebank.extract.encoders import encoder_for
 from featurebank.extract.pipeline import check_strict, compute_rows, nothing_usable, report_skipped
 from featurebank.extract.plan import search_reading
+from featurebank.extract.precision import for_stored_set
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
 from featurebank.support.loaded import Loaded
@@ -45,7 +46,10 @@ def replay(
     for name, spec in _specs(sets).items():
         key = name, alone, options.device, options.precision, options.jobs, options.cluster
         if key not in loaded or _given(options) not in ([], _given(loaded[key].options)):
-            encoder = encoder_for(spec, options, replace(sets[name], spec=spec))
+            here = for_stored_set(spec, options)
+            is_stand_in = here != spec and options.precision == "auto"
+            own = replace(options, precision="fp32") if is_stand_in else options
+            encoder = encoder_for(here, own, replace(sets[name], spec=here))
             encoder.alone = alone
             encoder.check_files()
             loaded[key] = encoder

@@ -1,15 +1,15 @@
 """Slides in, rows out. All workers read runs of one slide's tiles, which are then joined again."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from featurebank.bank.parts import Parts
 from featurebank.errors import UnreadableError
-from featurebank.extract.decode import BLURRED, Decoded, Exam, Skipped
-from featurebank.extract.dispatch import in_processes
+from featurebank.extract.decode import BLURRED, Exam, Skipped, decode
+from featurebank.extract.dispatch import in_processes, streamed
 from featurebank.extract.encoders import Encoder
 from featurebank.extract.inference import Encoded, infer
 from featurebank.extract.tiles import Tiles, facts_of, lay_out, opened
@@ -55,10 +55,7 @@ class _Begun:
 
 
 def slide_rows(
-    exams: Sequence[Exam],
-    encoders: Mapping[str, Encoder],
-    decoded: Callable[[Iterable[Exam]], Iterable[Decoded | Skipped]],
-    jobs: int,
+    exams: Sequence[Exam], encoders: Mapping[str, Encoder], jobs: int
 ) -> Iterator[Encoded | Skipped]:
     begun: dict[str, _Begun] = {}
     refused: list[Skipped] = []
@@ -78,7 +75,7 @@ def slide_rows(
                     yield replace(exam, tiles=tiles.take(slice(start, start + RUN)))
 
     with progress_bar("Tiles found so far", 0, "tiles") as bar:
-        for run in infer(decoded(runs()), encoders):
+        for run in infer(streamed(decode, runs(), jobs), encoders):
             while refused:
                 yield refused.pop(0)
             if not (slide := begun.get(run.id)):

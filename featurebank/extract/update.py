@@ -11,7 +11,7 @@ from featurebank.bank.assemble import assemble, has_parts, has_rows
 from featurebank.bank.layout import EXTRACTING, FeatureSet, Index
 from featurebank.bank.reader import Bank
 from featurebank.bank.workspace import Workspace, writing
-from featurebank.compute.devices import choose_devices
+from featurebank.compute.devices import choose_devices, cores
 from featurebank.data import find_samples
 from featurebank.data.labels import Choices, choices_of, to_remember
 from featurebank.data.listed import Data, ids_of
@@ -31,6 +31,7 @@ from featurebank.extract.pipeline import (
 )
 from featurebank.extract.plan import kept_reading, plan_specs, search_reading, set_names
 from featurebank.extract.pooling import is_short
+from featurebank.extract.precision import for_new_set, for_stored_set
 from featurebank.extract.survey import Survey
 from featurebank.options import ExtractOptions
 from featurebank.spec import FeatureSpec
@@ -78,7 +79,7 @@ class _Update:
         with keeping_warnings() as warnings:
             self.choices = _choices(options, old, data)
             reading = search_reading(kept_reading(options, self.stored))
-            self.inventory = find_samples(data, self.choices, reading)
+            self.inventory = find_samples(data, self.choices, reading, jobs=options.jobs)
         self.specs = plan_specs(options, self.inventory.samples, self.stored)
         self.samples = [s for s in self.inventory.samples if _in_shard(s.exam, shard)]
 
@@ -87,7 +88,9 @@ class _Update:
         space.discard(early := [p for p in pieces if is_version_1(p.index.samples["stamp"][0])])
         self.banks = ([old] if old else []) + [piece for piece in pieces if piece not in early]
 
-        index = index_samples(self.samples, [bank.index for bank in self.banks])
+        index = index_samples(
+            self.samples, [bank.index for bank in self.banks], options.jobs or cores()
+        )
         skipped = {id: why for id, why in self.inventory.skipped if _in_shard(id, shard)}
         self.index = replace(
             as_read(index, self.inventory),
@@ -115,8 +118,15 @@ class _Update:
         encoders = {}
         for name, spec in self.specs.items():
             held = self.stored.get(name)
-            if self.index.shard or not (held and self._has_rows(name, held.spec).all()):
+            is_whole = held and self._has_rows(name, held.spec).all()
+            if self.index.shard or not is_whole:
                 spec = survey.settled(spec)
+            if not held:
+                spec = for_new_set(
+                    spec, self.options, bool(self.index.shard or self.options.cluster)
+                )
+            elif not is_whole or self.options.patches or self.options.precision != "auto":
+                spec = self._in_one_precision(name, spec)
             earlier = (bank.sets[name] for bank in self.banks if bank.holds(name, spec))
             encoders[name] = encoder_for(spec, self.options, next(earlier, None))
             if spec.is_from_module:  # its code may have changed, which only the probe can show
@@ -180,6 +190,15 @@ class _Update:
         if self.options.patches is None:  # as do those of an interrupted --patches
             used = [p for p in used if all(sets[n].parts or not s.parts for n, s in p.sets.items())]
         self.workspace.discard(used)
+
+    def _in_one_precision(self, name: str, stored: FeatureSpec) -> FeatureSpec:
+        spec = for_stored_set(stored, self.options)
+        if spec.network and stored.network and spec != stored:
+            log.warning(
+                "The precision of '%s' was %s and is now %s, so all its rows are computed again.",
+                *(name, stored.network.precision, spec.network.precision),
+            )
+        return spec
 
     def _jobs(self, encoders: Mapping[str, Encoder]) -> list[Job]:
         known = {name: self._has_rows(name, encoder.spec) for name, encoder in encoders.items()}

@@ -134,6 +134,7 @@ class ViewOptions:
 class JobOptions:
     jobs: Count | None = option(None, "Cores to use. [default: all]", "N")
     cluster: str | None = option(None, "Do the work on this Dask scheduler.", "ADDRESS")
+    device: str = option("auto", "For networks: auto, cpu, cuda, cuda:N or mps.", "DEVICE")
 
 
 @dataclass(kw_only=True)
@@ -141,9 +142,8 @@ class RuntimeOptions(JobOptions):
     weights: OrObjects = option(
         (), "A file or folder of weights per backbone.", "FILE", "Or the module that was one."
     )
-    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.", "DEVICE")
-    precision: Literal["fp32", "bf16", "fp16"] | None = option(
-        None, "The network's arithmetic. [default: fp16 on CUDA, else fp32]"
+    precision: Literal["auto", "fp32", "fp16", "bf16", "int8"] = option(
+        "auto", "The network's arithmetic. auto is int8 where that is safe, or fp16 on CUDA."
     )
     strict: bool = option(False, "Stop at an unreadable file instead of skipping it.")
 

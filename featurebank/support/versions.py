@@ -10,7 +10,7 @@ from pathlib import Path
 LIBRARIES = (
     *("featurebank", "numpy", "scipy", "scikit-learn", "imbalanced-learn"),
     *("xgboost-cpu", "xgboost", "lightgbm", "catboost", "optuna"),
-    *("torch", "timm", "transformers", "skops", "openvino", "mahotas", "pillow"),
+    *("torch", "timm", "transformers", "skops", "openvino", "pillow"),
 )
 
 

@@ -22,6 +22,7 @@ from featurebank.targets import ALL_METRICS
 from featurebank.targets.class_metrics import balanced_count
 from featurebank.tune.objectives import OBJECTIVES, Attempt, Objective, find_objective
 from featurebank.tune.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS, Optimizer
+from featurebank.tune.paths import Paths
 
 # Over the root of the patients: four standard errors of a difference in accuracy, at their largest.
 HOPELESS = 2.8
@@ -114,6 +115,7 @@ def search(
     groups = [list(_searches(cohort, candidate, nested, options)) for candidate in wanted]
     searches = [one for group in groups for one in group]
     deadline = options.time_limit and start + SEARCH_SHARE * options.time_limit
+    paths = Paths(evaluator)
     bar = progress_bar("Searching", options.budget * len(searches), "trials")
     with bar, evaluator.until(deadline):
         # All searches step together, so that even one that asks for single points fills the cores.
@@ -122,9 +124,9 @@ def search(
                 (one, [_Trial(decode(one.space, point)) for point in one.optimizer.ask()])
                 for one in active
             ]
-            _try(asked, slice(1), evaluator, objective)
+            _try(asked, slice(1), evaluator, objective, paths)
             hopeful = [(one, one.hopeful(batch)) for one, batch in asked]
-            _try(hopeful, slice(1, None), evaluator, objective)
+            _try(hopeful, slice(1, None), evaluator, objective, paths)
             for one, batch in asked:
                 one.tell(batch)
                 bar.update(len(batch))
@@ -163,21 +165,31 @@ def _searches(
         yield _Search(candidate, outer, inner, space, optimizer, margin, relative)
 
 
-def _try(batches: Batches, folds: slice, evaluator: Evaluator, objective: Objective) -> None:
+def _try(
+    batches: Batches, folds: slice, evaluator: Evaluator, objective: Objective, paths: Paths
+) -> None:
     """Fit the trials on some of their inner folds, and note the objective on each."""
     work = [
-        (trial, one.candidate.with_params(trial.params), split)
+        (trial, one.candidate, split)
         for one, batch in batches
         for trial in batch
         for split in one.inner[folds]
     ]
-    outcomes = evaluator.fit([(candidate, split) for _, candidate, split in work], searching=True)
+    if work and work[0][1].head.knots:
+        outcomes = paths.along(
+            [(trial.params, candidate, split) for trial, candidate, split in work]
+        )
+    else:
+        fits = [(candidate.with_params(trial.params), split) for trial, candidate, split in work]
+        outcomes = evaluator.fit(fits, searching=True)
     target = evaluator.cohort.target
     for (trial, candidate, split), fitted in zip(work, outcomes, strict=True):
         cost = np.inf
         if isinstance(fitted, Fitted):
-            width = evaluator.prepared(candidate, split).transform.width
-            size = candidate.head.size_share(width, target.width) or 0
+            size = 0.0
+            if candidate.head.size_share(1, 2) is not None:
+                width = evaluator.prepared(candidate, split).transform.width
+                size = candidate.with_params(trial.params).head.size_share(width, target.width) or 0
             y = evaluator.cohort.y[split.held_out]
             cost = objective.cost(Attempt(target, y, fitted.logits, size))
         trial.fits.append(fitted)

@@ -40,7 +40,9 @@ def evaluate(call: EvaluateCall) -> Results:
     if saved and folder.resolve() in (saved, saved.parent):
         raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
     with keeping_warnings() as warnings:
-        inventory = find_for(model, data, _choices(call, model, ids_of(data)), needs_labels=True)
+        inventory = find_for(
+            model, data, _choices(call, model, ids_of(data)), needs_labels=True, jobs=call.jobs
+        )
         if not any(sample.label for sample in inventory.samples):
             warnings.clear()  # they would say that nothing is a class
             samples = [_by_folder(sample, model) for sample in inventory.samples]

@@ -54,7 +54,9 @@ def explain(call: ExplainCall) -> pd.DataFrame:
     _check_model(model)
     folder = choose_folder(call.output, "explanation", call.overwrite, [EXPLAIN_TABLE])
     check_free(folder, call.overwrite, [EXPLAIN_TABLE])
-    inventory = find_for(model, data := as_data(call.data), unlabelled(call), needs_labels=False)
+    inventory = find_for(
+        model, data := as_data(call.data), unlabelled(call), needs_labels=False, jobs=call.jobs
+    )
     replayed, rows = rows_for(model, inventory, call.only(PredictOptions))
     columns = model.target.columns(model.answer(rows, model.logits_of(replayed.from_parts)))
     answers, notes = pd.DataFrame(columns).to_dict("records"), notes_on(model, rows)

@@ -91,6 +91,8 @@ def _way_to(wanted: FeatureSpec | None, other: FeatureSpec | None) -> str:
     """Each site takes a scale and a number of frames from its own files, unless it is told."""
     if not (wanted and other):
         return ""
+    if wanted.network and other.network and wanted.network.precision != other.network.precision:
+        return offer([("each, again, with", ["--precision=fp32"])])
     options = [
         f"--{name}={getattr(one, name)}"
         for name, one, two in (

@@ -82,7 +82,7 @@ def _computed(model: Model, call: PredictCall) -> tuple[Data, Replayed[Evidence]
         choices = unlabelled(call, grouped=model.takes_slides)
         if (patients := call.only(LabelOptions)) != LabelOptions():
             choices = choices_of(patients, call, ids=ids_of(data))
-        inventory = find_for(model, data, choices, needs_labels=False)
+        inventory = find_for(model, data, choices, needs_labels=False, jobs=call.jobs)
     return data, *rows_for(model, inventory, call, own)
 
 

@@ -12,6 +12,7 @@ from featurebank.data.listed import as_data, refuse_rows
 from featurebank.errors import FeaturebankError
 from featurebank.extract import plan
 from featurebank.extract.encoders import encoder_for
+from featurebank.extract.precision import for_new_set
 from featurebank.extract.replay import replay, search_for
 from featurebank.extract.survey import Survey
 from featurebank.options import ExtractOptions, Passed
@@ -45,14 +46,15 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
     pixel_microns: float | None = None
     pool: str = "auto"
     device: str = "auto"
-    precision: str | None = None
+    precision: str = "auto"
     jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         options = self._options()
         samples = self._found(X, plan.search_reading(plan.reading_of(options))).samples
         survey, specs = Survey(samples, options.jobs), plan.plan_specs(options, samples, {})
-        encoders = {n: encoder_for(survey.settled(s), options, None) for n, s in specs.items()}
+        specs = {n: for_new_set(survey.settled(s), options, False) for n, s in specs.items()}
+        encoders = {name: encoder_for(spec, options, None) for name, spec in specs.items()}
         self.sets_ = {name: encoder.feature_set for name, encoder in encoders.items()}
         self.loaded_ = Loaded()
         return self

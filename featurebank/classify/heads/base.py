@@ -41,6 +41,8 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     targets: ClassVar[tuple[str, ...]] = ("classes",)  # the kinds of question that it answers
     takes: ClassVar[Literal["rows", "parts"]] = "rows"
     rowless: ClassVar[dict[str, Any]] = {}  # the settings that keep training rows out of `state_`
+    # If its space is one setting on a log scale, a search interpolates between so many fits.
+    knots: ClassVar[int] = 0
     # These bring rival OpenMP runtimes, which crash on macOS if they meet in one process.
     openmp: ClassVar[Literal["", "torch", "booster"]] = ""
 
@@ -107,6 +109,10 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
         """The held-out logits for a search, in which a head may take short cuts."""
         train, lesson, held_out = self.inputs(fold)
         return self.teach(train, lesson).logits(held_out)
+
+    def path(self, fold: Fold) -> np.ndarray:
+        """If it has `knots`: the held-out logits at each of them."""
+        raise NotImplementedError
 
     def inputs(self, fold: Fold) -> tuple[Any, Lesson, Any]:
         """What it is fitted on, what it is to learn of that, and what it then answers."""

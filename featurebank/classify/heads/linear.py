@@ -2,19 +2,21 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import eigh, solve
 from scipy.optimize import minimize
 from scipy.special import expit
-from sklearn import linear_model
+from sklearn import config_context, linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import label_binarize
 from sklearn.utils import gen_batches
 
+from featurebank.classify.features import Fold
 from featurebank.classify.heads.base import State, registered
 from featurebank.classify.heads.classical import ClassicalHead
-from featurebank.classify.heads.space import Real
+from featurebank.classify.heads.space import Real, decode
 from featurebank.errors import notice
 
 MAX_ITERATIONS = 500
@@ -26,6 +28,16 @@ BLOCK_ROWS = 2048  # at a time, since scikit-learn would copy a long table twice
 
 class LinearHead(ClassicalHead):
     linear = True
+    _shared: dict[bytes, Any] | None = None  # between the fits of one path
+
+    def path(self, fold: Fold) -> np.ndarray:
+        """Each fit starts from the one before, or shares its decomposition."""
+        (train, lesson, held_out), self._shared = self.inputs(fold), {}
+        settings = (decode(self.space, [at]) for at in np.linspace(-1, 1, self.knots).tolist())
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            return np.array(
+                [self.set_params(**s).teach(train, lesson).logits(held_out) for s in settings]
+            )
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         return X @ state["weights"].T + state["intercept"]
@@ -38,11 +50,15 @@ class Logistic(LinearHead):
     at_once = "all"
     lift = 0.5
     space = {"C": Real(0.001, 1000, log=True)}
+    knots = 10
 
     C: float = 0.1
 
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
-        model = linear_model.LogisticRegression(C=self.C, max_iter=MAX_ITERATIONS)
+        model = linear_model.LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
+        model = (model if self._shared is None else self._shared.setdefault(b"", model)).set_params(
+            C=self.C
+        )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(X, codes, sample_weight=weights)
         if model.n_iter_.max() >= MAX_ITERATIONS:
@@ -67,7 +83,10 @@ class Logistic(LinearHead):
             return value / len(X), slope.ravel() / len(X)
 
         limits = {"maxiter": MAX_ITERATIONS, "gtol": 1e-4}
-        best = minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=limits)
+        shared = {} if self._shared is None else self._shared
+        start = shared.get(b"", np.zeros(shape).ravel())
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", options=limits)
+        shared[b""] = best.x
         if best.nit >= MAX_ITERATIONS:
             notice(UNCONVERGED)
         solution = best.x.reshape(shape).astype(np.float32)
@@ -80,6 +99,7 @@ class Ridge(LinearHead):
     summary = "Least squares with a weight penalty, solved in one step"
     lift = 0.15
     space = {"penalty": Real(0.001, 100, log=True)}
+    knots = 16
 
     penalty: float = 0.3
 
@@ -94,11 +114,35 @@ class Ridge(LinearHead):
     def _solve(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> State:
         # A penalty per column suits nine columns as well as thousands.
         alpha = self.penalty * X.shape[1]
+        if self._shared is not None:
+            if (key := X[:, 0].tobytes() + targets.tobytes()) not in self._shared:
+                self._shared[key] = _for_any_penalty(X, targets, weights)
+            return self._shared[key](alpha)
         if len(X) > max(LONG_ROWS, X.shape[1]):
             solution, intercept = blockwise_ridge(lambda rows: X[rows], targets, weights, alpha)
             return {"weights": solution, "intercept": intercept}
         model = linear_model.Ridge(alpha, solver="cholesky").fit(X, targets, sample_weight=weights)
         return {"weights": np.atleast_2d(model.coef_), "intercept": np.atleast_1d(model.intercept_)}
+
+
+def _for_any_penalty(
+    X: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> Callable[[float], State]:
+    """From one decomposition, of the rows' or the columns' products, whichever are fewer."""
+    shares, root = weights / weights.sum(), np.sqrt(weights[:, None], dtype=np.float32)
+    mean, centre = shares.astype(np.float32) @ X, shares @ targets
+    rows, wanted = X - mean, (targets - centre).astype(np.float32) * root
+    rows *= root
+    is_wide = len(rows) < rows.shape[1]
+    values, axes = eigh(rows @ rows.T if is_wide else rows.T @ rows, driver="evd", overwrite_a=True)
+    along = axes.T @ (wanted if is_wide else rows.T @ wanted)
+
+    def solved(alpha: float) -> State:
+        solution = (axes @ (along / (values.clip(0)[:, None] + np.float32(alpha)))).T
+        solution = solution @ rows if is_wide else solution
+        return {"weights": solution, "intercept": centre - solution @ mean}
+
+    return solved
 
 
 def blockwise_ridge(

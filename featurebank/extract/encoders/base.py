@@ -1,6 +1,7 @@
 """One feature set's spec, brought to life on this machine."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -29,8 +30,11 @@ class Encoder(ABC):
         self.parts = self.stored.parts if self.stored else ""
 
     @abstractmethod
-    def prepare(self, frame: Frame, seed: int) -> np.ndarray:
-        """The runtime's input for the frame, and then for each of its augmentations."""
+    def prepare(self, frame: Frame, seed: int, whole: bool = False) -> list[np.ndarray]:
+        """The runtime's input for the frame, and then for each of its augmentations.
+
+        With `whole`, the runtime can resize it.
+        """
 
     @cached_property
     @abstractmethod
@@ -40,7 +44,7 @@ class Encoder(ABC):
     def names(self) -> list[str]:
         """Of one view's features. The runtime has run by the time that this is asked."""
 
-    @property
+    @cached_property
     def input_key(self) -> FeatureSpec:
         """Encoders with equal keys prepare equal inputs, which are then made and sent once."""
         return replace(self.spec, network=None)  # networks of one size see the same images
@@ -80,7 +84,7 @@ class Encoder(ABC):
             )
         return replace(self.stored, spec=self.spec, runtimes=(runtime,), seconds=0)
 
-    def start(self, inputs: np.ndarray) -> Pending:
+    def start(self, inputs: Sequence[np.ndarray]) -> Pending:
         """Begin on prepared inputs. Calling the result gives each one's row, then any patches."""
         assert self._checked  # before this machine computes any row
         return self.runtime.start(inputs, self.parts == "patches")

@@ -51,7 +51,7 @@ class Reader(nn.Module):
         # Images arrive as (n, height, width, 3), so this view is already channels-last.
         x = images.permute(0, 3, 1, 2).float()
         if self.mean.shape[1] == 1:
-            x = (x * x.new_tensor(LUMA).view(1, 3, 1, 1)).sum(1, keepdim=True)
+            x = LUMA[0] * x[:, :1] + LUMA[1] * x[:, 1:2] + LUMA[2] * x[:, 2:]
         x = (x - self.mean) / self.std
         if self.embed is _embed_plain and not self.layers:
             x = x.contiguous()  # a user's module may call `view`

@@ -5,21 +5,37 @@ from functools import cached_property
 
 import numpy as np
 
+from featurebank.bank.layout import DRIFT
 from featurebank.data.sample import Frame
 from featurebank.extract.encoders.base import Encoder
 from featurebank.extract.encoders.weights import Weights, matching_weights
-from featurebank.extract.inputs import network_image, resized, variants
+from featurebank.extract.inputs import masked, probe_frame, resized, variants
 from featurebank.extract.runtimes import Runtime, open_runtime
 from featurebank.spec import Network
+
+MOST_SENT = 1 << 20  # bytes of a frame; a larger one is resized where it is decoded
 
 
 @dataclass
 class NetworkEncoder(Encoder):
     network: Network
 
-    def prepare(self, frame: Frame, seed: int) -> np.ndarray:
+    def prepare(self, frame: Frame, seed: int, whole: bool = False) -> list[np.ndarray]:
+        is_plain = frame.mask is None and not (self.spec.filters or self.spec.augment)
+        if whole and is_plain and frame.pixels.size <= MOST_SENT:
+            return [np.ascontiguousarray(frame.pixels)]
         frames = variants(resized(frame, self.spec.size, crop=True), self.spec, seed)
-        return np.stack([network_image(each) for each in frames])
+        return [np.ascontiguousarray(masked(each)) for each in frames]
+
+    @cached_property
+    def resizes(self) -> bool:
+        """Whether its device does, and gives nearly the same features for the probe as Pillow."""
+        if not self.runtime.resizes:
+            return False
+        own, usual = self.runtime.start(
+            [probe_frame().pixels, *self.prepare(probe_frame(), 0)[:1]]
+        )()
+        return bool(np.linalg.norm(own - usual) <= DRIFT["fp16"] / 2 * np.linalg.norm(usual))
 
     @cached_property
     def runtime(self) -> Runtime:

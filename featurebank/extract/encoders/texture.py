@@ -1,7 +1,8 @@
 """Statistics of the grey-level co-occurrence matrix (Haralick, 1973), as IBSI defines them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from featurebank.extract.runtimes import Pending, Runtime
 from featurebank.spec import Texture
 
 NAMES = (
-    # mahotas's thirteen, in its order
     "angular_second_moment",
     "contrast",
     "correlation",
@@ -27,7 +27,6 @@ NAMES = (
     "difference_entropy",
     "information_correlation_1",
     "information_correlation_2",
-    # and three that it lacks
     "autocorrelation",
     "cluster_shade",
     "cluster_prominence",
@@ -61,12 +60,12 @@ class TextureEncoder(Encoder):
 
     settings: Texture
 
-    def prepare(self, frame: Frame, seed: int) -> np.ndarray:
+    def prepare(self, frame: Frame, seed: int, whole: bool = False) -> list[np.ndarray]:
         if not self.spec.filters:  # nothing needs colour, and one channel resizes sooner
             frame = Frame(frame.grey, frame.mask)
         frames = variants(resized(frame, self.spec.size, crop=False), self.spec, seed)
         columns = [NAMES.index(name) for name in self.names()]
-        return np.stack([texture_features(each, self.settings)[columns] for each in frames])
+        return [texture_features(each, self.settings)[columns] for each in frames]
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -77,10 +76,10 @@ class TextureEncoder(Encoder):
 
 
 class _Unchanged(Runtime):
-    description, batch_size, widths = "cpu, mahotas, fp32", 64, ()
+    description, batch_size, widths = "cpu, NumPy, fp32", 64, ()
 
-    def start(self, images: np.ndarray, patches: bool = False) -> Pending:
-        return lambda: images
+    def start(self, images: Sequence[np.ndarray], patches: bool = False) -> Pending:
+        return lambda: np.array(images)
 
 
 def texture_features(frame: Frame, settings: Texture) -> np.ndarray:
@@ -106,7 +105,7 @@ def _quantised(grey: np.ndarray, levels: int) -> np.ndarray:
 def _matrices(levels: np.ndarray, settings: Texture) -> list[np.ndarray]:
     """Symmetric counts of pairs, for each direction that has any.
 
-    A joint histogram of the image and its shifted self is quicker than mahotas's own counting.
+    A joint histogram of the image and its shifted self is the quickest way to count them.
     """
     import cv2
 
@@ -126,14 +125,46 @@ def _matrices(levels: np.ndarray, settings: Texture) -> list[np.ndarray]:
 
 
 def _statistics(matrices: list[np.ndarray]) -> np.ndarray:
-    """One row of features for each matrix."""
-    from mahotas.features.texture import haralick_features
+    """One row of features for each matrix. As they are symmetric, their two margins are equal."""
+    counts = np.array(matrices, float)
+    p, size = counts / counts.sum(axis=(1, 2), keepdims=True), len(counts[0])
+    margin, flat, levels = p.sum(axis=1), p.reshape(len(p), -1), np.arange(size)
+    by_sum, by_difference = np.hsplit(flat @ _diagonals(size), [2 * size])
+    mean, contrast = margin @ levels, by_difference @ levels**2
+    variance, autocorrelation = margin @ levels**2 - mean**2, p @ levels @ levels
+    offsets = np.arange(2 * size) - 2 * mean[:, None]
+    squares = by_sum * offsets * offsets
+    joint, single = _entropy(flat), _entropy(margin)
+    shared = 2 * single - joint  # the information that neighbours have of each other
+    varies = np.count_nonzero(margin, axis=1) > 1
+    return np.column_stack(
+        [
+            np.square(flat).sum(axis=1),
+            contrast,
+            np.where(varies, (autocorrelation - mean**2) / np.where(varies, variance, 1), 1),
+            variance,
+            by_difference @ (1 / (1 + levels**2)),
+            2 * mean,
+            squares.sum(axis=1),
+            _entropy(by_sum),
+            joint,
+            contrast - (by_difference @ levels) ** 2,
+            _entropy(by_difference),
+            -shared / np.where(varies, single, 1),
+            np.sqrt((1 - np.exp(-2 * shared)).clip(0)),
+            autocorrelation,
+            (squares * offsets).sum(axis=1),
+            (squares * offsets * offsets).sum(axis=1),
+        ]
+    )
 
-    # mahotas's default difference variance is not IBSI's.
-    haralick = haralick_features(matrices, use_x_minus_y_variance=True)
-    counts = np.reshape(matrices, (len(matrices), -1))
-    p = counts / counts.sum(axis=1, keepdims=True)
-    i, j = np.indices(matrices[0].shape, float).reshape(2, -1)
-    offset = i + j - haralick[:, NAMES.index("sum_average"), None]
-    cubes = p * offset * offset * offset
-    return np.column_stack([haralick, p @ (i * j), cubes.sum(1), (cubes * offset).sum(1)])
+
+def _entropy(p: np.ndarray) -> np.ndarray:
+    return -(p * np.log2(p + (p == 0))).sum(axis=1)
+
+
+@cache
+def _diagonals(size: int) -> np.ndarray:
+    """For each cell of a matrix, which sum and then which difference its two levels have."""
+    i, j = np.indices((size, size)).reshape(2, -1, 1)
+    return 1.0 * np.hstack([i + j == np.arange(2 * size), abs(i - j) == np.arange(size)])

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
-from joblib import cpu_count
 
-from featurebank.compute.devices import choose_devices
-from featurebank.errors import UsageError, log
+from featurebank.compute.devices import choose_devices, cores
+from featurebank.errors import FeaturebankError, UsageError, log
 from featurebank.options import RuntimeOptions
 from featurebank.spec import Network
 
@@ -23,9 +22,10 @@ class Runtime(Protocol):
     batch_size: int  # images worth collecting before a start
     widths: Sequence[int]  # of the read-out's blocks, known after the first start
     patch_shape: tuple[int, ...] = ()  # (side, side, channels), if it has patches; known likewise
+    resizes: bool = False  # it takes images of any size
 
-    def start(self, images: np.ndarray, patches: bool = False) -> Pending:
-        """Begin on a batch: for a network, uint8 (n, size, size, 3). Call the result for rows.
+    def start(self, images: Sequence[np.ndarray], patches: bool = False) -> Pending:
+        """Begin on a batch: for a network, uint8 grey or RGB squares. Call the result for rows.
 
         With `patches`, each row ends in the image's patches, flattened.
         """
@@ -34,19 +34,42 @@ class Runtime(Protocol):
 def open_runtime(
     network: Network, size: int, weights: "Weights", options: RuntimeOptions, alone: bool = False
 ) -> Runtime:
-    devices = choose_devices(options.device)
-    precision = options.precision or ("fp16" if devices[0].startswith("cuda") else "fp32")
+    devices = choose_devices("cpu" if network.precision == "int8" else options.device)
+    precision: str = network.precision
+    if precision == "full":
+        is_half = devices[0].startswith("cuda") and options.precision == "auto"
+        precision = "fp16" if is_half or options.precision == "fp16" else "fp32"
     if devices == ["cpu"] and precision == "fp16":
-        raise UsageError("--precision fp16 needs a GPU. On a CPU, use bf16 or fp32.")
-    # Tracing a user's module could freeze a branch that depends on the image.
-    if devices == ["cpu"] and isinstance(weights, Path):
-        from featurebank.extract.runtimes import compiled
+        raise UsageError("--precision fp16 needs a GPU. On a CPU, use auto or fp32.")
+    runtime = (
+        _compiled(network, size, weights, precision, options, alone) if devices == ["cpu"] else None
+    )
+    if runtime is None:
+        from featurebank.extract.encoders.building import build_reader
+        from featurebank.extract.runtimes.eager import TorchRuntime
 
-        if (model := compiled.converted(network, size, weights)) is not None:
-            return compiled.CompiledRuntime(model, precision, options.jobs or cpu_count(), alone)
-        log.warning("OpenVINO cannot convert %s, so it runs in torch.", network.backbone)
+        runtime = TorchRuntime(build_reader(network, size, weights), devices, precision, size)
+    log.info("%s runs on %s.", network.backbone, runtime.description)
+    return runtime
 
-    from featurebank.extract.encoders.building import build_reader
-    from featurebank.extract.runtimes.eager import TorchRuntime
 
-    return TorchRuntime(build_reader(network, size, weights), devices, precision)
+def _compiled(
+    network: Network,
+    size: int,
+    weights: "Weights",
+    precision: str,
+    options: RuntimeOptions,
+    alone: bool,
+) -> Runtime | None:
+    if not isinstance(weights, Path):  # tracing could freeze a branch that depends on the image
+        return None
+    from featurebank.extract.runtimes import compiled
+
+    if (model := compiled.converted(network, size, weights)) is not None:
+        return compiled.CompiledRuntime(model, precision, options.jobs or cores(), alone)
+    if precision == "int8":
+        raise FeaturebankError(
+            f"This machine cannot run {network.backbone} in int8. Use --precision fp32."
+        )
+    log.warning("OpenVINO cannot convert %s, so it runs in torch.", network.backbone)
+    return None

@@ -7,13 +7,15 @@ import sys
 import tempfile
 import warnings
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
-from featurebank.errors import log
+from featurebank.errors import FeaturebankError, log
 from featurebank.extract.encoders.backbones import BACKBONES
 from featurebank.extract.runtimes import Pending, Runtime
 from featurebank.spec import Network
@@ -24,12 +26,13 @@ from featurebank.support.versions import library_versions
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino as ov  # noqa: E402
 
-_BUILDERS = ("building", "checkpoints", "network")
+_BUILDERS = ("encoders/building", "encoders/checkpoints", "encoders/network", "runtimes/quantised")
 
 
 def converted(network: Network, size: int, weights: Path) -> ov.Model | None:
     """The network in OpenVINO's form, if it has one. Once cached, it needs no torch."""
-    files = (Path(__file__).parents[1] / "encoders" / f"{name}.py" for name in _BUILDERS)
+    network = network if network.precision == "int8" else replace(network, precision="full")
+    files = (Path(__file__).parents[1] / f"{name}.py" for name in _BUILDERS)
     reader_code = [file.read_text("utf-8") for file in files]
     versions = list(map(version, ("openvino", "timm", "torch", "torchvision")))
     versions += [library_versions().get("transformers", "")] * bool(network.layout)
@@ -40,7 +43,14 @@ def converted(network: Network, size: int, weights: Path) -> ov.Model | None:
     with suppress(RuntimeError):
         return ov.Core().read_model(cached / "model.xml")
 
-    if (model := _convert(network, shape, weights)) is None:
+    if network.precision == "int8":
+        from featurebank.extract.runtimes.quantised import quantised
+
+        exact = converted(replace(network, precision="full"), size, weights)
+        model = None if exact is None else quantised(exact)
+    else:
+        model = _convert(network, shape, weights)
+    if model is None:
         return None
     # The cache only saves time: a full or read-only home folder is no reason to stop.
     with suppress(OSError, RuntimeError):
@@ -79,15 +89,14 @@ def has_bf16() -> bool:
 class CompiledRuntime(Runtime):
     def __init__(self, model: ov.Model, precision: str, threads: int, alone: bool = False) -> None:
         if precision == "bf16" and not has_bf16():
-            log.warning("This CPU has no bf16 instructions, so it runs in fp32.")
-            precision = "fp32"
+            raise FeaturebankError("This CPU has no bf16 instructions. Use --precision fp32.")
         settings = {
             "PERFORMANCE_HINT": "LATENCY" if alone else "THROUGHPUT",
             "NUM_STREAMS": 1 if alone else threads,
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,  # two jobs on one server would pin to the same cores
             # Left alone, OpenVINO picks bf16 wherever the CPU has it.
-            "INFERENCE_PRECISION_HINT": "f32" if precision == "fp32" else precision,
+            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
         }
         compiled = ov.Core().compile_model(model, "CPU", settings)
         self.description = f"cpu, OpenVINO {version('openvino')}, {precision}"
@@ -101,7 +110,7 @@ class CompiledRuntime(Runtime):
         # After an error or Ctrl-C, a callback must not arrive in a dying interpreter.
         weakref.finalize(self, self._queue.wait_all)
 
-    def start(self, images: np.ndarray, patches: bool = False) -> Pending:
+    def start(self, images: Sequence[np.ndarray], patches: bool = False) -> Pending:
         """Returns with the last images still running, so that no core waits between batches."""
         widths = [*self.widths, *[math.prod(self.patch_shape)] * patches]
         features = np.empty((len(images), sum(widths)), np.float32)
@@ -110,7 +119,9 @@ class CompiledRuntime(Runtime):
         for first in sorted(unfinished):
             part = slice(first, first + together)
             # Always the same shape, so that a row cannot depend on how many came with it.
-            filled = np.resize(images[part], self._shape)
+            filled = np.zeros(self._shape, np.uint8)
+            for place, image in zip(filled, images[part], strict=False):
+                place[:] = np.atleast_3d(image)
             self._queue.start_async(filled, (features[part], len(widths), unfinished, first))
 
         def finish() -> np.ndarray:

@@ -1,42 +1,69 @@
 """The torch path: CUDA, Apple's MPS, and any network that OpenVINO cannot convert."""
 
 import copy
-import re
+from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import groupby
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from featurebank.errors import FeaturebankError
+from featurebank.compute.devices import is_out_of_memory
+from featurebank.errors import FeaturebankError, log
 from featurebank.extract.runtimes import Pending, Runtime
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-NO_MEMORY = re.compile("out of memory|ALLOC(ATION)?_FAILED")
 
 
 class TorchRuntime(Runtime):
-    """Spreads each batch over one copy of the network per device."""
+    """Spreads each batch over one copy of the network per device. A full one drops out."""
 
-    def __init__(self, reader: nn.Module, devices: list[str], precision: str) -> None:
-        self._lanes = [_Lane(reader, torch.device(name), DTYPES[precision]) for name in devices]
+    def __init__(self, reader: nn.Module, devices: list[str], precision: str, size: int) -> None:
+        self._lanes: list[_Lane] = []
+        for name in devices:
+            try:
+                self._lanes.append(_Lane(reader, torch.device(name), DTYPES[precision], size))
+            except RuntimeError as error:
+                _give_up(name, error, others=bool(self._lanes) or name != devices[-1])
         first = self._lanes[0].device
         card = torch.cuda.get_device_name(first) if first.type == "cuda" else first.type
         self.description = f"{card}, torch {torch.__version__}, {precision}"
         self.batch_size = sum(lane.batch_size for lane in self._lanes)
-        self.widths = []
+        self.widths, self.resizes = [], first.type == "cuda"
 
-    def start(self, images: np.ndarray, patches: bool = False) -> Pending:
-        shares = np.array_split(images, min(len(images), len(self._lanes)))
-        lanes = zip(self._lanes, shares, strict=False)
-        started = [lane.start(share, patches) for lane, share in lanes]
-        self.widths, self.patch_shape = self._lanes[0].widths, self._lanes[0].patch_shape
-        return lambda: np.concatenate([finish() for finish in started])
+    def start(self, images: Sequence[np.ndarray], patches: bool = False) -> Pending:
+        started, done, lanes = [], 0, self._lanes[: len(images)]
+        while done < len(images):
+            lane = (lanes := lanes or self._lanes[:1]).pop(0)
+            share = images[done : done + -(-(len(images) - done) // (len(lanes) + 1))]
+            try:
+                started.append(lane.start(share, patches))
+            except RuntimeError as error:
+                _give_up(str(lane.device), error, others=len(self._lanes) > 1)
+                self._lanes.remove(lane)
+                continue
+            done += len(share)
+            self.widths, self.patch_shape = lane.widths, lane.patch_shape
+        return started[0] if len(started) == 1 else lambda: np.vstack([end() for end in started])
+
+
+def _give_up(device: str, error: RuntimeError, others: bool) -> None:
+    if not is_out_of_memory(error):
+        raise error
+    if not others:
+        raise FeaturebankError(
+            "The GPU has no memory left for even one image. Free it, or use --device cpu."
+        ) from None
+    log.warning("Going on without %s, which has no memory left.", device)
 
 
 class _Lane:
-    def __init__(self, reader: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
-        self.device, self.dtype = device, dtype
+    def __init__(
+        self, reader: nn.Module, device: torch.device, dtype: torch.dtype, size: int
+    ) -> None:
+        self.device, self.dtype, self.size = device, dtype, size
         self.cuda = device.type == "cuda"
         # Copying puts torchvision's feature extractor back in training mode.
         self.reader = copy.deepcopy(reader).to(device).eval()
@@ -49,7 +76,7 @@ class _Lane:
                 torch.backends.cudnn.allow_tf32 = False  # which has only half's precision
             self.uploads = torch.cuda.Stream(device)
 
-    def start(self, images: np.ndarray, patches: bool) -> Pending:
+    def start(self, images: Sequence[np.ndarray], patches: bool) -> Pending:
         """On CUDA this returns at once, so that the next batch uploads while this one runs."""
         with torch.cuda.device(self.device) if self.cuda else nullcontext():
             features = self._run(images, self.dtype, patches).to("cpu", non_blocking=self.cuda)
@@ -61,29 +88,26 @@ class _Lane:
             values = features.numpy().copy()  # the copy frees the pinned memory
             overflowed = ~np.isfinite(values).all(axis=1)
             if overflowed.any() and self.dtype != torch.float32:
-                redone = self._run(images[overflowed], torch.float32, patches)
+                redone = self._run(
+                    [images[n] for n in np.flatnonzero(overflowed).tolist()], torch.float32, patches
+                )
                 values[overflowed] = redone.cpu().numpy()
             return values
 
         return finish
 
     @torch.inference_mode()
-    def _run(self, images: np.ndarray, dtype: torch.dtype, patches: bool) -> Tensor:
+    def _run(self, images: Sequence[np.ndarray], dtype: torch.dtype, patches: bool) -> Tensor:
         rows, done = [], 0
         while done < len(images):
             batch = images[done : done + self.batch_size]
             try:
+                squares = self._squares(batch)
                 with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
-                    blocks = self.reader(self._upload(batch))
+                    blocks = self.reader(squares)
             except RuntimeError as error:
-                # Only torch's own allocator raises OutOfMemoryError; cuDNN, cuBLAS and MPS do not.
-                if not (isinstance(error, torch.OutOfMemoryError) or NO_MEMORY.search(str(error))):
+                if len(batch) == 1 or not is_out_of_memory(error):
                     raise
-                if len(batch) == 1:
-                    raise FeaturebankError(
-                        "The GPU has no memory left for even one image. Free it, or use --device "
-                        "cpu."
-                    ) from None
                 self.batch_size = len(batch) // 2
                 continue
             self.widths = [block.shape[1] for block in blocks if block.ndim == 2]
@@ -92,13 +116,38 @@ class _Lane:
             done += len(batch)
         return torch.cat(rows)
 
-    def _upload(self, batch: np.ndarray) -> Tensor:
-        images = torch.from_numpy(batch)
+    def _squares(self, batch: Sequence[np.ndarray]) -> Tensor:
+        """On the device, as (n, size, size, 3). Images of one shape go there together."""
+        order = sorted(range(len(batch)), key=lambda number: batch[number].shape)
+        groups = groupby((batch[number] for number in order), np.shape)
+        squares = torch.cat([resized(self._upload(list(alike)), self.size) for _, alike in groups])
+        return squares[self._upload([np.argsort(order)])[0]]
+
+    def _upload(self, alike: list[np.ndarray]) -> Tensor:
+        kind = getattr(torch, alike[0].dtype.name)
+        images = torch.empty(len(alike), *alike[0].shape, dtype=kind, pin_memory=self.cuda)
+        np.stack(alike, out=images.numpy())
         if not self.cuda:
             return images.to(self.device)
         with torch.cuda.stream(self.uploads):
-            images = images.pin_memory().to(self.device, non_blocking=True)
+            images = images.to(self.device, non_blocking=True)
         compute = torch.cuda.current_stream(self.device)
         compute.wait_stream(self.uploads)
         images.record_stream(compute)
         return images
+
+
+def resized(images: Tensor, size: int) -> Tensor:
+    """To (n, size, size, 3), as Pillow does it: across and then down, rounding each time."""
+    images = images if images.ndim == 4 else images[..., None]
+    if images.shape[1:3] == (size, size):
+        return images.expand(-1, -1, -1, 3)
+    x = images.permute(0, 3, 1, 2).float()
+    for shape in ((x.shape[2], size), (size, size)):
+        x = (
+            F.interpolate(x, shape, mode="bicubic", antialias=True)
+            .add_(0.5)
+            .floor_()
+            .clamp_(0, 255)
+        )
+    return x.permute(0, 2, 3, 1).byte().expand(-1, -1, -1, 3)

@@ -4,7 +4,6 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 import psutil
@@ -23,6 +22,7 @@ from featurebank.classify.heads import Head
 from featurebank.classify.privacy import without_rows
 from featurebank.cohort.cohort import Cohort, load_cohort, make_cohort
 from featurebank.cohort.splits import Split, splits_for
+from featurebank.compute.devices import check_device, choose_devices, cores
 from featurebank.data.labels import Choices
 from featurebank.data.labels.words import split_name
 from featurebank.data.listed import Data
@@ -66,6 +66,7 @@ def checked_heads(options: SweepOptions | TuneOptions, cohort: Cohort | None = N
 
 
 def _asked_heads(options: SweepOptions | TuneOptions, cohort: Cohort | None) -> list[Head]:
+    check_device(options.device)
     if options.metric:
         look_up("metric", options.metric, ALL_METRICS)
     if options.keep and set(options.select) == {"none"}:
@@ -141,6 +142,8 @@ def compare_into(
     heads = checked_heads(options, cohort)
     if "attention" in (options.heads if isinstance(options, SweepOptions) else [options.head]):
         check_parts(bank, features)
+    if options.device != "auto" and not options.cluster:
+        choose_devices(options.device, most=1)
     asked = combinations(bank, features, heads, options)
     if options.against and not any(each.features == options.against for each in asked):
         raise UsageError(f"--against {options.against} needs a head that takes rows, like ridge.")
@@ -218,7 +221,7 @@ def _default_jobs(bank: Bank, features: tuple[str, ...], options: CompareOptions
     matrix, room = 4 * len(bank.index) * max(widths), psutil.virtual_memory().available // 2
     if isinstance(options, SweepOptions) and not options.heads and options.select == ("none",):
         room = min(room, 3 * matrix + 10**9)  # the default heads are quick, and gain little
-    return min(joblib.cpu_count(), max(2, room // (matrix + WORKER_BYTES)))
+    return min(cores(), max(2, room // (matrix + WORKER_BYTES)))
 
 
 def _references(asked: list[Candidate], options: CompareOptions, cohort: Cohort) -> list[Candidate]:

@@ -31,9 +31,11 @@ def unlabelled(call: Applying, grouped: bool = False) -> Choices:
     return Choices(**files, ungrouped=not (grouped or call.table))
 
 
-def find_for(model: Model, data: Data, choices: Choices, needs_labels: bool) -> Inventory:
+def find_for(
+    model: Model, data: Data, choices: Choices, needs_labels: bool, jobs: int | None
+) -> Inventory:
     reading = search_for(model.extracted) if model.extracted else Reading()
-    return find_samples(data, choices, reading, needs_labels=needs_labels)
+    return find_samples(data, choices, reading, needs_labels=needs_labels, jobs=jobs)
 
 
 def rows_for(

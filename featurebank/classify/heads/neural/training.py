@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from torch import Tensor
 from torch.nn import functional as F
 
-from featurebank.compute.devices import choose_devices
+from featurebank.compute.devices import choose_devices, head_device
 from featurebank.targets.lesson import Lesson
 
 MIN_BATCHES = 8
@@ -18,7 +18,14 @@ BEND = 0.1  # standard deviations: beyond this a value's loss grows as its error
 
 
 def training_device() -> str:
-    return choose_devices("auto")[0] if torch.cuda.is_available() else "cpu"
+    """One card at most. Apple's GPU gains nothing on networks this small."""
+    wanted = head_device.get()
+    if wanted in ("cpu", "mps") or (wanted == "auto" and not torch.cuda.is_available()):
+        return "cpu"
+    [device] = choose_devices(wanted, most=1)
+    if device != "cpu":
+        torch.cuda.set_device(device)  # or torch would take memory on the first card too
+    return device
 
 
 def batch_count(rows: int, size: int) -> int:

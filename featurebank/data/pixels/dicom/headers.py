@@ -1,6 +1,7 @@
 """A DICOM file's header, and what it says of each frame."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +66,15 @@ class StoredFrame:
         rows, columns = self.tile
         return rows.stop - rows.start, columns.stop - columns.start
 
-    def holder(self, *names: str) -> Dataset:
-        """Enhanced files move some values into a group, which frames have each or share."""
+    @cached_property
+    def _groups(self) -> list[Dataset]:
         own = self.header.get("PerFrameFunctionalGroupsSequence") or []
         shared = self.header.get("SharedFunctionalGroupsSequence") or []
-        mine = [own[self.index]] if self.index < len(own) else []
-        for groups in (*mine, *shared):
+        return [*([own[self.index]] if self.index < len(own) else []), *shared]
+
+    def holder(self, *names: str) -> Dataset:
+        """Enhanced files move some values into a group, which frames have each or share."""
+        for groups in self._groups:
             for name in names:
                 if items := groups.get(name):
                     return items[0]
