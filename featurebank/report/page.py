@@ -82,7 +82,7 @@ def _draw(results: Results, folder: Path) -> dict[str, str]:
     with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):
         for name, figure in _figures(results):
             if figure:
-                figure.savefig(folder / f"{name}.png", dpi=200)
+                figure.savefig(folder / f"{name}.png", dpi=200, pil_kwargs={"compress_level": 3})
                 figure.set_layout_engine("none")  # it is laid out, and need not be again
                 figure.savefig(svg := folder / f"{name}.svg", dpi=200, metadata={"Date": None})
                 urls[name] = _data_url("image/svg+xml", svg.read_bytes())

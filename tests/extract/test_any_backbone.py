@@ -33,7 +33,7 @@ def tensor(size, mean, std):
 
 
 def extracted(folder, **options):
-    bank = extract_features([PIXELS], folder / "bank.h5", device="cpu", **options)
+    bank = extract_features([PIXELS], folder / "bank.h5", precision="fp32", **options)
     [(name, held)] = bank.sets.items()
     return bank.features(f"{name}:final")[0], held
 
@@ -89,7 +89,7 @@ def test_published_models_give_their_librarys_embedding(repository, width, grid,
 
 def test_the_depths_of_one_network_are_alike_in_both_layouts(tmp_path):
     names = "dinov2_s", "hf-hub:facebook/dinov2-small"
-    bank = extract_features([PIXELS], tmp_path / "b.h5", backbone=names, device="cpu")
+    bank = extract_features([PIXELS], tmp_path / "b.h5", backbone=names, precision="fp32")
     first, second = (bank.features(name)[0] for name in ("dinov2_s", "dinov2-small"))
     assert np.corrcoef(first, second)[0, 1] > 0.995  # they resample their positions differently
     first, second = (next(iter(bank.parts(name))).values for name in bank.sets)

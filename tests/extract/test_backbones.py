@@ -82,7 +82,7 @@ def plain_embedding(name, model, x):
 
 @pytest.mark.parametrize("name", DOWNLOADABLE)
 def test_published_weights_give_plain_timm_features(name, picture, tmp_path):
-    bank = extract_features(picture.parent, tmp_path / "bank.h5", backbone=name, device="cpu")
+    bank = extract_features(picture.parent, tmp_path / "bank.h5", backbone=name, precision="fp32")
     settings = {"img_size": 224} if "dinov2" in name else {}
     model = timm.create_model(BACKBONES[name].tag, pretrained=True, **settings).eval()
     config = model.pretrained_cfg
@@ -104,7 +104,7 @@ def test_the_other_backbones_extract_from_a_file(name, picture, tmp_path):
         tmp_path / "bank.h5",
         backbone=name,
         weights=tmp_path / "weights",
-        device="cpu",
+        precision="fp32",
     )
     expected = plain_embedding(name, model, tensor(picture, backbone.size, *backbone.statistics))
     np.testing.assert_allclose(
@@ -135,7 +135,7 @@ def test_depths_and_logits_match_timms_own_stages(picture, tmp_path):
             tmp_path / "b.h5",
             backbone="timm:resnet18",
             readout=readout,
-            device="cpu",
+            precision="fp32",
         )
     x = tensor(picture, 224, *BACKBONES["resnet18"].statistics)
     with torch.no_grad():
@@ -188,7 +188,7 @@ def test_a_training_checkpoint_with_its_own_classifier_loads(picture, tmp_path):
     model = torchvision.models.squeezenet1_1(num_classes=3).eval()
     state = {f"module.{key}": value for key, value in model.state_dict().items()}
     torch.save({"epoch": 3, "state_dict": state}, tmp_path / "w.pt")
-    options = {"backbone": "squeezenet1_1", "weights": tmp_path / "w.pt", "device": "cpu"}
+    options = {"backbone": "squeezenet1_1", "weights": tmp_path / "w.pt", "precision": "fp32"}
     bank = extract_features(picture.parent, tmp_path / "b.h5", readout="final", **options)
     x = tensor(picture, 224, *BACKBONES["squeezenet1_1"].statistics)
     assert (

@@ -72,3 +72,35 @@ def test_a_cluster_skips_a_file_that_hangs_and_keeps_its_worker(tmp_path):
         assert again.features and client.run(os.getpid) == workers
         process = cluster.workers[0].process.process
     assert process.exitcode == 0  # it did not have to be killed
+
+
+def test_a_workers_threads_decode_together_and_fill_one_batch(tmp_path, monkeypatch):
+    """The first batch is held up until all four threads have decoded, as on a busy card."""
+    batches, start = [], TextureEncoder.start
+
+    def slow(encoder, inputs):
+        deadline = time.monotonic() + 60
+        while not batches and len(inputs) + 16 * len(worker._waiting) < 64:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        batches.append(len(inputs))
+        return start(encoder, inputs)
+
+    data = class_folders(tmp_path / "data", count=32)
+    expected = extract_features(data, tmp_path / "a.h5", texture="glcm")
+    monkeypatch.setattr(TextureEncoder, "start", slow)
+    settings = {"n_workers": 1, "threads_per_worker": 4, "dashboard_address": None}
+    with LocalCluster(processes=False, host="127.0.0.1", protocol="tcp", **settings) as cluster:
+        options = {"texture": "glcm", "cluster": cluster.scheduler_address}
+        assert_same_bank(extract_features(data, tmp_path / "b.h5", **options), expected)
+    assert sum(batches) == 64 and len(batches) <= 2
+
+
+def test_headers_read_by_workers_give_the_same_samples(tmp_path, monkeypatch, caplog):
+    exams.dicom_tree(tmp_path, patients=4, slices=3)
+    max(filter(Path.is_file, tmp_path.rglob("*"))).with_name("cut.dcm").write_bytes(b"cut")
+    alone, told = find_samples(tmp_path, Choices(), Reading(), jobs=1), list(caplog.messages)
+    caplog.clear()
+    monkeypatch.setattr(dicom_samples, "FILES_PER_WORKER", 1)
+    assert find_samples(tmp_path, Choices(), Reading(), jobs=2) == alone
+    assert caplog.messages == told and "may lack slices" in caplog.text

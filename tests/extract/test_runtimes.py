@@ -4,16 +4,20 @@ import numpy as np
 import pytest
 import torch
 import torchvision
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
 
-from featurebank import FeaturebankError
+from featurebank import FeaturebankError, extract_features
 from featurebank.compute.devices import choose_devices
 from featurebank.extract.encoders.backbones import IMAGENET
 from featurebank.extract.encoders.building import build_reader
 from featurebank.extract.encoders.weights import find_weights
-from featurebank.extract.runtimes import open_runtime
-from featurebank.extract.runtimes.eager import TorchRuntime
+from featurebank.extract.runtimes import eager, open_runtime
+from featurebank.extract.runtimes.eager import TorchRuntime, resized
 from featurebank.options import RuntimeOptions
 from featurebank.spec import Network
+from tests.helpers import grainy
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (7, 64, 64, 3), np.uint8)
 
@@ -26,7 +30,7 @@ def test_torch_agrees_with_the_compiled_runtime(devices, precision, least):
     network = Network("resnet18", "depths", "resnet18.a1_in1k", "", *IMAGENET)
     weights = find_weights("resnet18", None)
     expected = open_runtime(network, 64, weights, RuntimeOptions(device="cpu")).start(IMAGES[:3])()
-    runtime = TorchRuntime(build_reader(network, 64, weights), devices, precision)
+    runtime = TorchRuntime(build_reader(network, 64, weights), devices, precision, 64)
     features = runtime.start(IMAGES[:3])()
     similarity = torch.cosine_similarity(torch.tensor(features), torch.tensor(expected))
     assert similarity.min() > least
@@ -49,10 +53,10 @@ class Cramped(torch.nn.Module):
 
 
 def test_the_batch_shrinks_until_it_fits():
-    features = TorchRuntime(Cramped(2), ["cpu"], "fp32").start(IMAGES)()
+    features = TorchRuntime(Cramped(2), ["cpu"], "fp32", 64).start(IMAGES)()
     np.testing.assert_allclose(features, IMAGES.mean(axis=(1, 2)), rtol=1e-5)
     with pytest.raises(FeaturebankError, match="--device cpu"):
-        TorchRuntime(Cramped(0), ["cpu"], "fp32").start(IMAGES)
+        TorchRuntime(Cramped(0), ["cpu"], "fp32", 64).start(IMAGES)
 
 
 class Loud(torch.nn.Module):
@@ -61,7 +65,7 @@ class Loud(torch.nn.Module):
 
 
 def test_rows_that_overflow_half_precision_are_done_again_in_full():
-    features = TorchRuntime(Loud(), ["cpu"], "fp16").start(IMAGES)()
+    features = TorchRuntime(Loud(), ["cpu"], "fp16", 64).start(IMAGES)()
     np.testing.assert_allclose(features[:, 0], 1000 * IMAGES[:, 0, 0].sum(axis=1), rtol=1e-2)
 
 
@@ -71,5 +75,51 @@ def test_a_torchvision_network_stays_frozen_on_its_device(tmp_path):
     network = Network("shufflenet_v2_x1_0", "depths", "", "", *IMAGENET)
     reader = build_reader(network, 64, tmp_path / "w.pt")
     expected = torch.cat([block.flatten(1) for block in reader(torch.from_numpy(IMAGES))], dim=1)
-    features = TorchRuntime(reader, ["cpu"], "fp32").start(IMAGES, patches=True)()
+    features = TorchRuntime(reader, ["cpu"], "fp32", 64).start(IMAGES, patches=True)()
     np.testing.assert_allclose(features, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("message", ["CUDA out of memory", "unable to find an engine"])
+def test_one_full_card_does_not_end_the_job(message, caplog):
+    runtime = TorchRuntime(Cramped(9), ["cpu"] * 4, "fp32", 64)
+
+    def full(images):
+        raise RuntimeError(message)
+
+    runtime._lanes[1].reader = full
+    for _ in range(2):
+        np.testing.assert_allclose(runtime.start(IMAGES)(), IMAGES.mean(axis=(1, 2)), rtol=1e-5)
+    assert caplog.text.count("Going on without") == 1
+
+
+@given(st.integers(8, 200), st.integers(8, 200), st.sampled_from([(), (3,)]))
+def test_resizing_on_the_device_is_pillows(height, width, channels):
+    pixels = np.random.default_rng(0).integers(0, 256, (height, width, *channels), np.uint8)
+    expected = Image.fromarray(pixels).resize((64, 64), Image.Resampling.BICUBIC).convert("RGB")
+    errors = np.abs(
+        resized(torch.from_numpy(pixels)[None], 64)[0].numpy() - np.array(expected, int)
+    )
+    assert errors.max() <= 2 and errors.mean() < 0.02
+
+
+@pytest.mark.parametrize("is_faithful", [True, False])
+def test_frames_go_whole_to_a_device_that_resizes_them_faithfully(
+    is_faithful, tmp_path, monkeypatch
+):
+    images = [grainy("fine", 0, (90, 70)), IMAGES[0], grainy("fine", 1, (90, 70)), IMAGES[1, :50]]
+    options = {"backbone": torch.nn.Conv2d(3, 4, 8, 8), "size": 32, "device": "cpu"}
+    expected = extract_features(images, tmp_path / "a.h5", **options).features("Conv2d")
+    shapes, start = [], TorchRuntime.start
+
+    def watched(runtime, batch, patches=False):
+        runtime.resizes = True
+        shapes.append([image.shape for image in batch])
+        return start(runtime, batch, patches)
+
+    monkeypatch.setattr(TorchRuntime, "start", watched)
+    if not is_faithful:
+        monkeypatch.setattr(eager, "resized", lambda x, size: resized(x[:, :size, :size], size))
+    found = extract_features(images, tmp_path / "b.h5", **options).features("Conv2d")
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    squares = [(32, 32, *image.shape[2:]) for image in images]
+    assert shapes[-1] == ([image.shape for image in images] if is_faithful else squares)

@@ -15,6 +15,7 @@ from featurebank.targets import Classes
 from featurebank.targets.class_metrics import METRICS
 from featurebank.tune import search
 from featurebank.tune.objectives import Attempt, find_objective
+from featurebank.tune.paths import Paths
 from tests.helpers import blobs, grainy, save
 
 
@@ -202,3 +203,24 @@ def test_wrong_options_are_named(options, message, tune, tmp_path):
 def test_too_few_patients_for_inner_folds_are_refused(tune, tmp_path):
     with pytest.raises(featurebank.FeaturebankError, match="too few patients"):
         tune(blobs(tmp_path / "b.h5", (60, 20), groups=np.arange(80) // 10))
+
+
+@pytest.mark.parametrize("head", ["ridge", "logistic"])
+@pytest.mark.parametrize("target", ["classes", "grades", "number"])
+def test_a_trial_on_a_path_is_the_fit_that_it_stands_for(head, target, tmp_path, monkeypatch):
+    bank = blobs(tmp_path / "b.h5", counts=(40, 30, 20), width=60, gap=1.5)
+    options = {"labels": np.repeat([1, 2, 3], (40, 30, 20)), "target": target, "no_report": True}
+    options |= {"optimizer": "random", "budget": 6, "folds": 2}
+    along, pairs = Paths.along, []
+
+    def beside_real_fits(paths, trials):
+        fits = [(candidate.with_params(params), split) for params, candidate, split in trials]
+        outcomes = along(paths, trials)
+        pairs.extend(zip(outcomes, paths._evaluator.fit(fits), strict=True))
+        return outcomes
+
+    monkeypatch.setattr(Paths, "along", beside_real_fits)
+    featurebank.tune_head(bank, head, tmp_path / "out", **options)
+    errors = [np.std(read.logits - real.logits) / real.logits.std() for read, real in pairs]
+    assert len(errors) > 30 and max(errors) < (0.005 if head == "ridge" else 0.2)
+    assert np.median(errors) < 0.03

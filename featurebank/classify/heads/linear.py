@@ -31,13 +31,16 @@ class LinearHead(ClassicalHead):
     _shared: dict[bytes, Any] | None = None  # between the fits of one path
 
     def path(self, fold: Fold) -> np.ndarray:
-        """Each fit starts from the one before, or shares its decomposition."""
+        """Each fit starts from the one before, or shares its decomposition.
+
+        The weakest penalty comes first. Begun at a stronger one's answer, it would stop at once.
+        """
         (train, lesson, held_out), self._shared = self.inputs(fold), {}
-        settings = (decode(self.space, [at]) for at in np.linspace(-1, 1, self.knots).tolist())
+        settings = (decode(self.space, [at]) for at in np.linspace(1, -1, self.knots).tolist())
         with config_context(assume_finite=True, skip_parameter_validation=True):
             return np.array(
                 [self.set_params(**s).teach(train, lesson).logits(held_out) for s in settings]
-            )
+            )[::-1]
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         return X @ state["weights"].T + state["intercept"]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
@@ -22,7 +21,7 @@ from featurebank.classify.heads import Head
 from featurebank.classify.privacy import without_rows
 from featurebank.cohort.cohort import Cohort, load_cohort, make_cohort
 from featurebank.cohort.splits import Split, splits_for
-from featurebank.compute.devices import check_device, choose_devices, cores
+from featurebank.compute.devices import check_device, choose_devices
 from featurebank.data.labels import Choices
 from featurebank.data.labels.words import split_name
 from featurebank.data.listed import Data
@@ -45,8 +44,7 @@ from featurebank.workflows.common.lacking_parts import check_parts, lacking_part
 from featurebank.workflows.common.relabel import relabelled
 from featurebank.workflows.common.result_folder import check_free, choose_folder, filling
 from featurebank.workflows.common.thumbnails import bank_thumbnails
-
-WORKER_BYTES = 400 * 10**6  # its libraries, and a head's working memory
+from featurebank.workflows.common.workers import jobs_for
 
 
 def checked_heads(options: SweepOptions | TuneOptions, cohort: Cohort | None = None) -> list[Head]:
@@ -107,14 +105,13 @@ def check_samples(index: Index, options: SweepOptions | TuneOptions) -> None:
     log.info("%s", " ".join([f"To predict: {cohort.target.described}.", *cohort.target.notes]))
 
 
-def compare_bank(verb: str, call: SweepCall | TuneCall) -> Results:
+def compare_bank(verb: str, bank: Bank, call: SweepCall | TuneCall) -> Results:
     data = Path(call.data) if call.data else None
     if call.thumbnails and not (data and data.exists()):
         raise UsageError(
             "A bank holds no pictures. For --thumbnails, name their folder with --data."
         )
     checked_heads(call)
-    bank = Bank(call.bank)
     bank.index = relabelled(bank.index, call.only(LabelOptions))
     folder = choose_folder(call.output, "results", call.overwrite)
     origin = provenance([verb, bank.path.name], call.given, call)
@@ -150,7 +147,7 @@ def compare_into(
     with_ensemble = any(head.name == ENSEMBLE.name for head in heads)
     if with_ensemble and len(asked) < 2:
         raise UsageError("An ensemble needs two other candidates. Name more --heads, or it alone.")
-    jobs = options.jobs or _default_jobs(bank, features, options)
+    jobs = jobs_for(bank, options)
     references = _references(asked, options, cohort) if beside_logistic else []
 
     with filling(folder, options.overwrite) as (work, draft):
@@ -210,18 +207,6 @@ def _swept(
     elif any(head.takes == "parts" for head in heads):
         notes += lacking_parts(bank, dict.fromkeys(each.features for each in asked))
     return candidates, notes
-
-
-def _default_jobs(bank: Bank, features: tuple[str, ...], options: CompareOptions) -> int:
-    """Every worker holds a fold, so a large bank does not get all the cores of a large machine."""
-    widths = [
-        sum(len(columns) * (1 + bank.sets[name].augmentations) for name, columns in sets)
-        for sets in map(bank.locate, features)
-    ]
-    matrix, room = 4 * len(bank.index) * max(widths), psutil.virtual_memory().available // 2
-    if isinstance(options, SweepOptions) and not options.heads and options.select == ("none",):
-        room = min(room, 3 * matrix + 10**9)  # the default heads are quick, and gain little
-    return min(cores(), max(2, room // (matrix + WORKER_BYTES)))
 
 
 def _references(asked: list[Candidate], options: CompareOptions, cohort: Cohort) -> list[Candidate]:
