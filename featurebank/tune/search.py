@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -131,6 +132,7 @@ def search(
                 one.tell(batch)
                 bar.update(len(batch))
 
+    _refit_best([one for one in searches if one.candidate.head.knots], evaluator)
     candidates = [replace(candidate, optimizer="defaults") for candidate in untuned]
     for each, group in zip(wanted, groups, strict=True):
         tuned = {one.outer.name: one.best for one in group if one.best}
@@ -141,6 +143,16 @@ def search(
         else:
             log.warning("Every trial of a search by %s failed, so it has no row.", each.optimizer)
     return candidates, _trials_table(searches)
+
+
+def _refit_best(searches: Sequence[_Search], evaluator: Evaluator) -> None:
+    """Logits from a path are good enough to compare, but not to calibrate and set cut-offs by."""
+    found = [(one, one.best) for one in searches if one.best]
+    fits = [(one.candidate.with_params(best.params), s) for one, best in found for s in one.inner]
+    outcomes = iter(evaluator.fit(fits))
+    for one, best in found:
+        own = [fit.logits for fit in islice(outcomes, len(one.inner)) if isinstance(fit, Fitted)]
+        one.best = replace(best, logits=np.concatenate(own)) if len(own) == len(one.inner) else None
 
 
 def stopped_early(trials: pd.DataFrame, budget: int) -> list[str]:

@@ -1,17 +1,22 @@
 import os
 import time
+from pathlib import Path
 
 import numpy as np
 from distributed import Client, LocalCluster
 
 from featurebank import extract_features
+from featurebank.data import Choices, dicom_samples, find_samples
 from featurebank.data.sample import Sample, Source
-from featurebank.extract import dispatch
+from featurebank.extract import dispatch, worker
 from featurebank.extract.decode import Exam
 from featurebank.extract.encoders import encoder_for
+from featurebank.extract.encoders.texture import TextureEncoder
 from featurebank.extract.pipeline import compute_rows
 from featurebank.options import RuntimeOptions
-from tests.helpers import class_folders
+from featurebank.spec import Reading
+from tests import exams
+from tests.helpers import assert_same_bank, class_folders
 
 
 def test_a_file_that_crashes_or_hangs_its_decoder_costs_only_itself(tmp_path, monkeypatch):

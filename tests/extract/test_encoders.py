@@ -17,8 +17,8 @@ specs["glcm"] = FeatureSpec(32, texture=Texture(), augment=2)
 sample = Sample("one", {"": Source((pathlib.Path(sys.argv[1]),))})
 [decoded] = decode([Exam((sample,), (0,), specs)])
 assert decoded.inputs["a"] is decoded.inputs["b"]
-assert decoded.inputs["a"][0].shape == (1, 3, 32, 32, 3)
-assert decoded.inputs["glcm"][0].shape == (1, 3, 16)
+assert [each.shape for each in decoded.inputs["a"]] == [(32, 32)] * 3  # grey stays one channel
+assert [each.shape for each in decoded.inputs["glcm"]] == [(16,)] * 3
 assert not {"torch", "openvino", "timm"} & sys.modules.keys()
 """
 
@@ -31,4 +31,4 @@ def test_decoding_loads_no_network_and_prepares_equal_inputs_once(tmp_path):
 def test_beside_a_cluster_this_machine_needs_no_gpu():
     options = RuntimeOptions(cluster="tcp://127.0.0.1:8786", device="cuda", precision="fp16")
     local = encoder_for(FeatureSpec(32, texture=Texture()), options, None).options
-    assert (local.device, local.precision) == ("cpu", None)
+    assert (local.device, local.precision) == ("cpu", "fp32")

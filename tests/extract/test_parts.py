@@ -29,7 +29,7 @@ from featurebank.extract.encoders.network import _patches
 from tests import exams
 from tests.helpers import assert_same_bank, class_folders, cli, grainy, save
 
-SMALL = {"backbone": "resnet18", "size": 64}
+SMALL = {"backbone": "resnet18", "size": 64, "precision": "fp32"}
 
 
 @given(arrays(np.float32, array_shapes(min_dims=2, max_dims=2), elements=st.integers(-9999, 9999)))
@@ -41,7 +41,7 @@ def test_eight_bits_keep_each_column_within_half_a_step(values):
 @pytest.mark.parametrize(("name", "size"), [("dinov2_s", 98), ("resnet18", 64)])
 def test_patches_are_timms_own_and_h5py_reads_them(name, size, tmp_path):
     file = save(grainy("coarse", 0, (70, 90)), tmp_path / "data" / "one.png")
-    extract_features(file.parent, tmp_path / "b.h5", backbone=name, size=size)
+    extract_features(file.parent, tmp_path / "b.h5", backbone=name, size=size, precision="fp32")
     with h5py.File(tmp_path / "b.h5") as bank:
         stored = bank[f"features/{name}/parts"]
         (low, step), places = stored["scales"][0], stored["places"][()]

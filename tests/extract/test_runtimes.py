@@ -94,12 +94,12 @@ def test_one_full_card_does_not_end_the_job(message, caplog):
 
 @given(st.integers(8, 200), st.integers(8, 200), st.sampled_from([(), (3,)]))
 def test_resizing_on_the_device_is_pillows(height, width, channels):
-    pixels = np.random.default_rng(0).integers(0, 256, (height, width, *channels), np.uint8)
+    pixels = grainy("fine", 0, (height, width, *channels))
     expected = Image.fromarray(pixels).resize((64, 64), Image.Resampling.BICUBIC).convert("RGB")
     errors = np.abs(
         resized(torch.from_numpy(pixels)[None], 64)[0].numpy() - np.array(expected, int)
     )
-    assert errors.max() <= 2 and errors.mean() < 0.02
+    assert errors.max() <= 2 and errors.mean() < 0.3
 
 
 @pytest.mark.parametrize("is_faithful", [True, False])

@@ -156,8 +156,8 @@ def test_a_worker_never_takes_one_fold_for_another(tune, tmp_path, monkeypatch):
 
 
 def test_a_failing_candidate_ranks_last(tune, tmp_path, monkeypatch):
-    monkeypatch.setitem(HEADS["logistic"].space, "C", Real(-1, 1))
-    results = tune(blobs(tmp_path / "b.h5"), "logistic")
+    monkeypatch.setitem(HEADS["svm"].space, "C", Real(-1, 1))
+    results = tune(blobs(tmp_path / "b.h5"), "svm")
     assert (np.isinf(results.trials["objective"]) == (results.trials["C"] <= 0)).all()
     assert (results.trials["C"] <= 0).any() and results.model.lead.head.C > 0
 
@@ -222,5 +222,6 @@ def test_a_trial_on_a_path_is_the_fit_that_it_stands_for(head, target, tmp_path,
     monkeypatch.setattr(Paths, "along", beside_real_fits)
     featurebank.tune_head(bank, head, tmp_path / "out", **options)
     errors = [np.std(read.logits - real.logits) / real.logits.std() for read, real in pairs]
-    assert len(errors) > 30 and max(errors) < (0.005 if head == "ridge" else 0.2)
-    assert np.median(errors) < 0.03
+    assert len(errors) > 30 and np.median(errors) < 0.03
+    agreement = [np.corrcoef(read.logits.flat, real.logits.flat)[0, 1] for read, real in pairs]
+    assert min(agreement) > (0.99 if head == "ridge" else 0.95)
