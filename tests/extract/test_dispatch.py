@@ -1,6 +1,6 @@
 import os
 import time
-from pathlib import Path
+from collections import Counter
 
 import numpy as np
 from distributed import Client, LocalCluster
@@ -103,7 +103,8 @@ def test_a_workers_threads_decode_together_and_fill_one_batch(tmp_path, monkeypa
 
 def test_headers_read_by_workers_give_the_same_samples(tmp_path, monkeypatch, caplog):
     exams.dicom_tree(tmp_path, patients=4, slices=3)
-    max(filter(Path.is_file, tmp_path.rglob("*"))).with_name("cut.dcm").write_bytes(b"cut")
+    folders = Counter(file.parent for file in tmp_path.rglob("*") if file.is_file())
+    (max(folders, key=folders.get) / "cut.dcm").write_bytes(b"cut")
     alone, told = find_samples(tmp_path, Choices(), Reading(), jobs=1), list(caplog.messages)
     caplog.clear()
     monkeypatch.setattr(dicom_samples, "FILES_PER_WORKER", 1)

@@ -156,7 +156,7 @@ def test_a_worker_never_takes_one_fold_for_another(tune, tmp_path, monkeypatch):
 
 
 def test_a_failing_candidate_ranks_last(tune, tmp_path, monkeypatch):
-    monkeypatch.setitem(HEADS["svm"].space, "C", Real(-1, 1))
+    monkeypatch.setitem(HEADS["svm"].space, "C", Real(-10, 10))
     results = tune(blobs(tmp_path / "b.h5"), "svm")
     assert (np.isinf(results.trials["objective"]) == (results.trials["C"] <= 0)).all()
     assert (results.trials["C"] <= 0).any() and results.model.lead.head.C > 0

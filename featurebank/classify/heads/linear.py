@@ -31,16 +31,13 @@ class LinearHead(ClassicalHead):
     _shared: dict[bytes, Any] | None = None  # between the fits of one path
 
     def path(self, fold: Fold) -> np.ndarray:
-        """Each fit starts from the one before, or shares its decomposition.
-
-        The weakest penalty comes first. Begun at a stronger one's answer, it would stop at once.
-        """
+        """Each fit starts from the one before, or shares its decomposition."""
         (train, lesson, held_out), self._shared = self.inputs(fold), {}
-        settings = (decode(self.space, [at]) for at in np.linspace(1, -1, self.knots).tolist())
+        settings = (decode(self.space, [at]) for at in np.linspace(-1, 1, self.knots).tolist())
         with config_context(assume_finite=True, skip_parameter_validation=True):
             return np.array(
                 [self.set_params(**s).teach(train, lesson).logits(held_out) for s in settings]
-            )[::-1]
+            )
 
     def _scores(self, state: State, X: np.ndarray) -> np.ndarray:
         return X @ state["weights"].T + state["intercept"]
@@ -57,11 +54,14 @@ class Logistic(LinearHead):
 
     C: float = 0.1
 
+    @property
+    def _warm(self) -> dict[bytes, Any]:
+        """Under a weak penalty a fit stops short, so its start would show in its answer."""
+        return self._shared if self._shared is not None and self.C <= 1 else {}
+
     def _train(self, X: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> State:
         model = linear_model.LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
-        model = (model if self._shared is None else self._shared.setdefault(b"", model)).set_params(
-            C=self.C
-        )
+        model = self._warm.setdefault(b"", model).set_params(C=self.C)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(X, codes, sample_weight=weights)
         if model.n_iter_.max() >= MAX_ITERATIONS:
@@ -86,10 +86,9 @@ class Logistic(LinearHead):
             return value / len(X), slope.ravel() / len(X)
 
         limits = {"maxiter": MAX_ITERATIONS, "gtol": 1e-4}
-        shared = {} if self._shared is None else self._shared
-        start = shared.get(b"", np.zeros(shape).ravel())
+        start = self._warm.get(b"", np.zeros(shape).ravel())
         best = minimize(loss, start, jac=True, method="L-BFGS-B", options=limits)
-        shared[b""] = best.x
+        self._warm[b""] = best.x
         if best.nit >= MAX_ITERATIONS:
             notice(UNCONVERGED)
         solution = best.x.reshape(shape).astype(np.float32)
