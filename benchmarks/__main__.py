@@ -10,6 +10,7 @@ from benchmarks.common import show
 
 RACES = {
     "extract": extract.cpu,
+    "run": extract.default_run,
     "bf16": extract.bf16,
     "gpu": extract.gpu,
     "texture": extract.texture,

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from functools import partial
+from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
@@ -9,7 +11,7 @@ import safetensors.torch
 import torch
 
 import featurebank
-from benchmarks.common import SETS, alternating, ratio_row, repeated, timed
+from benchmarks.common import SETS, alternating, first_release, ratio_row, repeated, timed
 from featurebank.extract.encoders.backbones import BACKBONES
 from featurebank.extract.encoders.building import bare_model
 from featurebank.extract.encoders.texture import NAMES
@@ -43,7 +45,6 @@ def race(name, data, folder, runs, *options):
     options = [
         "--backbone",
         name,
-        "--no-patches",
         *(f"--weights={file}" for file in weights),
         *options,
     ]
@@ -71,12 +72,28 @@ def cpu(folder, runs):
     ratios, repeats = [], []
     for name in CPU_BACKBONES:
         (theirs, ours, again), *features = race(name, CELLS, folder, runs, "--device=cpu")
+        precision = featurebank.open_bank(folder / "bank.h5").sets[name].runtimes[0][-4:]
         ratios.append(theirs / ours)
         repeats.append((ours / again, name, ours, again))
-        yield ratio_row(f"`extract`, `{name}`", "timm", theirs, ours, lowest_cosine(*features))
+        yield ratio_row(
+            f"`extract`, `{name}` ({precision})", "timm", theirs, ours, lowest_cosine(*features)
+        )
     yield ["Their geometric mean", "", "", "", f"{geometric_mean(ratios):.2f}x", ""]
     _, name, ours, again = min(repeats)
     yield ratio_row(f"`extract` again, at worst (`{name}`)", "The first run", ours, again, "")
+
+
+def default_run(folder, runs):
+    """Each side compiles its network in the first round."""
+
+    def run(source):
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        environment = os.environ | {"PYTHONPATH": str(source), "CUDA_VISIBLE_DEVICES": "-1"}
+        return timed("-m", "featurebank", "run", CELLS, "-o", "out", cwd=folder, env=environment)
+
+    sources = first_release(folder), Path(__file__).parents[1]
+    times = alternating(runs, *(partial(run, source) for source in sources))
+    yield ratio_row("Default `run`, now with attention", "The first release", *times, "")
 
 
 def bf16(folder, runs):

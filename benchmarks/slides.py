@@ -37,23 +37,29 @@ def evidence(folder):
     """The new slides are made of other source tiles than the training ones."""
     cohorts = {
         "slides": cohort(folder / "slides", 60, 100, PLAIN[::2], VIABLE[::2]),
-        "new": cohort(folder / "new", 40, 500, PLAIN[1::2], VIABLE[1::2]),
+        "new": cohort(folder / "new", 20, 500, PLAIN[1::2], VIABLE[1::2]),
     }
     command = "-m", "featurebank"
     seconds = timed(*command, "run", "slides", "--labels", "slides.csv", "-o", "out", cwd=folder)
     board = pd.read_csv(folder / "out/leaderboard.csv")
     print(f"`run` took {seconds:.0f} s.", board[["head", "balanced_accuracy", "auc", "saved"]])
     rows = []
+    timed(*command, "predict", "out/model.fbm", "new", "--labels=new.csv", cwd=folder)
+    answers = pd.read_csv(folder / "predictions.csv")
+    is_right = answers[["predicted", "patient_predicted"]].eq(
+        cohorts["new"]["label"].to_numpy(), axis=0
+    )
+    print("The share of new slides with the right answer:", is_right.mean(), sep="\n")
     for name, truth in cohorts.items():
-        timed(*command, "explain", "out/model.fbm", name, "-o", f"{name}-why", cwd=folder)
+        sick = [f"--include={slide}.*" for slide in truth.index[truth["label"] == "tumour"]]
+        timed(*command, "explain", "out/model.fbm", name, *sick, "-o", f"{name}-why", cwd=folder)
         found = pd.read_csv(folder / f"{name}-why/explain.csv")
         found = found.join(truth, found["id"].str.partition(".")[0])
-        positive = found[found["label"] == "tumour"]
-        left, top, right, bottom = np.array(positive["box"].tolist()).T
-        inside = positive["x"].between(left, right) & positive["y"].between(top, bottom)
+        left, top, right, bottom = np.array(found["box"].tolist()).T
+        inside = found["x"].between(left, right) & found["y"].between(top, bottom)
         right_answers = (found["predicted"] == found["label"]).sum()
         rows.append([name, f"{right_answers} of {len(found)}", f"{inside.sum()} of {len(inside)}"])
-    show(rows, ["Slides", "Right answers", "Strongest evidence in the tumour"])
+    show(rows, ["Slides with a tumour", "Called so", "Strongest evidence in the tumour"])
 
 
 def cost(folder, backbone="resnet18"):

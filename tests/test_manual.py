@@ -25,6 +25,7 @@ from featurebank.report import page as report_page
 from featurebank.support.files import cache_folder
 from tests import exams
 from tests.helpers import grainy, save
+from tests.slides.making import write_slide
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -69,6 +70,14 @@ def files(tmp_path_factory):
     exams.mrnet(folder / "MRNet", train=6, valid=2, slices=1)
     exams.dicom_tree(folder / "export", patients=4, slices=2)
     exams.clips(folder / "clips", count=4, frames=2)
+    for number, row in table.iloc[::2].iterrows():
+        stain = np.multiply.outer(grainy(row["label"], number, (200, 200)), [0.5, 0.3, 0.4]) + 90
+        pixels = np.pad(stain, [(40, 40), (40, 40), (0, 0)], constant_values=240).astype(np.uint8)
+        write_slide(folder / "slides" / f"S{number}.tif", pixels, 2.0)
+    cases = table.iloc[::2][["patient", "label"]].assign(
+        slide_id=lambda t: "S" + t.index.astype(str)
+    )
+    cases.to_csv(folder / "cases.csv", index=False)
     exams.medmnist(folder / "bloodmnist.npz", (6, 2, 2))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEATUREBANK_CACHE", str(tmp_path_factory.mktemp("cache")))
