@@ -12,13 +12,13 @@ import torch
 
 import featurebank
 from benchmarks.common import SETS, alternating, first_release, ratio_row, repeated, timed
-from featurebank.extract.encoders.backbones import BACKBONES
+from featurebank.extract.encoders.backbones import BACKBONES, DEFAULT_BACKBONE
 from featurebank.extract.encoders.building import bare_model
 from featurebank.extract.encoders.texture import NAMES
 from featurebank.extract.encoders.weights import find_weights
 
 CELLS = SETS["blood-cells"][0]
-CPU_BACKBONES = ("resnet50", "efficientnet_b0", "dinov2_s", "vit_b_32")
+CPU_BACKBONES = ("dinov2_s", "resnet50", "efficientnet_b0", "vit_b_32")
 
 
 def seeded_weights(name, folder):
@@ -71,7 +71,8 @@ def lowest_cosine(*features):
 def cpu(folder, runs):
     ratios, repeats = [], []
     for name in CPU_BACKBONES:
-        (theirs, ours, again), *features = race(name, CELLS, folder, runs, "--device=cpu")
+        data = CELLS if name == DEFAULT_BACKBONE else SETS["blood-cells-test"][0]
+        (theirs, ours, again), *features = race(name, data, folder, runs, "--device=cpu")
         precision = featurebank.open_bank(folder / "bank.h5").sets[name].runtimes[0][-4:]
         ratios.append(theirs / ours)
         repeats.append((ours / again, name, ours, again))

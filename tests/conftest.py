@@ -20,7 +20,9 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """Compiled networks go to a scratch folder, not to the user's cache."""
+    """Compiled networks go to a scratch folder that xdist's workers share, not to the user's."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FEATUREBANK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("FEATUREBANK_CACHE", str(base / "cache"))
         yield
