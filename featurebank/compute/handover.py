@@ -18,6 +18,7 @@ import numpy as np
 
 from featurebank.compute.executor import Call
 
+MOST_SLOTS = 128  # each takes two of the 1,024 files that a process may often have open
 SMALLEST = 16 << 10  # bytes; a smaller array travels sooner with the rest
 
 
@@ -45,9 +46,13 @@ class Handover:
     def __init__(self) -> None:
         self._free: list[_Slot] = []
         self._lent: dict[int, _Slot] = {}
+        self._made = 0
 
     def call(self, function: Callable[..., Any], *args: Any) -> Call:
+        if not self._free and self._made == MOST_SLOTS:
+            return function, args
         with suppress(AttributeError, OSError):
+            self._made += not self._free
             slot = self._free.pop() if self._free else _Slot()
             self._lent[slot.number] = slot
             return _into, (os.getpid(), slot.number, function, *args)

@@ -1,32 +1,48 @@
 """Whether a data set is one of whole slides, and which of its samples then count."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
 from featurebank.data import slides
+from featurebank.data.pixels.stack import TILE_FIRST
 from featurebank.data.sample import Sample, Source
 from featurebank.data.walk import Listing
 from featurebank.errors import UnreadableError, optional_module
 from featurebank.support.extensions import SLIDES, TIFF, extension_of
 
-LEAST_SHARE = 0.25  # of the samples; beside each slide there may be a thumbnail, a label and a mask
+LEAST_SHARE = 0.25  # of the samples; beside each slide there may be other pictures of it
+BESIDE = "images beside slides"
+_ASIDE = re.compile(r"(?i)(?<![a-z])(label|macro|overview|thumb(nail)?)s?\.\w+$")
 
 
 def as_slides(
     samples: list[Sample], listing: Listing, tile_microns: float | None, pixel_microns: float | None
 ) -> list[Sample]:
     """All are marked as slides, or none. With no `tile_microns`, the files decide."""
-    sure = [tile_microns != 0 and _is_slide(sample.source) for sample in samples]
+    found = {sample.id for sample in samples if _is_slide(sample.source)}
+    if found:
+        asides = {
+            s.id for s in samples if s.id not in found and _ASIDE.search(s.id.rpartition("/")[2])
+        }
+        listing.left_out[BESIDE] += asides
+        samples = [sample for sample in samples if sample.id not in asides]
+    sure = [sample.id in found for sample in samples]
     is_asked = tile_microns or (tile_microns is None and pixel_microns)
-    if not (is_asked or (any(sure) and sum(sure) >= LEAST_SHARE * len(samples))):
-        return [_marked(s, False) if s.source.is_slide else s for s in samples]
+    if not (
+        is_asked or (found and tile_microns is None and len(found) >= LEAST_SHARE * len(samples))
+    ):
+        # As a picture, a slide might be read by its label.
+        named = {s.id for s in samples if s.id in found and slides.has_asides(s.source.files[0])}
+        listing.skipped += [(id, f"it is a whole-slide image; {TILE_FIRST}") for id in named]
+        return [_marked(s, False) if s.id in found else s for s in samples if s.id not in named]
     kept, is_mixed = [], any(sure)
     for sample, is_sure in zip(samples, sure, strict=True):
         extension = extension_of(sample.source.file.name) if sample.source.file else ""
         if sample.source.is_slide or extension in SLIDES:
             optional_module("openslide", "slides")  # before any long work
         if is_mixed and not is_sure and extension not in TIFF:  # it may show a label
-            listing.left_out["images beside slides"].append(sample.id)
+            listing.left_out[BESIDE].append(sample.id)
         else:
             kept.append(_marked(sample, True, _supplied(sample.source, pixel_microns)))
     return kept

@@ -79,7 +79,7 @@ def _outcomes(
 
 def _patience(chunk: Sequence[Exam]) -> float:
     passes = sum(1 + spec.augment for spec in chunk[0].specs.values())
-    return max(1, passes) * (PATIENCE_SECONDS + sum(exam.size for exam in chunk) / 1e6)
+    return max(1, passes) * (PATIENCE_SECONDS + sum(e.size for e in chunk if e.tiles is None) / 1e6)
 
 
 def _chunks(exams: Iterable[Exam]) -> Iterator[list[Exam]]:

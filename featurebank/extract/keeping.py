@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ SPARE_BYTES = 10**9
 def choose_parts(
     encoders: Mapping[str, Encoder],
     asked: bool | None,
+    stored: Container[str],
     frames_of: Callable[[str], list[int]],
     total: int,
     missing: Callable[[str], int],
@@ -36,7 +37,7 @@ def choose_parts(
         if asked is False and encoder.parts:
             log.info("Dropping the %s of '%s'. --patches computes them again.", encoder.parts, name)
             encoder.parts = ""
-        if not (asked or (asked is None and encoder.stored is None)):
+        if not (asked or (asked is None and encoder.stored is None and name not in stored)):
             continue
         if encoder.spec.reading.tile_microns:  # how many there are shows only slide by slide
             encoder.parts = "tiles"

@@ -40,8 +40,9 @@ def kept_reading(options: ExtractOptions, stored: Mapping[str, FeatureSet]) -> R
     """A stored set's tiles, and with --per-frame its volumes, decide which samples there are."""
     specs = (stored[name].spec for name in set_names(options) if name in stored)
     kept, reading = [spec.reading for spec in specs if spec], reading_of(options)
-    if kept and options.tile_microns is None:
-        reading = replace(reading, tile_microns=kept[0].tile_microns)
+    any_kept = kept or [held.spec.reading for held in stored.values() if held.spec]
+    if any_kept and options.tile_microns is None:
+        reading = replace(reading, tile_microns=any_kept[0].tile_microns)
     is_first = any(each.volumes == "first" for each in kept)
     return replace(reading, volumes="first" if is_first else options.volumes)
 

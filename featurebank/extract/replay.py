@@ -11,6 +11,7 @@ from featurebank.bank.layout import PICTURE_FACTS, FeatureSet
 from featurebank.bank.parts import Parts
 from featurebank.data import Inventory
 from featurebank.data.sample import Sample
+from featurebank.errors import UsageError
 from featurebank.extract.encoders import encoder_for
 from featurebank.extract.pipeline import check_strict, compute_rows, nothing_usable, report_skipped
 from featurebank.extract.plan import search_reading
@@ -42,10 +43,14 @@ def replay(
 
     The networks stay in `loaded`, for the next call with the same sets.
     """
-    encoders, alone = {}, len(inventory.samples) == 1
+    encoders, alone = {}, len(inventory.samples) == 1 and not inventory.samples[0].source.is_slide
     for name, spec in _specs(sets).items():
         key = name, alone, options.device, options.precision, options.jobs, options.cluster
         if key not in loaded or _given(options) not in ([], _given(loaded[key].options)):
+            if options.precision == "int8" and spec.network and spec.network.precision != "int8":
+                raise UsageError(
+                    "This model was not trained on int8 features. Leave out --precision."
+                )
             here = for_stored_set(spec, options)
             is_stand_in = here != spec and options.precision == "auto"
             own = replace(options, precision="fp32") if is_stand_in else options

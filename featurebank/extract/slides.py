@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from featurebank.bank.parts import Parts
-from featurebank.errors import UnreadableError
+from featurebank.errors import UnreadableError, keeping_notices
 from featurebank.extract.decode import BLURRED, Exam, Skipped, decode
 from featurebank.extract.dispatch import in_processes, streamed
 from featurebank.extract.encoders import Encoder
@@ -16,7 +16,7 @@ from featurebank.extract.tiles import Tiles, facts_of, lay_out, opened
 from featurebank.support.progress import progress_bar
 
 RUN = 32  # tiles
-LaidOut = tuple[Tiles, dict[str, np.ndarray]]
+LaidOut = tuple[Tiles, dict[str, np.ndarray], frozenset[str]]  # with facts and notices
 
 
 @dataclass
@@ -24,6 +24,7 @@ class _Begun:
     """A slide whose runs are coming in. Of each tile, only its 8-bit embedding is held."""
 
     facts: Mapping[str, np.ndarray]
+    notices: frozenset[str]
     waiting: int  # runs
     tiles: int = 0
     rows: dict[str, np.ndarray] = field(default_factory=dict)  # by set, their sum or maximum
@@ -51,7 +52,7 @@ class _Begun:
             for name, row in self.rows.items()
         }
         parts = {name: Parts.joined(runs) for name, runs in self.parts.items()}
-        return Encoded(id, self.facts, frozenset(), rows, parts, self.runtimes, self.seconds)
+        return Encoded(id, self.facts, self.notices, rows, parts, self.runtimes, self.seconds)
 
 
 def slide_rows(
@@ -66,9 +67,9 @@ def slide_rows(
             if isinstance(found, Skipped):
                 refused.append(found)
                 continue
-            (tiles, facts), id = found, exam.samples[0].id
+            (tiles, facts, notices), id = found, exam.samples[0].id
             starts = range(0, len(tiles), RUN)
-            begun[id] = _Begun(facts, len(starts))
+            begun[id] = _Begun(facts, notices, len(starts))
             bar.total += len(tiles)
             for start in starts:
                 if id in begun:  # it has not failed since
@@ -96,9 +97,9 @@ def _lay_out(exams: Sequence[Exam]) -> list[LaidOut | Skipped]:
     outcomes: list[LaidOut | Skipped] = []
     for exam in exams:
         try:
-            with opened(exam.samples[0].source) as slide:
+            with keeping_notices() as notices, opened(exam.samples[0].source) as slide:
                 tiles, tiling = lay_out(slide, exam.spec.reading)
-            outcomes.append((tiles, facts_of(tiles, tiling)))
+            outcomes.append((tiles, facts_of(tiles, tiling), frozenset(notices)))
         except UnreadableError as error:
             outcomes.append(Skipped(exam.samples[0].id, str(error)))
     return outcomes

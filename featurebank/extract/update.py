@@ -15,7 +15,7 @@ from featurebank.compute.devices import choose_devices, cores
 from featurebank.data import find_samples
 from featurebank.data.labels import Choices, choices_of, to_remember
 from featurebank.data.listed import Data, ids_of
-from featurebank.errors import FeaturebankError, UsageError, keeping_warnings, log
+from featurebank.errors import FeaturebankError, UsageError, keeping_warnings, log, some
 from featurebank.extract import losses
 from featurebank.extract.earlier import misread_rows, tell_kept
 from featurebank.extract.encoders import Encoder, encoder_for
@@ -129,11 +129,14 @@ class _Update:
                 spec = self._in_one_precision(name, spec)
             earlier = (bank.sets[name] for bank in self.banks if bank.holds(name, spec))
             encoders[name] = encoder_for(spec, self.options, next(earlier, None))
+            if held and not encoders[name].stored:  # in another precision
+                encoders[name].parts = held.parts
             if spec.is_from_module:  # its code may have changed, which only the probe can show
                 assert encoders[name].feature_set
         choose_parts(
             encoders,
             self.options.patches,
+            self.stored,
             lambda name: survey.frames(self.specs[name]),
             total=len(self.inventory.samples),
             missing=lambda name: int((~self._has_parts(name, encoders[name])).sum()),
@@ -160,6 +163,14 @@ class _Update:
                 short,
             )
         losses.lost_classes(self.samples, failed)
+        for name in encoders.keys() & self.stored if not self.options.prune else ():
+            had = self._has_rows(name, self.stored[name].spec)
+            lost = failed.keys() & self.index.ids[had & ~self._has_rows(name, encoders[name].spec)]
+            if lost:
+                raise FeaturebankError(
+                    f"'{name}' would lose the rows of {some(sorted(lost))}, which cannot be "
+                    f"computed again ({failed[min(lost)]}). Add --prune to drop them."
+                )
         return failed
 
     def final_index(self, failed: dict[str, str], notices: list[str]) -> Index:

@@ -1,6 +1,7 @@
 """Choosing GPUs, with torch's view of them mocked, and counting cores."""
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -103,3 +104,12 @@ def test_handed_arrays_skip_the_pipe_and_stay_whole_while_they_are_held():
         assert [set(each) for each in held] == [{n} for n in range(max(0, number - 1), number + 1)]
     pool.stop()
     assert len(slots) == 3
+
+
+def test_results_that_are_all_held_take_only_so_many_files():
+    handover, held, before = Handover(), [], psutil.Process().num_fds()
+    for number in range(600):
+        function, arguments = handover.call(np.full, 5000, number)
+        held.append(handover.received(function(*arguments)))
+    assert [each[-1] for each in held] == list(range(600))
+    assert psutil.Process().num_fds() - before < 300

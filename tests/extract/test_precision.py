@@ -14,7 +14,8 @@ from sklearn.preprocessing import StandardScaler
 import featurebank
 from featurebank import FeaturebankError, UsageError, extract_features
 from featurebank.bank.layout import FeatureSet
-from featurebank.extract import precision
+from featurebank.extract import keeping, pipeline, precision
+from featurebank.extract.decode import Skipped
 from featurebank.extract.runtimes import compiled, quantised
 from featurebank.options import RuntimeOptions
 from tests.helpers import class_folders, grainy, save
@@ -152,3 +153,20 @@ def test_the_probes_tolerance_follows_the_precision(kind, passes, fails):
     stored = FeatureSet(None, probe=np.ones(9), runtimes=("cpu, fp32",))
     assert stored.reproduced_by(np.ones(9) + passes, [f"card, {kind}"])
     assert not stored.reproduced_by(np.ones(9) + fails, [f"card, {kind}"])
+
+
+@pytest.mark.parametrize("patches", [True, False])
+def test_another_precision_loses_no_parts_and_no_rows(patches, tmp_path, monkeypatch):
+    data, options = class_folders(tmp_path / "data"), {"backbone": "resnet18", "size": 64}
+    extract_features(data, tmp_path / "b.h5", patches=patches, **options)
+    monkeypatch.setattr(keeping, "MOST_BYTES", 0 if patches else 10**9)
+    bank = extract_features(data, tmp_path / "b.h5", precision="fp32", **options)
+    assert bank.has_parts("resnet18") == patches
+
+    def failing(work, exams, jobs):
+        return [Skipped(exams[0].samples[0].id, "it hung the decoder"), *work(exams[1:])]
+
+    monkeypatch.setattr(pipeline, "in_processes", failing)
+    with pytest.raises(FeaturebankError, match=r"would lose the rows of coarse/.*--prune"):
+        extract_features(data, tmp_path / "b.h5", precision="int8", **options)
+    assert precision_of(featurebank.open_bank(tmp_path / "b.h5"))[0] == "full"

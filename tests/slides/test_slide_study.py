@@ -66,6 +66,18 @@ def test_every_format_is_one_sample_and_no_label_is_read(tissue, tmp_path):
     assert np.ptp([len(parts.codes) for parts in parts_of(bank)]) <= 2
 
 
+def test_no_label_is_read_as_a_slide_or_as_a_picture(tissue, tmp_path):
+    data, label = tmp_path / "data", np.full((600, 600, 3), LABEL, np.uint8)
+    write_slide(data / "a.ome.tif", tissue, 0.5, "ome")
+    for name in ("a_macro.tif", "a overview.TIF", "a_thumb.jpg", "a_thumbnail.png"):
+        save(label, data / name)
+    bank = extract_features(data, tmp_path / "a.h5", pixel_microns=0.5, **COLOUR)
+    assert bank.ids.tolist() == ["a.ome.tif"]
+    save(tissue[:99, :99], data / "picture.png")
+    bank = extract_features(data, tmp_path / "b.h5", tile_microns=0, **COLOUR)
+    assert bank.ids.tolist() == ["picture.png"] and "whole-slide" in bank.index.skipped["a.ome.tif"]
+
+
 def test_a_pixel_size_is_never_guessed_and_the_bank_remembers_it(sources, tmp_path, caplog):
     data, bank = tmp_path / "data", tmp_path / "b.h5"
     write_slide(data / "fine.tif", compose(sources[0], [], 0.25, 0, 5)[0], None)

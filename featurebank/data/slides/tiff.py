@@ -1,13 +1,14 @@
 """Plain and OME TIFF, through tifffile: OpenSlide reads no strips, SubIFDs or OME names."""
 
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from featurebank.data.pixels import stack
+from featurebank.data.pixels.failures import decoding
 from featurebank.data.slides.segments import level_of
 from featurebank.data.slides.slide import COARSEST, FINEST, NOT_RGB, Pyramid
 from featurebank.errors import UnreadableError, notice
@@ -35,6 +36,15 @@ def has_slide_header(path: Path) -> bool:
             _area(base) > _LARGEST_TILE**2 and FINEST <= _stated(tiff, base)[0] <= COARSEST
         )
         return bool(smaller) or is_tiled_scan or _area(base) > stack.MAX_PIXELS
+
+
+def has_asides(path: Path) -> bool:
+    """Whether it is a TIFF that holds anything but one scan, such as a label."""
+    import tifffile
+
+    with suppress(UnreadableError), decoding(path), tifffile.TiffFile(path) as tiff:
+        return len(tiff.series) > 1
+    return False
 
 
 def is_from_scanner(path: Path) -> bool:

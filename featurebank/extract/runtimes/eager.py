@@ -88,10 +88,11 @@ class _Lane:
             values = features.numpy().copy()  # the copy frees the pinned memory
             overflowed = ~np.isfinite(values).all(axis=1)
             if overflowed.any() and self.dtype != torch.float32:
-                redone = self._run(
-                    [images[n] for n in np.flatnonzero(overflowed).tolist()], torch.float32, patches
-                )
-                values[overflowed] = redone.cpu().numpy()
+                again = [images[n] for n in np.flatnonzero(overflowed).tolist()]
+                try:
+                    values[overflowed] = self._run(again, torch.float32, patches).cpu().numpy()
+                except RuntimeError as error:
+                    _give_up(str(self.device), error, others=False)
             return values
 
         return finish
@@ -105,6 +106,7 @@ class _Lane:
                 squares = self._squares(batch)
                 with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
                     blocks = self.reader(squares)
+                kept = torch.cat([b.flatten(1) for b in blocks if b.ndim == 2 or patches], dim=1)
             except RuntimeError as error:
                 if len(batch) == 1 or not is_out_of_memory(error):
                     raise
@@ -112,9 +114,9 @@ class _Lane:
                 continue
             self.widths = [block.shape[1] for block in blocks if block.ndim == 2]
             self.patch_shape = tuple(blocks[-1].shape[1:]) if blocks[-1].ndim > 2 else ()
-            rows.append(torch.cat([b.flatten(1) for b in blocks if b.ndim == 2 or patches], dim=1))
+            rows.append(kept)
             done += len(batch)
-        return torch.cat(rows)
+        return torch.cat(rows) if len(rows) > 1 else rows[0]
 
     def _squares(self, batch: Sequence[np.ndarray]) -> Tensor:
         """On the device, as (n, size, size, 3). Images of one shape go there together."""
