@@ -61,10 +61,17 @@ def set_shares(
     # What a part of the rows cannot learn from, all of them still may.
     for number in narrow_first[::-1] if splits and len(used) == len(train) else ():
         if (without := np.where(places == number, 0, weights)).any():
-            harm = errors(without) - errors(weights)
-            if harm.mean() <= DOUBT * harm.std() / np.sqrt(len(harm)):
+            # Among few patients nothing is proven, and that is no reason to keep only the rest.
+            is_rest_useful = _is_clear(
+                np.bincount(unit, np.square(y).sum(axis=1)) - errors(without)
+            )
+            if is_rest_useful and not _is_clear(errors(without) - errors(weights)):
                 weights = without
     return weights / weights.sum()
+
+
+def _is_clear(gains: np.ndarray) -> bool:
+    return bool(gains.mean() > DOUBT * gains.std() / np.sqrt(len(gains)))
 
 
 def weighed(transform: Transform, sets: np.ndarray, shares: np.ndarray, spread: bool) -> Transform:

@@ -109,7 +109,7 @@ def show_predictions(table: "DataFrame", model: "Model") -> None:
     if unlikely := (
         answered["predicted"] != answered.get("likeliest", answered["predicted"])
     ).sum():
-        click.echo(f"For {unlikely} samples that is not the likeliest answer; the table has both.")
+        click.echo(f"For {unlikely} of them that is not the likeliest answer; the table has both.")
     if "patient" in answered:
         each = answered[answered["patient"] != ""].drop_duplicates("patient")
         tally = model.target.tally(each["patient_predicted"].to_numpy())
@@ -119,7 +119,10 @@ def show_predictions(table: "DataFrame", model: "Model") -> None:
 
 
 def show_explanations(table: "DataFrame") -> None:
+    from featurebank.report.wording import wrapped
+
     click.echo(f"Explained {(table['picture'] != '').sum()} samples: {table.attrs['tally']}")
+    click.echo(wrapped([table.attrs["rule"]]))
     click.echo(f"Wrote a picture of each, and explain.csv, in {table.attrs['folder']}")
     if any(Path(table.attrs["folder"]).glob("*.geojson")):
         click.echo("Drag a slide's .geojson file onto that slide in QuPath to see its evidence.")

@@ -97,6 +97,7 @@ def explain(call: ExplainCall) -> pd.DataFrame:
         table = table if table["probability"].notna().any() else table.drop(columns="probability")
         write_csv(table, folder / EXPLAIN_TABLE)
     table.attrs["folder"] = str(folder)
+    table.attrs["rule"] = model.rule_text
     table.attrs["tally"] = model.target.tally(columns["predicted"])
     return table
 
@@ -118,7 +119,8 @@ def _check_model(model: Model) -> None:
             )
         return
     way = (
-        "`featurebank sweep BANK --heads attention` makes a model that has, and so does "
+        "`featurebank sweep RESULTS --heads attention`, on the folder that `run` wrote or on a "
+        "bank, makes a model that has, and so does "
         "`featurebank run DATA --heads attention`."
     )
     if not any(made.spec and made.spec.network for made in model.extracted.values()):

@@ -85,7 +85,8 @@ def preview(call: PreviewCall) -> Path:
                 except UnreadableError as error:
                     skipped[samples[int(place)].id] = str(error)
         if tiles:
-            sections[f"{label or 'unlabelled'} ({len(samples)})"] = tiles
+            drawn = f"{wanted} of " * (wanted < len(samples))
+            sections[f"{label or 'unlabelled'} ({drawn}{len(samples)})"] = tiles
     report_skipped(skipped)
     if not sections:
         raise FeaturebankError("No sample could be read, so there is nothing to draw.")

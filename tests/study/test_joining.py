@@ -10,9 +10,12 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.common import made_bank
 from benchmarks.study import patients
 from featurebank import extract_features, import_features, load_model, predict, sweep
+from featurebank.classify.joining import set_shares
 from featurebank.classify.loading import load_features
+from featurebank.classify.transform import Transform
 from featurebank.cohort.cohort import load_cohort
 from featurebank.options import CompareOptions
+from featurebank.targets.lesson import Lesson
 from tests.helpers import class_folders
 
 QUICK = {"no_report": True, "overwrite": True, "jobs": 2, "metric": "auc"}
@@ -127,3 +130,13 @@ def test_selection_names_only_columns_that_have_a_weight(tmp_path):
     for select, kept in {"rfe": ["marker/x0"], "pca": []}.items():
         results = sweep(bank, tmp_path, select=select, keep=3, **options, **QUICK)
         assert results.summary["selection"]["kept_by_model"] == kept
+
+
+def test_weak_images_are_not_dropped_for_a_column_that_knows_nothing():
+    shares, rows = [], np.arange(50)
+    for seed in range(20):
+        images, marker, y = patients(50, 300, 2, 0, np.random.default_rng(seed))
+        X, sets = np.hstack([images, marker]).astype(np.float32), np.r_[[0] * 300, 1]
+        transform = Transform.standardising(X, rows, np.empty((0, 2), int))
+        shares.append(set_shares(transform, X, rows, sets, Lesson("classes", y, y), rows)[0])
+    assert np.count_nonzero(shares) >= 19

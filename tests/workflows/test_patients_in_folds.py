@@ -187,7 +187,7 @@ def test_warnings_reach_the_results_without_ids(listed, tmp_path):
     data, table = listed
     (labels := table(label=["x", "y"])).write_text(f"{labels.read_text()}{tmp_path}/gone.png,x\n")
     summary = run_recipe(data, tmp_path / "out", labels=labels, **TEXTURE | QUICK).summary
-    assert any("Rows without a file (1)" in text for text in summary["warnings"])
+    assert any("Rows without a file are not used (1)" in text for text in summary["warnings"])
     assert str(tmp_path) not in str(summary)
 
 

@@ -40,7 +40,10 @@ def row_numbers(
         *(table.id_column, len(match.rows), len(samples), match.by),
     )
     used = {row for numbers in match.rows.values() for row in numbers}
-    warn_of("Rows without a file", (row.id for n, row in enumerate(table.rows) if n not in used))
+    warn_of(
+        "Rows without a file are not used",
+        (row.id for n, row in enumerate(table.rows) if n not in used),
+    )
     warn_of("Files without a row", (s.exam for n, s in enumerate(samples) if n not in match.rows))
     return [match.rows.get(n, []) for n in range(len(samples))]
 
