@@ -114,19 +114,11 @@ def _limits_of(window: str) -> Limits:
 
 def _scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
     black, white = limits
-    if frame.dtype in (np.int16, np.uint16) and frame.size > 2**16:
-        return _levels(frame.dtype.str, black, white).take(frame.view(np.uint16))
     grey = np.clip(frame, black, white, dtype=np.float64)
     grey -= black
     grey *= 255 / (white - black)
     grey[np.isnan(grey)] = 0
     return np.rint(grey, out=grey).astype(np.uint8)
-
-
-@functools.lru_cache(maxsize=4)
-def _levels(kind: str, black: float, white: float) -> np.ndarray:
-    """What each value of 16 bits becomes: looking it up is quicker than working it out."""
-    return _scale(np.arange(2**16, dtype=np.uint16).view(kind).astype(float), (black, white))
 
 
 def _on_shared_scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
