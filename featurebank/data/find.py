@@ -13,7 +13,7 @@ from featurebank.data.listed import Data, Listed
 from featurebank.data.masks import MASK_WORD, Masks, find_drawn, find_masks
 from featurebank.data.names import EXTENSION, PLANES
 from featurebank.data.sample import Inventory, Sample, Source
-from featurebank.data.slide_samples import as_slides
+from featurebank.data.slide_samples import BESIDE, as_slides
 from featurebank.data.slides import companions
 from featurebank.data.unread import name_unread
 from featurebank.data.views import join_planes
@@ -48,6 +48,8 @@ def find_samples(
         samples, listing, unread = _under(data, choices, reading, cache(_masks_in), jobs)
         samples.sort(key=lambda sample: sample.id)
     samples = as_slides(samples, listing, reading.tile_microns, choices.pixel_microns)
+    if isinstance(data, Listed):  # whoever lists a file expects a row for it, or a reason
+        listing.skipped += [(id_, "it is no slide") for id_ in listing.left_out.pop(BESIDE, ())]
     if reading.per_frame and not any(sample.source.is_slide for sample in samples):
         samples = [frame for sample in samples for frame in _frames(sample, reading, listing)]
         samples = samples if isinstance(data, Listed) else sorted(samples, key=lambda s: s.id)

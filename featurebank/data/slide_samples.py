@@ -21,27 +21,21 @@ def as_slides(
 ) -> list[Sample]:
     """All are marked as slides, or none. With no `tile_microns`, the files decide."""
     found = {sample.id for sample in samples if _is_slide(sample.source)}
-    if found:
-        asides = {
-            s.id for s in samples if s.id not in found and _ASIDE.search(s.id.rpartition("/")[2])
-        }
-        listing.left_out[BESIDE] += asides
-        samples = [sample for sample in samples if sample.id not in asides]
-    sure = [sample.id in found for sample in samples]
-    is_asked = tile_microns or (tile_microns is None and pixel_microns)
-    if not (
-        is_asked or (found and tile_microns is None and len(found) >= LEAST_SHARE * len(samples))
-    ):
+    asides = {s.id for s in samples if s.id not in found and _ASIDE.search(s.id)} if found else ()
+    listing.left_out[BESIDE] += asides
+    samples = [sample for sample in samples if sample.id not in asides]
+    is_evident = bool(found) and len(found) >= LEAST_SHARE * len(samples)
+    if not (tile_microns or (tile_microns is None and (pixel_microns or is_evident))):
         # As a picture, a slide might be read by its label.
         named = {s.id for s in samples if s.id in found and slides.has_asides(s.source.files[0])}
         listing.skipped += [(id, f"it is a whole-slide image; {TILE_FIRST}") for id in named]
         return [_marked(s, False) if s.id in found else s for s in samples if s.id not in named]
-    kept, is_mixed = [], any(sure)
-    for sample, is_sure in zip(samples, sure, strict=True):
+    kept = []
+    for sample in samples:
         extension = extension_of(sample.source.file.name) if sample.source.file else ""
         if sample.source.is_slide or extension in SLIDES:
             optional_module("openslide", "slides")  # before any long work
-        if is_mixed and not is_sure and extension not in TIFF:  # it may show a label
+        if found and sample.id not in found and extension not in TIFF:  # it may show a label
             listing.left_out[BESIDE].append(sample.id)
         else:
             kept.append(_marked(sample, True, _supplied(sample.source, pixel_microns)))

@@ -163,7 +163,13 @@ class _Update:
                 short,
             )
         losses.lost_classes(self.samples, failed)
-        for name in encoders.keys() & self.stored if not self.options.prune else ():
+        if failed and not self.options.prune:
+            self._refuse_lost_rows(encoders, failed)
+        return failed
+
+    def _refuse_lost_rows(self, encoders: Mapping[str, Encoder], failed: Mapping[str, str]) -> None:
+        """A set that changes its precision keeps none of its old rows."""
+        for name in encoders.keys() & self.stored:
             had = self._has_rows(name, self.stored[name].spec)
             lost = failed.keys() & self.index.ids[had & ~self._has_rows(name, encoders[name].spec)]
             if lost:
@@ -171,7 +177,6 @@ class _Update:
                     f"'{name}' would lose the rows of {some(sorted(lost))}, which cannot be "
                     f"computed again ({failed[min(lost)]}). Add --prune to drop them."
                 )
-        return failed
 
     def final_index(self, failed: dict[str, str], notices: list[str]) -> Index:
         earlier = self.old.index.extraction_warnings if self.old else ()

@@ -91,7 +91,7 @@ def summarise(
             shares=shares or {},
             weights=described.weights,
         ),
-        data=_data(cohort, imported, shapes),
+        data=_data(cohort, imported, shapes, "tiles" if model.takes_slides else "frames"),
         versions=library_versions(),
         test=test,
         comparison=comparison,
@@ -122,18 +122,18 @@ def cohort_notes(cohort: Cohort) -> list[str]:
     return notes
 
 
-def _images(ids: np.ndarray, shapes: np.ndarray) -> str:
+def _images(ids: np.ndarray, shapes: np.ndarray, parts: str) -> str:
     def span(sizes: np.ndarray) -> str:
         return " to ".join(map(str, dict.fromkeys([sizes.min(), sizes.max()])))
 
     kinds = counts_text(file_type(id) or "DICOM" for id in ids)
     height, width, _, frames = shapes.T
-    deep = f", with {span(frames)} frames" * bool(frames.max() > 1)
+    deep = f", with {span(frames)} {parts}" * bool(frames.max() > 1)
     return f"{span(width)} pixels wide and {span(height)} high{deep}; file types: {kinds}"
 
 
 def _data(
-    cohort: Cohort, imported: dict[str, np.ndarray], shapes: np.ndarray | None
+    cohort: Cohort, imported: dict[str, np.ndarray], shapes: np.ndarray | None, parts: str
 ) -> summary.Data:
     def counts(among: np.ndarray) -> summary.Counts:
         patients = set(cohort.patients[cohort.used][among[cohort.used]]) - {""}
@@ -155,5 +155,5 @@ def _data(
         most_frames=0 if shapes is None else int(shapes[cohort.used, 3].max()),
         images=""
         if shapes is None
-        else _images(cohort.index.ids[cohort.used], shapes[cohort.used]),
+        else _images(cohort.index.ids[cohort.used], shapes[cohort.used], parts),
     )

@@ -73,7 +73,10 @@ def test_no_label_is_read_as_a_slide_or_as_a_picture(tissue, tmp_path):
         save(label, data / name)
     bank = extract_features(data, tmp_path / "a.h5", pixel_microns=0.5, **COLOUR)
     assert bank.ids.tolist() == ["a.ome.tif"]
-    save(tissue[:99, :99], data / "picture.png")
+    listed = [data / "a.ome.tif", save(tissue[:99, :99], data / "picture.png")]
+    assert list(extract_features(listed, tmp_path / "c.h5", **COLOUR).index.skipped) == [
+        "picture.png"
+    ]
     bank = extract_features(data, tmp_path / "b.h5", tile_microns=0, **COLOUR)
     assert bank.ids.tolist() == ["picture.png"] and "whole-slide" in bank.index.skipped["a.ome.tif"]
 

@@ -37,10 +37,8 @@ def choose_network(
         size = backbone.size  # another one has to be repeated
 
     mean, std = (_per_channel(options, each, network) for each in ("mean", "std"))
-    network, size = (
-        replace(network, readout=options.readout, mean=mean, std=std),
-        options.size or size,
-    )
+    network = replace(network, readout=options.readout, mean=mean, std=std)
+    size = options.size or size
     if source and (is_own or network.layout):
         _tell(network, size, source, options)
     return network, size
@@ -56,9 +54,8 @@ def _described(
     """The network and its size, and where that size and its statistics were found."""
     if not isinstance(weights, Path):
         config, origin, state = _config_of(weights), FROM_MODULE, weights.state_dict()
-        if not (config or hasattr(weights, "base_model")) and (
-            last := [*state, ""][-1 - bool(state)]
-        ).startswith(_CLASSIFIERS):
+        *_, last = "", *state
+        if last.startswith(_CLASSIFIERS) and not (config or hasattr(weights, "base_model")):
             log.warning("%s ends in '%s', so its features are its classes' scores.", name, last)
     else:
         config = read_config(weights.parent) if is_own or backbone.source == "hub" else None
@@ -142,14 +139,12 @@ def _tell(network: Network, size: int, source: str, options: ExtractOptions) -> 
             "%s. No config says how these weights were trained: if it was otherwise, give %s.",
             *(used, ", ".join(unstated)),
         )
+    elif (
+        unstated and source == "its config" and not network.layout and network.weights == FROM_FILE
+    ):
+        log.warning("%s, from the config beside the file. Check that it is this network's.", used)
     else:
-        is_stray = source == "its config" and network.weights == FROM_FILE and not network.layout
-        source = (
-            "the config beside the file. Check that it is this network's" if is_stray else source
-        )
-        (log.warning if is_stray else log.info)(
-            "%s%s.", used, f", from {source}" * (len(unstated) == 3)
-        )
+        log.info("%s%s.", used, f", from {source}" * (len(unstated) == 3))
 
 
 def _listed(values: tuple[float, ...]) -> str:
