@@ -43,8 +43,9 @@ def replay(
 
     The networks stay in `loaded`, for the next call with the same sets.
     """
-    encoders, alone = {}, len(inventory.samples) == 1 and not inventory.samples[0].source.is_slide
+    encoders = {}
     for name, spec in _specs(sets).items():
+        alone = len(inventory.samples) == 1 and not spec.reading.tile_microns
         key = name, alone, options.device, options.precision, options.jobs, options.cluster
         if key not in loaded or _given(options) not in ([], _given(loaded[key].options)):
             if options.precision == "int8" and spec.network and spec.network.precision != "int8":

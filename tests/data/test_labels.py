@@ -49,7 +49,7 @@ def test_everything_that_does_not_join_is_counted_and_named(tree, caplog):
     labels = list(tree.get("label", table=table).values())
     assert labels[0] == labels[3] != ""
     assert labels[1] == labels[2] == labels[4] == ""
-    for line in ("without a file (1): gone", "without a row (1): e.png", "empty label (1): b"):
+    for line in ("file are not used (1): gone", "without a row (1): e.png", "empty label (1): b"):
         assert line in caplog.text
     assert "conflicting labels stay unlabelled (1): c" in caplog.text
 
