@@ -78,8 +78,9 @@ def cost(folder, backbone="resnet18"):
     for width, height in ((25_000, 20_000), (100_000, 80_000)):
         (data := folder / str(width)).mkdir()
         write_huge(data / "huge.tif", width, height, 0.25, PLAIN + VIABLE, 0.1)
-        before, options = own_rate(), ["--backbone", backbone, "-o", data / "bank.h5"]
-        seconds, peak = measured("-m", "featurebank", "extract", data, *options)
+        command = "-m", "featurebank", "extract", data, "--backbone", backbone, "-o"
+        _, peak = measured(*command, folder / f"{width}.h5")  # watching memory takes time itself
+        before, seconds = own_rate(), timed(*command, data / "bank.h5")
         own, [tiles] = (before + own_rate()) / 2, featurebank.open_bank(data).parts(backbone).counts
         rates = f"{tiles / seconds:.1f}", f"{own:.1f}", f"{tiles / seconds / own:.0%}"
         rows.append([f"{width:,} x {height:,}", f"{tiles:,}", f"{peak / 1e9:.2f} GB", *rates])

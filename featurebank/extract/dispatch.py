@@ -40,6 +40,8 @@ def in_processes(work: Work[T], exams: Sequence[Exam], jobs: int | None) -> Iter
 
 def streamed(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T | Skipped]:
     pool = Pool(jobs)
+    for _ in range(jobs):  # they load their libraries while the first exams are still being found
+        pool.submit(callable, work)
     yield from _outcomes(pool, work, _chunks(exams), lambda: 2 * jobs)
     pool.stop()
 

@@ -30,9 +30,10 @@ def choose_network(
         digest = sources.digest_of(weights)
         if backbone.source in ("folder", "module"):
             sources.remember(digest, weights)
-        network, size, source = _described(name, backbone, weights, digest, is_own)
         if old and same and same.sha256 == digest:
             network, size, source = same, old.size, "the bank"
+        else:
+            network, size, source = _described(name, backbone, weights, digest, is_own)
     if not (network.layout or network.weights in (FROM_FILE, FROM_MODULE)):
         size = backbone.size  # another one has to be repeated
 
