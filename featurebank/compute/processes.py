@@ -107,7 +107,7 @@ def drop_pools() -> None:
         _kept.popitem()[1].stop()
     # These free the queues' locks. Cut short by the exit, they set off a warning of leaks.
     for thread in threading.enumerate():
-        if thread.name == "QueueFeederThread":
+        if thread.name == "QueueFeederThread" and thread.is_alive():  # the list has unstarted ones
             thread.join(0.5)
 
 

@@ -40,10 +40,12 @@ def in_processes(work: Work[T], exams: Sequence[Exam], jobs: int | None) -> Iter
 
 def streamed(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T | Skipped]:
     pool = Pool(jobs)
-    for _ in range(jobs):  # they load their libraries while the first exams are still being found
-        pool.submit(callable, work)
-    yield from _outcomes(pool, work, _chunks(exams), lambda: 2 * jobs)
-    pool.stop()
+    try:
+        for _ in range(jobs):  # they load their libraries while the first exams are being found
+            pool.submit(callable, work)
+        yield from _outcomes(pool, work, _chunks(exams), lambda: 2 * jobs)
+    finally:
+        pool.stop()
 
 
 def on_cluster(work: Work[T], exams: Iterable[Exam], address: str) -> Iterator[T | Skipped]:
@@ -65,18 +67,20 @@ def _outcomes(
     workers: Workers, work: Work[T], chunks: Iterable[Sequence[Exam]], in_flight: Callable[[], int]
 ) -> Iterator[T | Skipped]:
     is_local, handover = isinstance(workers, Pool), Handover()
+    lost: dict[str, str] = {}
 
     def call_for(chunk: Sequence[Exam]) -> Call:
+        if reason := lost.get(chunk[0].samples[0].id):  # each run of a slide's tiles would hang
+            return failures, (chunk[0], reason)
         return handover.call(work, chunk) if is_local else (work, (chunk,))
 
     for exams, done in run_chunks(
         workers, chunks, call_for, in_flight, _patience if is_local else None
     ):
-        yield from (
-            failures(exams[0], REASONS[done])
-            if isinstance(done, Failure)
-            else handover.received(done)
-        )
+        if isinstance(done, Failure):
+            lost[exams[0].samples[0].id] = REASONS[done]
+            done = failures(exams[0], REASONS[done])
+        yield from handover.received(done)
 
 
 def _patience(chunk: Sequence[Exam]) -> float:

@@ -1,5 +1,6 @@
 import os
 import sys
+import threading
 import time
 from concurrent.futures import BrokenExecutor
 from contextlib import closing
@@ -41,6 +42,14 @@ def assert_only_the_culprits_failed(outcomes):
 def test_a_crash_costs_only_its_own_call(pool, tmp_path):
     executor = Executor(2, tmp_path)
     assert_only_the_culprits_failed(list(executor.run(CALLS)))
+
+
+def test_dropping_the_pools_passes_over_a_thread_that_is_only_starting(pool, monkeypatch):
+    worker = psutil.Process(kept_pool(1).submit(os.getpid).result())
+    starting = threading.Thread(name="QueueFeederThread")
+    monkeypatch.setattr(threading, "enumerate", lambda: [starting])
+    drop_pools()
+    assert not worker.is_running()
 
 
 def test_a_crash_on_a_cluster_costs_only_its_own_call(tmp_path):

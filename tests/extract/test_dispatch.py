@@ -3,9 +3,12 @@ import time
 from collections import Counter
 
 import numpy as np
+import psutil
+import pytest
 from distributed import Client, LocalCluster
 
 from featurebank import extract_features
+from featurebank.compute.processes import Pool
 from featurebank.data import Choices, dicom_samples, find_samples
 from featurebank.data.sample import Sample, Source
 from featurebank.extract import dispatch, worker
@@ -37,6 +40,34 @@ def test_a_file_that_crashes_or_hangs_its_decoder_costs_only_itself(tmp_path, mo
         str(n) for n in range(80) if n not in (7, 21)
     ]
     assert "crashed" in outcomes[7].reason and "hung" in outcomes[21].reason
+
+
+def test_a_slide_that_has_crashed_its_decoder_alone_is_not_tried_again(tmp_path):
+    def decoder(exams):
+        if exams[0].samples[0].id == "bad":
+            (tmp_path / f"{os.getpid()}.tried").touch()
+            os.abort()
+        return ["read"]
+
+    source = Source((tmp_path / "a.svs",), is_slide=True)
+    runs = [Exam((Sample(id, {"": source}),), (0,), {}) for id in ["bad"] * 6 + ["good"]]
+    *failed, last = dispatch.streamed(decoder, runs, jobs=1)
+    assert ["crashed" in each.reason for each in failed] == [True] * 6 and last == "read"
+    assert len(list(tmp_path.glob("*.tried"))) == 2  # with the others, and then alone
+
+
+def test_ctrl_c_while_workers_start_leaves_none_of_them(monkeypatch):
+    pools, submit = [], Pool.submit
+
+    def interrupted(pool, *call):
+        submit(pool, *call)
+        pools.append([psutil.Process(pid) for pid in pool._loky._processes])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Pool, "submit", interrupted)
+    with pytest.raises(KeyboardInterrupt) as _held:  # so that the pool is not merely collected
+        list(dispatch.streamed(len, [], jobs=2))
+    assert [worker.is_running() for worker in pools[0]] == [False, False]
 
 
 def test_a_cluster_skips_a_file_that_hangs_and_keeps_its_worker(tmp_path):
