@@ -36,6 +36,10 @@ class Reading:
     tile_microns: float | None = 0  # a slide's tiles; 0 if there are none, None until that is known
     tiles: int | None = None  # so many of them, at random; None takes them all
 
+    @property
+    def is_tiled(self) -> bool:
+        return bool(self.tile_microns)
+
 
 @dataclass(frozen=True)
 class Network:

@@ -158,7 +158,7 @@ class Model:
 
     @property
     def takes_slides(self) -> bool:
-        return any(each.made.spec and each.made.spec.reading.tile_microns for each in self.inputs)
+        return any(each.made.spec and each.made.spec.reading.is_tiled for each in self.inputs)
 
     @property
     def headings(self) -> list[str]:

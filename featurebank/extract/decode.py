@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
-from PIL import Image
 
 from featurebank.data.pixels import read_frames
 from featurebank.data.sample import Frame, Sample, Source
@@ -17,7 +16,7 @@ from featurebank.data.views import plane_of
 from featurebank.errors import UnreadableError, keeping_notices
 from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.parts import outline
-from featurebank.extract.signature import signature
+from featurebank.extract.signature import reduced, signature
 from featurebank.extract.tiles import Tiles, kept_open, sharp_tiles
 from featurebank.options import RuntimeOptions
 from featurebank.spec import FeatureSpec, Reading
@@ -153,8 +152,7 @@ def _decoded(
             pixels = np.ascontiguousarray(frame.pixels)
             digest.update(pixels.data)
             flat = flat and frame.grey.min() == frame.grey.max()
-            box = Image.fromarray(frame.grey).resize((128, 128), Image.Resampling.BOX)
-            small.append(np.asarray(box))
+            small.append(reduced(frame.grey))
             outlines.append(outline(view, frame))
             for key, encoder in distinct.items():
                 start = time.perf_counter()

@@ -84,9 +84,9 @@ def _rows(
     for sample in samples:
         views, first = [], start
         for count in sample.counts:
-            views.append(
-                outputs[start : (start := start + count * versions)].reshape(count, versions, -1)
-            )
+            stop = start + count * versions
+            views.append(outputs[start:stop].reshape(count, versions, -1))
+            start = stop
         if not all(is_sound[first:start]):
             yield None, None
             continue
@@ -96,8 +96,8 @@ def _rows(
             frames = np.concatenate([view[:, 0] for view in views])
             parts = frame_parts("frames", frames, sample.outlines)
         elif encoder.parts == "tiles":  # only their embeddings: a slide has thousands
-            first, *_ = encoder.runtime.widths or [width]
-            parts = frame_parts("tiles", views[0][:, 0, :first], sample.outlines)
+            final, *_ = encoder.runtime.widths or [width]
+            parts = frame_parts("tiles", views[0][:, 0, :final], sample.outlines)
         elif encoder.parts == "patches":
             middle = len(views[0]) // 2  # stands for a stray clip among pictures
             patches = views[0][middle, 0, width:].reshape(encoder.runtime.patch_shape)

@@ -7,6 +7,7 @@ from featurebank.data.pixels import crop_to_mask
 from featurebank.data.sample import Frame
 from featurebank.extract.augment import augmented
 from featurebank.extract.filters import apply_filters
+from featurebank.extract.resizing import square
 from featurebank.spec import FeatureSpec
 
 
@@ -14,8 +15,7 @@ def resized(frame: Frame, size: int, crop: bool) -> Frame:
     """The whole frame, or the part around its mask: a centre crop would cut off lesions."""
     if crop:
         frame = Frame(crop_to_mask(frame).pixels)
-    image = Image.fromarray(frame.pixels)
-    pixels = np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
+    pixels = square(frame.pixels, size)
     if frame.mask is None:
         return Frame(pixels)
     outline = Image.fromarray(frame.mask.astype(np.float32))

@@ -39,7 +39,7 @@ def choose_parts(
             encoder.parts = ""
         if not (asked or (asked is None and encoder.stored is None and name not in stored)):
             continue
-        if encoder.spec.reading.tile_microns:  # how many there are shows only slide by slide
+        if encoder.spec.reading.is_tiled:  # how many there are shows only slide by slide
             encoder.parts = "tiles"
             continue
         each = _begin(encoder, frames_of(name))

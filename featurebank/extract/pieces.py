@@ -29,7 +29,7 @@ class PieceWriter:
         self.rows.append(row)
         self.bytes += sum(parts.codes.nbytes for parts in row.parts.values())
         is_full = len(self.rows) >= PIECE_ROWS or self.bytes >= PIECE_BYTES
-        is_slide = any(self.encoders[name].spec.reading.tile_microns for name in row.features)
+        is_slide = any(self.encoders[name].spec.reading.is_tiled for name in row.features)
         if is_full or is_slide or time.monotonic() - self.since > PIECE_SECONDS:
             self.flush()
 

@@ -33,9 +33,7 @@ def compute_rows(
     for name, encoder in encoders.items():
         if any(name in names for _, _, names in jobs):
             spec = encoder.spec  # tiles are read at the size that a network takes
-            passes[spec.reading, spec.views, spec.reading.tile_microns and spec.size][name] = (
-                encoder
-            )
+            passes[spec.reading, spec.views, spec.reading.is_tiled and spec.size][name] = encoder
     noticed = defaultdict(set)
     for together in passes.values():
         for outcome in _one_pass(list(_exams(jobs, together)), together, options):
@@ -60,7 +58,7 @@ def _one_pass(
         weights = tuple(str(Path(file).resolve()) for file in options.weights)
         remote = replace(options, weights=weights, cluster=None)
         outcomes = on_cluster(partial(on_worker, sets, remote), exams, options.cluster)
-    elif exams[0].spec.reading.tile_microns:
+    elif exams[0].spec.reading.is_tiled:
         outcomes = slide_rows(exams, encoders, options.jobs or cores())
     else:
         exams = [replace(exam, whole=True) for exam in exams] if sent_whole(encoders) else exams

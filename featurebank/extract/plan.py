@@ -131,7 +131,7 @@ def plan_specs(
 ) -> dict[str, FeatureSpec]:
     tiled = replace(reading_of(options), tile_microns=kept_reading(options, stored).tile_microns)
     (views, reading), pool = views_of(samples, tiled), check_pool(options.pool)
-    if reading.tile_microns:
+    if reading.is_tiled:
         if pool.startswith(EVEN):
             raise UsageError("A slide's tiles are pooled by --pool mean or max.")
         pool = "mean" if pool == AUTO else pool  # a maximum would tell how much tissue there is

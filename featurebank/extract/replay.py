@@ -45,7 +45,7 @@ def replay(
     """
     encoders = {}
     for name, spec in _specs(sets).items():
-        alone = len(inventory.samples) == 1 and not spec.reading.tile_microns
+        alone = len(inventory.samples) == 1 and not spec.reading.is_tiled
         key = name, alone, options.device, options.precision, options.jobs, options.cluster
         if key not in loaded or _given(options) not in ([], _given(loaded[key].options)):
             if options.precision == "int8" and spec.network and spec.network.precision != "int8":

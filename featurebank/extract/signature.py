@@ -6,11 +6,18 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image
 
+from featurebank.extract.resizing import square
+
 _SIDE = 48
 SIGNATURE_SIZE = _SIDE * _SIDE
 
 # Stretching fewer grey levels than this would turn rounding into a pattern.
 _FLAT_RANGE = 3
+
+
+def reduced(grey: np.ndarray) -> np.ndarray:
+    """All that a signature needs of a frame, which is little enough to keep for a whole clip."""
+    return square(grey, 128, Image.Resampling.BOX)
 
 
 def signature(frames: Sequence[np.ndarray]) -> np.ndarray:

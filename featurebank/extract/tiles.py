@@ -11,7 +11,7 @@ from PIL import Image
 from featurebank.data import slides
 from featurebank.data.sample import Frame, Source
 from featurebank.errors import UnreadableError
-from featurebank.extract.signature import signature
+from featurebank.extract.signature import reduced, signature
 from featurebank.spec import Reading
 from featurebank.support.files import stamp_of
 
@@ -59,11 +59,10 @@ def lay_out(slide: slides.Slide, reading: Reading) -> tuple[Tiles, slides.Tiling
 def facts_of(tiles: Tiles, tiling: slides.Tiling) -> dict[str, np.ndarray]:
     """By the tissue alone, so that two scans of one glass are seen to be copies."""
     picture = Image.fromarray(tiling.overview).crop(Image.fromarray(tiling.tissue).getbbox())
-    small = picture.convert("L").resize((128, 128), Image.Resampling.BOX)
     return {
         "pixel_hash": np.frombuffer(sha256(picture.tobytes()).digest()[:8], "<u8")[0],
         "shape": np.array([*tiles.size[::-1], 3, len(tiles)], np.int32),
-        "signature": signature([np.asarray(small)]),
+        "signature": signature([reduced(np.asarray(picture.convert("L")))]),
     }
 
 

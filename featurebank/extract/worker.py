@@ -42,7 +42,7 @@ def on_worker(
             _loaded.setdefault(keys[name], encoder_for(held.spec, options, held))
         encoders = {name: _loaded[key] for name, key in keys.items()}
         exams = [replace(exam, whole=sent_whole(encoders)) for exam in exams]
-    if exams[0].spec.reading.tile_microns:
+    if exams[0].spec.reading.is_tiled:
         allow_children()
         with _running:
             return list(slide_rows(exams, encoders, jobs))

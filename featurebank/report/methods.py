@@ -91,7 +91,7 @@ def features_text(used: Input, summary: Summary) -> str:
     if spec is None:
         return f"The {len(used.columns)} features of {used.name} were computed elsewhere."
     steps = [
-        _tiled(spec) if spec.reading.tile_microns else _windowed(spec.reading.window),
+        _tiled(spec) if spec.reading.is_tiled else _windowed(spec.reading.window),
         spec.reading.masks * f"{'restricted to' if spec.texture else 'cropped around'} their masks",
         f"resized to {spec.size} by {spec.size} pixels"
         + " without a crop" * (not spec.reading.masks),
@@ -144,7 +144,7 @@ def _tiled(spec: FeatureSpec) -> str:
 
 def _frames(spec: FeatureSpec) -> str:
     reading = spec.reading
-    if reading.tile_microns:
+    if reading.is_tiled:
         return f"A slide's row was the {'maximum' if spec.pool == 'max' else 'mean'} of its tiles'."
     planes = [view for view in spec.views if view] or [reading.plane]
     frames = f"{reading.frames} evenly spaced frames" if reading.frames else "its frames"

@@ -49,7 +49,7 @@ def predict(call: PredictCall) -> pd.DataFrame:
         | {"note": notes_on(model, rows)}
     )
     patients = texts([sample.group for sample in replayed.samples])
-    if (model.takes_slides or call.only(LabelOptions) != LabelOptions()) and patients.any():
+    if (model.takes_slides or _names_patients(call)) and patients.any():
         answered = answered.join(patient_columns(model.target, answers, patients))
     blank = dict.fromkeys(answered.select_dtypes(exclude="number"), "")
     skipped = [
@@ -80,10 +80,14 @@ def _computed(model: Model, call: PredictCall) -> tuple[Data, Replayed[Evidence]
         inventory = Inventory([Sample(id, {}) for id in ids])
     else:
         choices = unlabelled(call, grouped=model.takes_slides)
-        if (patients := call.only(LabelOptions)) != LabelOptions():
-            choices = choices_of(patients, call, ids=ids_of(data))
+        if _names_patients(call):
+            choices = choices_of(call.only(LabelOptions), call, ids=ids_of(data))
         inventory = find_for(model, data, choices, needs_labels=False, jobs=call.jobs)
     return data, *rows_for(model, inventory, call, own)
+
+
+def _names_patients(call: PredictCall) -> bool:
+    return call.only(LabelOptions) != LabelOptions()
 
 
 def _check_replaceable(path: Path) -> None:

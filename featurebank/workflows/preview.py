@@ -64,7 +64,7 @@ def preview(call: PreviewCall) -> Path:
             "all": sorted(inventory.samples, key=lambda s: (len(s.label.split(".")[0]), s.label))
         }
     wanted = call.per_class or max(8, TILES // len(by_class) // (1 + len(filters)) // 8 * 8)
-    if reading.tile_microns:  # each takes a second or more
+    if reading.is_tiled:  # each takes a second or more
         wanted = call.per_class or max(1, 16 // len(by_class))
     shown = sum(min(wanted, len(samples)) for samples in by_class.values())
     if shown * (1 + len(filters)) * len(views) > MOST_TILES:
@@ -78,7 +78,7 @@ def preview(call: PreviewCall) -> Path:
                 spec = replace(common, views=(view,))
                 try:
                     sample = samples[int(place)]
-                    if reading.tile_microns:
+                    if reading.is_tiled:
                         tiles.append(_slide(sample, spec, SLIDE_SIDES[shown > 4]))
                     else:
                         tiles.append(_tile(sample, spec, bool(backbones), label))
@@ -91,7 +91,7 @@ def preview(call: PreviewCall) -> Path:
     if not sections:
         raise FeaturebankError("No sample could be read, so there is nothing to draw.")
     steps = ["resized", *(short_name([step]) for step in filters)]
-    draw_sheet(sections, ["tissue", "tiles"] if reading.tile_microns else steps, output)
+    draw_sheet(sections, ["tissue", "tiles"] if reading.is_tiled else steps, output)
     return output
 
 

@@ -66,6 +66,8 @@ def windower(volumes: Sequence[Stack], window: str) -> Callable[[int, np.ndarray
 
     @functools.cache
     def surveyed() -> list[Limits]:
+        if len(volumes) == 1 and _is_signed_ct(stack, padding):
+            return [_limits_of("wide")]
         own = [_default_limits(one, levels.sampled_values(one), window, padding) for one in volumes]
         black, white = min(low for low, _ in own), max(high for _, high in own)
         return [(a, b) if b - a < _FAINT * (white - black) else (black, white) for a, b in own]
@@ -127,6 +129,15 @@ def _on_shared_scale(frame: np.ndarray, limits: Limits) -> np.ndarray:
     if np.mean(frame > white) > 0.25 or np.mean((frame < black) & ~is_filling) > 0.75:
         notice("Some files lie far outside the scale that this set took from its first files.")
     return _scale(frame, limits)
+
+
+def _is_signed_ct(stack: Stack, padding: Limits | None) -> bool:
+    """One slice with air in it settles the window, where a survey would decode dozens."""
+    if stack.modality != "CT":
+        return False
+    [frame] = stack.read([stack.count // 2])
+    negative = frame[frame < 0]
+    return bool(((negative < padding[0]) | (negative > padding[1]) if padding else negative).any())
 
 
 def _default_limits(

@@ -35,7 +35,7 @@ def thumbnails(
         with suppress(KeyError, UnreadableError):
             if evidence_for is not None:
                 image = Located.of(model, by_id[id], evidence(id), evidence_for).picture()
-            elif spec.reading.tile_microns:
+            elif spec.reading.is_tiled:
                 with opened(by_id[id].source) as slide:
                     image = Image.fromarray(slide.overview(2 * SIDE))
             else:

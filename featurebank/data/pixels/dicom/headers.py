@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset, dcmread, uid
 
-from featurebank.data.pixels.dicom import geometry, looks_like_dicom
+from featurebank.data.pixels.dicom import geometry, starts_like_dicom
 from featurebank.errors import UnreadableError
 
 PROJECTIONS = ("CR", "DX", "MG", "US", "XA", "RF", "IO", "PX")
@@ -19,7 +19,7 @@ _NOT_SCANS = {"SEG": "a DICOM segmentation", "RTDOSE": "a radiotherapy dose map"
 def read_header(path: Path) -> Dataset:
     """Everything before the pixels. `pixels_start` is where in the file their element begins."""
     with path.open("rb") as file:
-        if not looks_like_dicom(path):
+        if not starts_like_dicom(file.peek()):
             raise UnreadableError("it is damaged, or not the DICOM file that its name suggests")
         header = dcmread(file, stop_before_pixels=True, force=True)
         header.pixels_start = file.tell()
