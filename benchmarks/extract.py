@@ -12,7 +12,7 @@ import torch
 
 import featurebank
 from benchmarks.common import SETS, alternating, first_release, ratio_row, repeated, timed
-from featurebank.extract.encoders.backbones import BACKBONES, DEFAULT_BACKBONE
+from featurebank.extract.encoders.backbones import BACKBONES
 from featurebank.extract.encoders.building import bare_model
 from featurebank.extract.encoders.texture import NAMES
 from featurebank.extract.encoders.weights import find_weights
@@ -71,8 +71,7 @@ def lowest_cosine(*features):
 def cpu(folder, runs):
     ratios, repeats = [], []
     for name in CPU_BACKBONES:
-        data = CELLS if name == DEFAULT_BACKBONE else SETS["blood-cells-test"][0]
-        (theirs, ours, again), *features = race(name, data, folder, runs, "--device=cpu")
+        (theirs, ours, again), *features = race(name, CELLS, folder, runs, "--device=cpu")
         precision = featurebank.open_bank(folder / "bank.h5").sets[name].runtimes[0][-4:]
         ratios.append(theirs / ours)
         repeats.append((ours / again, name, ours, again))

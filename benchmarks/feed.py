@@ -50,6 +50,7 @@ def table(folder, runs=3):
         "The first release": (first_release(folder), "cpu"),
         "Resized by the workers": (now, "cpu"),
         "Resized on the card": (now, "card"),
+        "The same, with parts": (now, "patches"),
     }
     rows = []
     for kind, (make, few, many) in makers.items():

@@ -1,4 +1,4 @@
-"""`extract` with a network that costs nothing: python stub.py cpu|card ARGUMENTS...
+"""`extract` with a network that costs nothing: python stub.py cpu|card|patches ARGUMENTS...
 
 It runs whichever featurebank is on the path, the first release included, and prints the seconds of
 CPU time in the parent, in all processes, and in the parent while images were being fed.
@@ -12,12 +12,14 @@ import numpy as np
 
 from featurebank.extract import runtimes
 
-WIDTH = 384
+MODE, WIDTH = sys.argv[1], 384
+PATCHES = (16, 16, 768) if MODE == "patches" else ()  # those of dinov2_s
+ROWS = np.random.default_rng(0).random((512, WIDTH + int(np.prod(PATCHES))), np.float32)
 
 
 class Stub:
-    description, batch_size, widths, patch_shape = "stub, fp32", 256, (WIDTH,), ()
-    resizes = sys.argv[1] == "card"
+    description, batch_size, widths, patch_shape = "stub, fp32", 256, (WIDTH,), PATCHES
+    resizes = MODE != "cpu"
     starts = []  # noqa: RUF012
 
     def __init__(self, *arguments):
@@ -25,7 +27,7 @@ class Stub:
 
     def start(self, images, patches=False):
         self.starts.append(time.process_time())
-        return lambda: np.ones((len(images), WIDTH), np.float32)
+        return lambda: ROWS[: len(images), : None if patches else WIDTH]
 
 
 if __name__ == "__main__":
@@ -37,7 +39,7 @@ if __name__ == "__main__":
             module.open_runtime = Stub
     import featurebank
 
-    options = {"backbone": "resnet18", "readout": "final", "precision": "fp32", "device": "cpu"}
-    featurebank.extract_features(*sys.argv[2:], **options)
+    options = {"backbone": "resnet18", "precision": "fp32", "device": "cpu"}
+    featurebank.extract_features(*sys.argv[2:], readout="depths" if PATCHES else "final", **options)
     workers = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     print(time.process_time(), time.process_time() + workers, Stub.starts[-1] - Stub.starts[0])

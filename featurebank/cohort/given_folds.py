@@ -8,6 +8,7 @@ import pandas as pd
 
 from featurebank.cohort.cohort import Cohort
 from featurebank.errors import FeaturebankError, UsageError, first_line, some
+from featurebank.support.ids import exam_of
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -50,16 +51,14 @@ def given_pairs(folds: Any, cohort: Cohort) -> list[Pair]:
                 f"`folds` cannot split the {len(rows)} training samples ({first_line(error)}). "
                 "Give a splitter such as GroupKFold(5), or pairs of positions."
             ) from None
-    pairs, exams = (
-        by_id(folds, index.ids.tolist()),
-        pd.Series(index.ids).str.replace(r"#\d+$", "", regex=True),
-    )
+    pairs, samples = by_id(folds, index.ids.tolist()), pd.Series(index.ids)
+    exams = samples.map(exam_of)
     known = {*index.ids, *exams, *index.skipped}
     if unknown := sorted({id for pair in pairs for ids in pair for id in ids} - known):
         raise FeaturebankError(f"`folds` names samples that the bank lacks: {some(unknown)}.")
 
     def found(ids: np.ndarray) -> np.ndarray:
-        return rows[(pd.Series(index.ids).isin(ids) | exams.isin(ids)).to_numpy()[rows]]
+        return rows[(samples.isin(ids) | exams.isin(ids)).to_numpy()[rows]]
 
     return [(found(train), found(held_out)) for train, held_out in pairs]
 

@@ -12,9 +12,9 @@ from PIL import Image, ImageOps
 
 from featurebank.data.names import IN_MEMORY
 from featurebank.data.pixels.pictures import pixels_of
-from featurebank.data.sample import exam_of
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.options.objects import wrong_type
+from featurebank.support.ids import exam_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -1,6 +1,5 @@
 """What the search for samples finds, and what the pixel readers make of it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,18 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from featurebank.data.names import whole_file
+from featurebank.support.ids import exam_of
 
-_FRAME_SUFFIX = re.compile(r"#(\d+)$")  # as in clip.mp4#12, where each frame is a row
 ASIDES = "localisers or screen captures"  # one of the kinds that are left out
-
-
-def exam_of(id: str) -> str:
-    """The id without a frame's number."""
-    return _FRAME_SUFFIX.sub("", id)
-
-
-def frame_of(id: str) -> int | None:
-    return int(suffix[1]) if (suffix := _FRAME_SUFFIX.search(id)) else None
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,14 @@ import numpy as np
 from featurebank.bank.layout import Index
 from featurebank.bank.reader import Bank
 from featurebank.data.pixels import kind_of
-from featurebank.data.sample import ASIDES, Inventory, Sample, exam_of
+from featurebank.data.sample import ASIDES, Inventory, Sample
 from featurebank.errors import log, warn_of
 from featurebank.extract.fingerprints import is_version_1
 from featurebank.extract.plan import reading_of, views_of
 from featurebank.extract.survey import is_plain, look_at
 from featurebank.options import ExtractOptions
 from featurebank.spec import AUTO, FIRST_WINDOW, FeatureSpec, Reading
+from featurebank.support.ids import exam_of
 
 _REFUSED = "files that are now refused"
 

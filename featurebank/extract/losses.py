@@ -13,12 +13,13 @@ from featurebank.data.labels.patients import Evidence, clue
 from featurebank.data.labels.table import POSITION
 from featurebank.data.names import is_position
 from featurebank.data.pixels import frame_numbers
-from featurebank.data.sample import Sample, exam_of
+from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UnreadableError, log, offer, some
 from featurebank.extract.decode import view_source
 from featurebank.options import ExtractOptions
 from featurebank.spec import FeatureSpec
 from featurebank.support.findings import present_in
+from featurebank.support.ids import exam_of
 
 
 def with_contents(old: Index, new: Index) -> Index:

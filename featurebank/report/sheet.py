@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, PngImagePlugin
 
 from featurebank.report import fonts
 from featurebank.support.files import replacing
 
+_MAKER = "featurebank preview"
 COLUMNS = 8
 GAP, HEADING, CAPTION, LINE = 8, 40, 38, 17
 
@@ -50,5 +51,11 @@ def draw_sheet(sections: Mapping[str, Sequence[Tile]], steps: Sequence[str], pat
                     name = "…" + name[2:]
                 small.write(draw, x, top - CAPTION - GAP // 2, name, "#444")
                 small.write(draw, x, top - CAPTION - GAP // 2 + LINE, tile.detail, "#444")
+    (notes := PngImagePlugin.PngInfo()).add_text("Software", _MAKER)
     with replacing(path) as draft:
-        sheet.save(draft, "PNG")
+        sheet.save(draft, "PNG", pnginfo=notes)
+
+
+def is_sheet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _MAKER.encode() in file.read(128)

@@ -25,7 +25,7 @@ from featurebank.extract.pipeline import report_skipped
 from featurebank.extract.survey import Survey
 from featurebank.extract.tiles import lay_out, opened, sharp_tiles
 from featurebank.options.calls import PreviewCall, takes
-from featurebank.report.sheet import Tile, draw_sheet
+from featurebank.report.sheet import Tile, draw_sheet, is_sheet
 from featurebank.report.slide_pictures import tissue_picture
 from featurebank.spec import FeatureSpec
 from featurebank.support.findings import present_in
@@ -49,6 +49,7 @@ def preview(call: PreviewCall) -> Path:
     inventory = find_samples(
         data, choices_of(call, call, ids=ids_of(data)), plan.search_reading(reading)
     )
+    _check_replaceable(output, inventory.samples)
     views, reading = plan.views_of(inventory.samples, reading)
 
     # A pool is named, since only the window is to be settled.
@@ -93,6 +94,16 @@ def preview(call: PreviewCall) -> Path:
     steps = ["resized", *(short_name([step]) for step in filters)]
     draw_sheet(sections, ["tissue", "tiles"] if reading.is_tiled else steps, output)
     return output
+
+
+def _check_replaceable(output: Path, samples: list[Sample]) -> None:
+    if output.is_file() and not is_sheet(output):
+        sources = (source for sample in samples for source in sample.views.values())
+        files = (file for source in sources for file in (*source.files, *source.masks))
+        if any(
+            file.name.lower() == output.name.lower() and output.samefile(file) for file in files
+        ):
+            raise FeaturebankError(f"{output} is one of the data's own files. Choose another -o.")
 
 
 def middle_frame(sample: Sample, spec: FeatureSpec) -> tuple[Frame, int]:

@@ -54,6 +54,21 @@ def test_no_sum_overflows_and_no_input_is_clipped():
     np.testing.assert_allclose(found[0], expected.ravel(), rtol=0.01)
 
 
+def test_the_8_bit_form_is_the_one_that_stored_sets_were_made_with():
+    """Another form would round otherwise, and so mark the rows that are added to such a set."""
+    rng = np.random.RandomState(0)
+    weights = (rng.normal(size=(64, 64)) / 255).astype(np.float32)
+    images = op.parameter([1, 16, 16, 3], np.uint8)
+    tokens = op.reshape(op.convert(images, np.float32), [1, 12, 64], False)
+    rows = op.reshape(op.matmul(tokens, weights, False, True), [1, -1], False)
+    model = quantised.quantised(quantised.Model([rows], [images]))
+    image = rng.randint(0, 256, (1, 16, 16, 3)).astype(np.uint8)
+    [found] = compiled.CompiledRuntime(model, "int8", 1).start(image)()
+    errors = found - (image.reshape(12, 64) @ weights.T).ravel()
+    stored = [0.04647, -0.00842, -0.00693, 0.00528, 0.01753, -0.02443]
+    np.testing.assert_allclose(errors[::128], stored, atol=1e-4)
+
+
 def test_auto_stays_exact_where_8_bits_harm_or_gain_nothing(tmp_path, monkeypatch, caplog):
     images = [grainy("fine", 0)]
     thin = extract_features(

@@ -126,6 +126,17 @@ def test_a_copy_of_a_test_image_is_not_trained_on(tmp_path):
     assert (data["train"], data["test"], sum(data["left_out"].values())) == (12, 4, 1)
 
 
+def test_preview_replaces_its_own_picture_but_no_scan(tmp_path):
+    data = class_folders(tmp_path / "data", count=2)
+    scan = next(data.rglob("*.png"))
+    before = scan.read_bytes()
+    with pytest.raises(FeaturebankError, match="one of the data's own files"):
+        preview(data, scan)
+    assert scan.read_bytes() == before
+    first = preview(data, scan.with_name("sheet.png")).read_bytes()
+    assert preview(data, scan.with_name("sheet.png"), size=64).read_bytes() != first
+
+
 def test_preview_holds_the_very_pixels_that_the_backbone_gets(tmp_path):
     data = class_folders(tmp_path / "data", count=1, kinds=["fine"])
     sheet = np.asarray(Image.open(preview(data, tmp_path / "p.png", preprocess="median")))

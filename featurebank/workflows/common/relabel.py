@@ -8,11 +8,12 @@ import msgspec
 
 from featurebank.bank.layout import Index
 from featurebank.data.labels import Choices, choices_of, read_labels
-from featurebank.data.sample import Sample, frame_of
+from featurebank.data.sample import Sample
 from featurebank.errors import keeping_warnings
 from featurebank.extract.fingerprints import as_read, described
 from featurebank.extract.losses import known_groups
 from featurebank.options import FileOptions, LabelOptions
+from featurebank.support.ids import frame_of
 
 
 def samples_of(index: Index) -> list[Sample]:
