@@ -75,10 +75,14 @@ def _patches(stages: list[Tensor]) -> Tensor:
     middle = stages[-3:-1] or stages
     channels, finest = sum(int(stage.shape[1]) for stage in middle), int(middle[-1].shape[2])
     side = min(finest, math.isqrt((MOST_PATCH_BYTES - 8 * channels) // (channels + 16)))
-    maps = [
-        stage if stage.shape[2] == side else F.adaptive_avg_pool2d(stage, side) for stage in middle
-    ]
-    return torch.cat(maps, dim=1).permute(0, 2, 3, 1).float()
+    return torch.cat([_shrunk(stage, side) for stage in middle], dim=1).permute(0, 2, 3, 1).float()
+
+
+def _shrunk(stage: Tensor, side: int) -> Tensor:
+    factor, rest = divmod(int(stage.shape[2]), side)
+    if rest:  # this pooling is ten times as slow in OpenVINO
+        return F.adaptive_avg_pool2d(stage, side)
+    return F.avg_pool2d(stage, factor) if factor > 1 else stage
 
 
 def _embed_timm(model: Any, x: Tensor, depths: bool) -> tuple[Tensor, list[Tensor]]:
