@@ -37,11 +37,21 @@ def dicom_samples(
 
     for folder, ids in dicom.items():
         name = folder or ("." if root in dicom else root)
+        damaged = [ids[s.files[0]] for s in found[folder] if s.is_damaged and slides[folder]]
+        if damaged:
+            listing.skipped += [(id_, "damaged or cut short, beside a slide") for id_ in damaged]
+            found[folder] = [series for series in found[folder] if not series.is_damaged]
         for slide in slides[folder]:
             listing.left_out["labels and overviews of slides"] += map(ids.__getitem__, slide.others)
             if slide.files:
                 id_ = name if len(slides[folder]) + len(found[folder]) == 1 else ids[slide.files[0]]
-                yield Sample(id_, {"": Source(slide.files, is_slide=True)}, header_id=slide.patient)
+                source = Source(slide.files, is_slide=True)
+                if damaged and slide.is_reduced:
+                    listing.skipped.append(
+                        (id_, f"its finest level may be the damaged {damaged[0]}")
+                    )
+                else:
+                    yield Sample(id_, {"": source}, header_id=slide.patient)
         endings = _endings([series for series in found[folder] if len(series.files) > 1])
         kept, asides = set(), []
         for series in found[folder]:

@@ -79,9 +79,10 @@ def _in_list(data: Listed, choices: Choices, reading: Reading) -> tuple[list[Sam
     if choices.include or choices.exclude:
         raise UsageError("`include` and `exclude` choose among a folder's files, not from a list.")
     samples, listing, masks_in = [], Listing(), cache(_masks_in)
+    orders = pixels.slice_orders({k: v for k, v in data.items.items() if not isinstance(v, Path)})
     for id_, item in data.items.items():
         if not isinstance(item, Path):
-            samples.append(Sample(id_, {"": Source((), array=item)}))
+            samples.append(Sample(id_, {"": Source((), orders.get(id_, ""), array=item)}))
             continue
         found, own, _ = _under(item, choices, reading, masks_in, 1)
         if len(found) > 1:
@@ -207,7 +208,9 @@ def _samples(
     root: str,
     jobs: int | None,
 ) -> Iterator[Sample]:
-    orders = pixels.slice_orders(listing.files[id_] for id_ in kinds if kinds[id_] == "array")
+    orders = pixels.slice_orders(
+        {id_: listing.files[id_] for id_ in kinds if kinds[id_] == "array"}
+    )
     dicom: dict[str, dict[Path, str]] = defaultdict(dict)
     for id_, kind in kinds.items():
         path = listing.files[id_]
@@ -217,7 +220,7 @@ def _samples(
             yield from _archive(id_, path, listing)
         else:
             files = (path, *data.get(id_, ()))
-            yield Sample(id_, {"": Source(files, orders.get(path, ""), masks.get(id_, ()))})
+            yield Sample(id_, {"": Source(files, orders.get(id_, ""), masks.get(id_, ()))})
     if dicom:
         from featurebank.data.dicom_samples import dicom_samples
 

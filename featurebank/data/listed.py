@@ -95,8 +95,12 @@ def _item(given: Any) -> Path | np.ndarray:
     pixels = np.asarray(given)
     if pixels.dtype.kind not in "buif":
         raise UsageError(f"An image's values must be real numbers, not {pixels.dtype}.")
-    is_torchs = pixels.ndim == 3 and len(pixels) in (1, 3) and not _is_one_picture(pixels.shape)
-    return np.moveaxis(pixels, 0, 2) if is_torchs else pixels
+    # torch puts the channels before the rows, in a picture and in a clip's frames.
+    channels = _CHANNELS if hasattr(given, "detach") and pixels.dtype == np.uint8 else (1, 3)
+    is_torchs = pixels.ndim in (3, 4) and pixels.shape[-3] in channels
+    return (
+        np.moveaxis(pixels, -3, -1) if is_torchs and pixels.shape[-1] not in _CHANNELS else pixels
+    )
 
 
 def _ids(items: list[Path | np.ndarray]) -> list[str]:

@@ -13,6 +13,7 @@ PLANES = ("axial", "coronal", "sagittal")
 EXTENSION = re.compile(
     rf"\.(?:{'|'.join(map(re.escape, KINDS))})(?=#|$)", re.IGNORECASE | re.MULTILINE
 )
+_OME = re.compile(r"\.ome(?=#|$)", re.IGNORECASE | re.MULTILINE)  # as in slide.ome.tif
 _FILE_PART = re.compile(rf"({EXTENSION.pattern})#series\d+$|#volume\d+$", re.IGNORECASE)
 _PACKAGING = re.compile(
     r"images?|imgs?|pictures?|photos?|scans?|files?|data|dataset|set|frames|slices"
@@ -23,7 +24,7 @@ _NUMBERED_PACKAGING = {"images", "part", "batch", "fold", "set"}
 
 
 def stem(name: str) -> str:
-    return EXTENSION.sub("", name)
+    return _OME.sub("", EXTENSION.sub("", name))
 
 
 def is_position(id: str) -> bool:

@@ -110,6 +110,7 @@ def _delimiter(file: Iterable[str]) -> str:
 def cell_text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
+    cell = cell.decode(errors="replace") if isinstance(cell, bytes) else cell  # as h5py gives it
     text = str(cell).replace("\ufeff", "").replace("\u200b", "").replace("\0", "").strip()
     # Excel users protect leading zeros as ="007" or '007.
     if text.startswith('="') and text.endswith('"'):

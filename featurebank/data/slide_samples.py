@@ -13,7 +13,9 @@ from featurebank.support.extensions import SLIDES, TIFF, extension_of
 
 LEAST_SHARE = 0.25  # of the samples; beside each slide there may be other pictures of it
 BESIDE = "images beside slides"
-_ASIDE = re.compile(r"(?i)(?<![a-z])(label|macro|overview|thumb(nail)?)s?\.\w+$")
+_WORDS = "(label|barcode|overview|thumb(nail)?)s?"
+# In its name or as its folder. "macro" is also a class of metastasis, so it counts only at the end.
+_ASIDE = re.compile(rf"(?i)(?<![a-z])({_WORDS}(?![a-z])[^/]*|macros?\.\w+)$|(^|/){_WORDS}/[^/]*$")
 
 
 def as_slides(
@@ -21,11 +23,13 @@ def as_slides(
 ) -> list[Sample]:
     """All are marked as slides, or none. With no `tile_microns`, the files decide."""
     found = {sample.id for sample in samples if _is_slide(sample.source)}
-    asides = {s.id for s in samples if s.id not in found and _ASIDE.search(s.id)} if found else ()
-    listing.left_out[BESIDE] += asides
-    samples = [sample for sample in samples if sample.id not in asides]
-    is_evident = bool(found) and len(found) >= LEAST_SHARE * len(samples)
-    if not (tile_microns or (tile_microns is None and (pixel_microns or is_evident))):
+    asides = {s.id for s in samples if s.id not in found and _ASIDE.search(s.id)}
+    is_evident = bool(found) and len(found) >= LEAST_SHARE * (len(samples) - len(asides))
+    is_tiled = tile_microns or (tile_microns is None and (pixel_microns or is_evident))
+    if (is_tiled or is_evident) and len(asides) < len(samples):
+        listing.left_out[BESIDE] += sorted(asides)
+        samples = [sample for sample in samples if sample.id not in asides]
+    if not is_tiled:
         # As a picture, a slide might be read by its label.
         named = {s.id for s in samples if s.id in found and slides.has_asides(s.source.files[0])}
         listing.skipped += [(id, f"it is a whole-slide image; {TILE_FIRST}") for id in named]

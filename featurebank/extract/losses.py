@@ -124,11 +124,20 @@ def _check_samples(old: Index, new: Index, options: ExtractOptions) -> None:
     before, after = (dict(zip(index.ids, index.keys(), strict=True)) for index in (old, new))
     arrived = {key for id, key in after.items() if id not in before}
     gone = [id for id, key in before.items() if id not in after and key not in arrived]
+    if all(is_position(exam_of(id)) for id in before) and set(before.values()).isdisjoint(
+        after.values()
+    ):
+        gone = list(before)  # another batch of arrays takes the same ids
     if not gone:
         return
     if options.prune:
         log.info("Dropping %d samples: %s.", len(gone), some(gone, 3))
         return
+    if is_position(gone[0]):
+        raise FeaturebankError(
+            f"These arrays lack {len(gone)} of the bank's {len(old)}. Give the old and new ones "
+            "together, use another `output`, or pass prune=True to drop them."
+        )
     if {id.partition("#")[0] for id in gone} <= {id.partition("#")[0] for id in after}:
         raise FeaturebankError(
             f"The bank's rows ({some(gone, 2)}) are other parts of these files. Repeat its "

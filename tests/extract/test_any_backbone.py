@@ -173,6 +173,7 @@ KINDS = {
     "vit_mae": SMALL,
     "beit": SMALL,
     "dinov2_with_registers": SMALL,
+    "dinov3_vit": SMALL,
     "swin": {
         "image_size": 32,
         "embed_dim": 8,
@@ -192,7 +193,10 @@ def test_other_kinds_of_encoder_load_from_a_sharded_folder(kind, tmp_path, in_to
     )
     model.eval().save_pretrained(folder := tmp_path / "a, b", max_shard_size="8KB")
     steps = {"size": {"height": 32, "width": 32}, "image_mean": [0.1] * 3, "image_std": [0.7] * 3}
-    (folder / "preprocessor_config.json").write_text(json.dumps(steps))
+    if kind == "clip":  # as its processor is saved, with the tokeniser's settings
+        (folder / "processor_config.json").write_text(json.dumps({"image_processor": steps}))
+    else:
+        (folder / "preprocessor_config.json").write_text(json.dumps(steps))
     row, held = extracted(tmp_path, backbone=f"local-dir:{folder}")
     model.config.mask_ratio = 0.0
     output = getattr(model, "vision_model", model)(tensor(32, [0.1] * 3, [0.7] * 3))
@@ -310,6 +314,20 @@ def test_weights_take_their_input_from_a_config_or_the_options(resnet, tmp_path,
     assert "96 px, with mean 0.53,0.53,0.53 and deviation 0.26,0.26,0.26, from the" in caplog.text
 
 
+def test_a_checkpoint_of_numbered_layers_loads(resnet, tmp_path, in_torch):
+    trained = torch.nn.ModuleDict({"backbone": torch.nn.Sequential(*list(resnet.children())[:-1])})
+    torch.save({"state_dict": trained.state_dict()}, file := tmp_path / "last.ckpt")
+    row, _ = extracted(tmp_path, backbone="timm:resnet10t", weights=file, size=64)
+    assert_close(row, resnet(tensor(64, *IMAGENET)))
+
+
+def test_a_module_may_give_a_list_of_stages(tmp_path):
+    stages = timm.create_model("resnet10t", features_only=True).eval()
+    row, held = extracted(tmp_path, backbone=stages, size=64)
+    assert_close(row, stages(tensor(64, *IMAGENET))[-1].mean((2, 3)))
+    assert held.parts == "patches" and held.names[-1].startswith("stage5")
+
+
 class Settings(dict):
     """As Lightning's AttributeDict."""
 
@@ -335,6 +353,7 @@ def test_a_lightning_checkpoint_of_a_one_channel_network_loads(tmp_path):
         ({"backbone": "facebook/dinov2-small"}, "Did you mean 'hf-hub:facebook/dinov2-small'"),
         ({"backbone": "hf-hub:dinov2"}, "takes ORG/NAME"),
         ({"backbone": "resnet18", "mean": "1,2"}, "one number or three"),
+        ({"backbone": "resnet18", "mean": "124,116,104"}, "pixels from 0 to 1"),
         ({"backbone": "resnet18", "std": 0}, "one number or three"),
         ({"backbone": "resnet18", "std": "wide"}, "--std cannot be"),
         ({"backbone": "resnet18,resnet50", "mean": 0.5}, "describe one --backbone"),

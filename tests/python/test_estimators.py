@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import FixedThresholdClassifier, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -56,6 +56,17 @@ def test_each_estimator_answers_as_it_does_in_scikit_learn(bank, tmp_path):
         expected = cross_val_predict(pipeline, rows_of(bank), bank.labels, cv=folds)
         assert table.set_index("id").loc[bank.ids, "predicted"].tolist() == expected.tolist()
     assert not heads
+
+
+def test_an_estimators_own_threshold_decides_and_its_ranking_stays(tmp_path):
+    bank = featurebank.open_bank(blobs(tmp_path / "b.h5", counts=(40, 30), width=5, gap=1))
+    wary = FixedThresholdClassifier(GaussianNB(), threshold=0.1)
+    results = sweep(bank, tmp_path / "out", [wary], trust=True)
+    pipeline = make_pipeline(StandardScaler(), wary).fit(rows := rows_of(bank), bank.labels)
+    stated = pipeline.predict_proba(rows)[:, 1]
+    assert ((stated > 0.1) & (stated < 0.5)).any()
+    assert results.model.predict_features(rows).tolist() == pipeline.predict(rows).tolist()
+    assert (np.diff(results.model.answer(rows)[1][stated.argsort(), 1]) >= 0).all()
 
 
 def test_a_saved_estimator_opens_without_trust_and_keeps_its_answers(bank, tmp_path):

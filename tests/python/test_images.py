@@ -96,6 +96,48 @@ def test_a_shuffled_frame_follows_the_images_by_position(tmp_path):
     assert bank.groups.tolist() == table["patient"].astype(str).tolist()
 
 
+@pytest.mark.parametrize("name", ["image{}.png", "scans/Image{}.png", "image{}"])
+def test_arrays_are_not_matched_to_files_that_are_named_like_their_ids(name, tmp_path):
+    numbers = range(name != "image{}.png", 24 + (name != "image{}.png"))
+    table = pd.DataFrame({"file": sorted(map(name.format, numbers)), "label": Y.astype(bytes)})
+    bank = extract_features(X, tmp_path / "b.h5", labels=table, texture="glcm")
+    assert bank.labels.tolist() == Y.tolist()
+    if name.endswith(".png"):
+        table.assign(label=Y).to_csv(tmp_path / "t.csv", index=False)
+        with pytest.raises(FeaturebankError, match="No id in column 'file'"):
+            extract_features(X, tmp_path / "c.h5", labels=tmp_path / "t.csv", texture="glcm")
+
+
+def test_a_volume_is_read_as_its_file_would_be(tmp_path):
+    """The last has as many slices as rows, so only the others show which axis they are on."""
+    volumes = [grainy("fine", n, (48, 48, count)) for n, count in enumerate((2, 20, 60, 48))]
+    for number, volume in enumerate(volumes):
+        np.save(tmp_path / f"{number}.npy", volume)
+    first = [np.moveaxis(volume, 2, 0)[..., None] for volume in volumes]
+    rows = [
+        extract_features(data, tmp_path / f"{n}.h5", texture="glcm", pool="mean").features("glcm")
+        for n, data in enumerate((tmp_path, volumes, first))
+    ]
+    np.testing.assert_array_equal(rows[1:], [rows[0]] * 2)
+
+
+@pytest.mark.parametrize("shape", [(40, 50, 4), (5, 40, 50, 3)])
+def test_torchs_rgba_picture_and_clip_keep_their_colours(shape, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    forms = [pixels, torch.from_numpy(pixels).movedim(-1, -3)]
+    last, first = extract_features(forms, tmp_path / "b.h5", texture="glcm").features("glcm")
+    np.testing.assert_array_equal(first, last)
+
+
+def test_a_second_batch_of_arrays_does_not_replace_the_first(tmp_path):
+    first = extract_features(X[:6], file := tmp_path / "b.h5", texture="glcm").features("glcm")
+    with pytest.raises(FeaturebankError, match="old and new ones together"):
+        extract_features(X[6:], file, texture="glcm")
+    np.testing.assert_array_equal(featurebank.open_bank(file).features("glcm"), first)
+    assert len(extract_features(X, file, texture="glcm").ids) == 24
+    assert len(extract_features(255 - X[6:], file, texture="glcm", prune=True).ids) == 18
+
+
 def test_other_arrays_do_not_inherit_labels_or_patients(tmp_path):
     extract_features(X, tmp_path / "b.h5", labels=Y, groups=PATIENTS, texture="glcm")
     same = extract_features(X, tmp_path / "b.h5", texture="glcm9")

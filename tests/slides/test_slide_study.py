@@ -69,7 +69,8 @@ def test_every_format_is_one_sample_and_no_label_is_read(tissue, tmp_path):
 def test_no_label_is_read_as_a_slide_or_as_a_picture(tissue, tmp_path):
     data, label = tmp_path / "data", np.full((600, 600, 3), LABEL, np.uint8)
     write_slide(data / "a.ome.tif", tissue, 0.5, "ome")
-    for name in ("a_macro.tif", "a overview.TIF", "a_thumb.jpg", "a_thumbnail.png"):
+    names = "a_macro.tif", "a overview.TIF", "a_thumb.jpg", "a_thumbnail.png", "a_barcode.tif"
+    for name in (*names, "Label_a.tif", "a_label_image.tif", "labels/a.tif"):
         save(label, data / name)
     bank = extract_features(data, tmp_path / "a.h5", pixel_microns=0.5, **COLOUR)
     assert bank.ids.tolist() == ["a.ome.tif"]
@@ -79,6 +80,32 @@ def test_no_label_is_read_as_a_slide_or_as_a_picture(tissue, tmp_path):
     ]
     bank = extract_features(data, tmp_path / "b.h5", tile_microns=0, **COLOUR)
     assert bank.ids.tolist() == ["picture.png"] and "whole-slide" in bank.index.skipped["a.ome.tif"]
+
+
+@pytest.mark.parametrize("kept", [0, 300])
+def test_a_dicom_slide_is_not_read_from_a_coarser_level_than_it_had(kept, tissue, tmp_path):
+    data = tmp_path / "data"
+    for name, level in (("whole", None), ("finest", -1), ("coarsest", -3)):
+        write_slide(data / name, tissue, 0.5, "dicom")
+        if level:
+            file = sorted((data / name).iterdir())[level]
+            file.write_bytes(file.read_bytes()[:kept])
+    bank = extract_features(data, tmp_path / "b.h5", **COLOUR)
+    assert bank.ids.tolist() == ["coarsest", "whole"]
+    assert "its finest level may be the damaged" in bank.index.skipped["finest"]
+
+
+def test_a_table_names_slides_without_their_endings(tissue, tmp_path):
+    uuid = "6F3A2B1C-11D2-4A55-8B1E-0123456789AB"
+    for number, name in enumerate(["{}.ome.tif", f"{{}}.{uuid}.tif"]):
+        ids = ["TCGA-A1-A0SB-01Z-00-DX1", "TCGA-A1-A0SB-01Z-00-DX2"]
+        for id in ids:
+            write_slide(tmp_path / str(number) / name.format(id), tissue, 0.5)
+        table = pd.DataFrame({"slide_id": ids, "label": ["a", "b"]})[::-1]
+        bank = extract_features(
+            tmp_path / str(number), tmp_path / f"{number}.h5", labels=table, tiles=1, **COLOUR
+        )
+        assert bank.labels.tolist() == ["a", "b"]
 
 
 def test_a_pixel_size_is_never_guessed_and_the_bank_remembers_it(sources, tmp_path, caplog):

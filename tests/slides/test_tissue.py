@@ -83,6 +83,16 @@ def test_tiles_follow_a_rectangle_of_tissue(tiled, solid, left, top, wide, tall,
         assert share > 0.15 if (x, y) in found else share < 0.35
 
 
+@pytest.mark.parametrize("glass", [(243, 233, 194), (200, 224, 243), (243, 200, 225)])
+@pytest.mark.parametrize("margin", [0, 28])
+def test_tinted_glass_is_no_tissue(tiled, solid, glass, margin):
+    pixels = np.full((504, 560, 3), 255, np.uint8)
+    pixels[112:336, 168:392] = stained(solid, (110, 50, 130), (235, 190, 215))
+    scanned = pixels[margin:, margin:]  # the rest is the white of what a scanner passed over
+    scanned[:] = scanned * (np.array(glass) / 255)
+    assert cells(tiled(pixels, 4)) == block(6, 4, 14, 12)
+
+
 def test_the_scanners_resolution_does_not_change_the_tiles(sources, tiled):
     (fine, box), (coarse, same) = (
         compose(sources[:40], sources[42:46], microns, 2) for microns in (0.25, 0.5)

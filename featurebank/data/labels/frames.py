@@ -32,7 +32,7 @@ def passed_sheet(
         frame = frame.rename_axis(names).reset_index([n for n in names if n not in frame])
     sheet = Sheet("The table", list(map(str, frame)), [texts_of(own) for _, own in frame.items()])
 
-    heading = named.id_column or _naming(sheet, ids, in_memory)
+    heading = named.id_column or (_naming_arrays if in_memory else _naming)(sheet, ids or ())
     if heading or (may_name and not (listed or in_memory)):
         is_mixed = (
             labels is not None and groups is not None and not all(map(_has_names, (labels, groups)))
@@ -121,15 +121,23 @@ def _stems(names: Iterable[str]) -> list[str]:
     return [stem(re.split(r"[/\\]", name)[-1]).casefold() for name in names]
 
 
-def _naming(sheet: Sheet, ids: Sequence[str] | None, in_memory: bool) -> str | None:
+def _naming_arrays(sheet: Sheet, ids: Sequence[str]) -> str | None:
+    """Only their own ids do. The files that they were read from may be called image1.png too."""
+    for heading, cells in zip(sheet.headings, sheet.columns, strict=True):
+        if all(map(is_position, cells)) and (len(cells) != len(ids) or set(cells) <= set(ids)):
+            return heading
+    return None
+
+
+def _naming(sheet: Sheet, ids: Sequence[str]) -> str | None:
     """The heading of a column that names the samples, or that is meant to."""
-    known, meant = set(_stems(ids or ())), None
+    known, meant = set(_stems(ids)), None
     for heading, cells in zip(sheet.headings, sheet.columns, strict=True):
         is_likely = heading == ROW_NAMES or heads_ids(heading)
         if is_likely or not cells[0].isdigit():  # any other numbers could match by chance
             names = set(_stems(cells))
             if 2 * len(names & known) > min(len(names), len(known)):
                 return heading
-        if (heading == ROW_NAMES and ids is None) or (EXTENSION.search(cells[0]) and not in_memory):
+        if (heading == ROW_NAMES and not ids) or EXTENSION.search(cells[0]):
             meant = meant or heading
     return meant if ids or meant == ROW_NAMES else None

@@ -15,7 +15,7 @@ from itertools import zip_longest
 from featurebank.data.labels.patients import Names
 from featurebank.data.labels.table import LabelRow, LabelTable, agreed
 from featurebank.data.labels.words import split_in
-from featurebank.data.names import EXTENSION, stem
+from featurebank.data.names import EXTENSION, is_position, stem
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, log, some, warn_of
 
@@ -66,7 +66,8 @@ def _best_match(table: LabelTable, samples: Sequence[Sample], patients: Iterable
     exams = readings[0][1]
     people = cache(lambda: [[own.get(exam, "") for exam in exams] for own in patients if own])
     matches: list[Match] = []
-    for spell in (_as_written, _without_extension, _without_zeros, _without_gaps, _loosely):
+    # An array's id is its place in a list, which has nothing to do with a file called image1.png.
+    for spell in _SPELLINGS[:1] if all(map(is_position, exams)) else _SPELLINGS:
         ids = _spelt([row.id for row in table.rows], spell)
         if spell is _loosely:  # a download may keep no more of a path than its first folder
             ids = [id_.partition("/")[0] for id_ in ids]
@@ -205,6 +206,11 @@ def _without_extension(lines: str) -> str:
     return stem(_as_written(lines)).lower()
 
 
+def _without_uuid(lines: str) -> str:
+    """TCGA's tables name a slide by its barcode, to which its file adds a UUID."""
+    return re.sub(r"(?m)\.[0-9a-f]{8}-[0-9a-f-]{27}$", "", _without_extension(lines))
+
+
 def _without_zeros(lines: str) -> str:
     """Excel turns 007 into 7, and pandas turns 7 into 7.0."""
     return re.sub(r"(?m)(?<![^/\n])0*(\d+)(?:[.,]0+)?$", r"\1", _without_extension(lines))
@@ -218,3 +224,6 @@ def _without_gaps(lines: str) -> str:
 def _loosely(lines: str) -> str:
     """The last resort: 12 for patient012."""
     return re.sub(r"(?m)(?<![^/\n])[a-z]*0*(?=\d)", "", _without_gaps(lines))
+
+
+_SPELLINGS = _as_written, _without_extension, _without_uuid, _without_zeros, _without_gaps, _loosely

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -75,17 +75,17 @@ def open_array(array: np.ndarray, order: str = "", in_doubt: str = "") -> list[S
     ]
 
 
-def slice_orders(paths: Iterable[Path]) -> dict[Path, str]:
+def slice_orders(arrays: Mapping[str, Path | np.ndarray]) -> dict[str, str]:
     """The arrays of a data set that its other arrays show to be in another order than they seem.
 
     The number of slices varies between scans, so it will sometimes happen to equal a side.
     """
-    shapes: dict[Path, Shape] = {}
-    for path in paths:
-        with suppress(UnreadableError), decoding(path):
-            shape = load_array(path).shape
+    shapes: dict[str, Shape] = {}
+    for id, array in arrays.items():
+        with suppress(UnreadableError), decoding(None):
+            shape = (load_array(array) if isinstance(array, Path) else array).shape
             if len(shape) == 3 and shape[2] not in _CHANNELS and min(shape):
-                shapes[path] = shape
+                shapes[id] = shape
     guesses = {shape: _guess(shape) for shape in shapes.values()}
     kin = defaultdict(set)  # by an order, the size of a frame in that order, and their own guess
     for shape, guess in guesses.items():
@@ -102,8 +102,8 @@ def slice_orders(paths: Iterable[Path]) -> dict[Path, str]:
             votes = {o for o, frame in frames.items() if len(kin[o, frame, ""]) > 1} or everyone
         return min(votes) if len(votes) == 1 else guesses[shape]
 
-    orders = {path: settled(shape) for path, shape in shapes.items()}
-    return {path: order for path, order in orders.items() if order != guesses[shapes[path]]}
+    orders = {id: settled(shape) for id, shape in shapes.items()}
+    return {id: order for id, order in orders.items() if order != guesses[shapes[id]]}
 
 
 def _check_type(array: np.ndarray) -> None:

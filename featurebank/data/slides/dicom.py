@@ -22,6 +22,7 @@ class DicomSlide:
     files: tuple[Path, ...]  # its levels, the largest first; none if only its label is there
     others: tuple[Path, ...]  # label, overview and thumbnail
     patient: str
+    is_reduced: bool  # even its largest level was made from a finer one
 
 
 def is_slide_header(header: "Dataset") -> bool:
@@ -34,19 +35,19 @@ def dicom_slides(paths: Iterable[Path]) -> list[DicomSlide]:
 
     from featurebank.data.pixels.dicom.headers import terms
 
-    series: dict[str, list[tuple[int, Path, str]]] = defaultdict(list)
+    series: dict[str, list[tuple[int, Path, str, bool]]] = defaultdict(list)
     for path in sorted(paths):
         with suppress(UnreadableError), decoding(path), path.open("rb") as file:
             header = read_partial(file, lambda tag, *_: tag > _LAST_TAG)
             if is_slide_header(header):
-                is_level = terms(header.get("ImageType"))[2:3] == ("VOLUME",)
-                width = int(header.get("TotalPixelMatrixColumns") or 1) if is_level else 0
+                kind, patient = terms(header.get("ImageType")), str(header.get("PatientID") or "")
+                width = int(header.get("TotalPixelMatrixColumns") or 1) * ("VOLUME" in kind[2:3])
                 key = str(header.get("SeriesInstanceUID") or path)
-                series[key].append((width, path, str(header.get("PatientID") or "").strip()))
+                series[key].append((width, path, patient.strip(), "RESAMPLED" in kind))
     slides = []
     for found in series.values():
         found.sort(key=lambda one: -one[0])
-        files = tuple(path for width, path, _ in found if width)
-        others = tuple(path for width, path, _ in found if not width)
-        slides.append(DicomSlide(files, others, found[0][2]))
+        files = tuple(path for width, path, *_ in found if width)
+        others = tuple(path for width, path, *_ in found if not width)
+        slides.append(DicomSlide(files, others, *found[0][2:]))
     return slides

@@ -18,7 +18,8 @@ def find_tissue(pixels: np.ndarray, microns: float) -> np.ndarray:
     """A mask for RGB `pixels`, which are each `microns` wide."""
     spread = _spread(pixels)
     darkest, lightest = _range(pixels)
-    is_light, is_scanned = (darkest > 120) & (lightest - darkest < 40), darkest < 253
+    is_scanned = darkest < 253
+    is_light = (darkest > 120) & ((lightest - darkest < 40) | _like_rim(pixels, spread, is_scanned))
     calm = spread[is_light & is_scanned]
     blank = np.clip(2 * np.quantile(calm, 0.1) if calm.size else 0, _BLANK, _SMOOTH)  # if noisy
     is_glass = is_light & (spread < blank)
@@ -36,6 +37,16 @@ def find_tissue(pixels: np.ndarray, microns: float) -> np.ndarray:
     tissue = _morphed(tissue, cv2.MORPH_CLOSE, _GAP, microns) & ~is_ink
     tissue &= _wide(tissue, microns) | ~_grown(is_ink, 2 * _STROKE, microns)  # a stroke's rim
     return _filled(tissue, microns) & ~is_ink
+
+
+def _like_rim(pixels: np.ndarray, spread: np.ndarray, is_scanned: np.ndarray) -> np.ndarray:
+    """A lamp or a mountant can tint the glass. What is smooth nearly all the way round is glass."""
+    inner = cv2.erode(is_scanned.view(np.uint8), np.ones((9, 9), np.uint8), borderValue=0)
+    is_rim = is_scanned & (inner == 0)
+    smooth = pixels[is_rim & (spread < _SMOOTH)]
+    if len(smooth) <= 0.4 * is_rim.sum():
+        return np.zeros_like(is_rim)
+    return _range(np.abs(pixels - np.median(smooth, axis=0).astype(np.int16)))[1] < 12
 
 
 def _filled(mask: np.ndarray, microns: float) -> np.ndarray:

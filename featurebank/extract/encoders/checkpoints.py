@@ -92,11 +92,27 @@ def own_part(state: State, model: nn.Module, path: Path) -> State:
             found["".join(f"{step}." for step in steps[:depth])].add(steps[depth])
     most = max(map(len, found.values()))
     first, *others = (prefix for prefix, own in found.items() if len(own) == most)
-    if others:
+    if others and most > 1:
         log.warning(
             "%s holds several networks. Using '%s', not %s.", path.name, first, some(others)
         )
     return {key.removeprefix(first): value for key, value in state.items() if key.startswith(first)}
+
+
+def _by_name(state: State, model: nn.Module, last: str) -> State:
+    """`Sequential(*network.children())`, the usual way to drop a classifier, numbers the layers."""
+    names = {name: str(number) for number, (name, _) in enumerate(model.named_children())}
+
+    def numbered(key: str) -> str:
+        layer, dot, rest = key.partition(".")
+        return names.get(layer, layer) + dot + rest
+
+    found = [key for key in state if f".{key}".endswith(f".{numbered(last)}")]
+    if not found or any(key.endswith(last) for key in state):
+        return state
+    prefix = found[0].removesuffix(numbered(last))
+    renamed = {prefix + numbered(key): prefix + key for key in model.state_dict()}
+    return {renamed.get(key, key): value for key, value in state.items()}
 
 
 def load(model: nn.Module, state: State, network: Network, path: Path) -> None:
@@ -111,7 +127,7 @@ def load(model: nn.Module, state: State, network: Network, path: Path) -> None:
     needed = {key: value for key, value in model.state_dict().items() if is_used(key)}
     # Swin's and BEiT's files hold index tables that timm now computes.
     computed = dict(model.named_buffers()).keys() - needed.keys()
-    state = own_part(state, model, path)
+    state = own_part(_by_name(state, model, [*needed][-1]), model, path)
     state = {key: value for key, value in state.items() if is_used(key) and key not in computed}
 
     if isinstance(model, VisionTransformer):

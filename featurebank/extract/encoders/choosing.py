@@ -121,8 +121,10 @@ def _config_of(module: Any) -> Config | None:
 
 def _per_channel(options: ExtractOptions, name: str, network: Network) -> tuple[float, ...]:
     usual = getattr(network, name)
-    values, least = getattr(options, name) or usual, 0 if name == "std" else -1e6
-    if len(values) not in (1, len(usual)) or not all(least < value < 1e6 for value in values):
+    values, least = getattr(options, name), 0 if name == "std" else -2
+    if not values:
+        return usual
+    if len(values) not in (1, len(usual)) or not all(least < value <= 2 for value in values):
         raise UsageError(
             f"{flag(name)} takes {'one number' if len(usual) == 1 else 'one number or three'}, for "
             f"pixels from 0 to 1, as in {flag(name)} {_listed(usual)}."

@@ -9,6 +9,7 @@ from featurebank.errors import FeaturebankError, first_line
 from featurebank.extract.encoders.backbones import Layout, Statistics
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
+PROCESSOR = "processor_config.json"  # of a model that takes text too
 # Long, or naming the author's folders, or a way to have transformers fetch and run code.
 _DROPPED = ("_", "id2label", "label2id", "architectures", "transformers_version", "quantization")
 
@@ -26,6 +27,7 @@ def read_config(folder: Path) -> Config | None:
     """None if the folder has no config of a network. Training scripts leave other kinds."""
     try:
         config, steps = _read(folder / CONFIG), _read(folder / PREPROCESSOR)
+        steps = steps or _read(folder / PROCESSOR).get("image_processor", {})
         if "architecture" in config and config.keys() & {"pretrained_cfg", "input_size"}:
             return _timm(config)
         return _transformers(config, steps) if "model_type" in config or steps else None

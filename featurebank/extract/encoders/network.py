@@ -39,7 +39,9 @@ class Reader(nn.Module):
             library_of(model), _embed_plain
         )
         if self.embed is _embed_transformers:  # without a classifier, a text tower or masking
-            model = getattr(model.base_model, "vision_model", model.base_model)
+            base = getattr(model.base_model, "vision_model", model.base_model)
+            # DINOv3 calls its blocks the base.
+            model = base if "pixel_values" in inspect.signature(base.forward).parameters else model
             model.config.mask_ratio = 0.0
         if self.layers and self.readout != "logits":
             model = create_feature_extractor(model, self.layers)
@@ -139,6 +141,8 @@ def _embed_transformers(model: Any, x: Tensor, depths: bool) -> tuple[Tensor, li
 def _embed_plain(model: Any, x: Tensor, depths: bool) -> tuple[Tensor, list[Tensor]]:
     """A user's module gives its features, or a map of them, which is then its one stage."""
     output = model(x)
+    if isinstance(output, list) and output and all(each.ndim == 4 for each in output):
+        return _pooled(output[-1]), output * depths  # as timm's `features_only` gives them
     if not isinstance(output, Tensor) or output.ndim not in (2, 3, 4):
         raise TypeError("it returns no tensor of (images, features) or (images, channels, h, w)")
     if output.ndim == 4 and output.shape[1] == output.shape[2] != output.shape[3]:
@@ -157,7 +161,8 @@ def _quarters(depth: int) -> list[int]:
 def library_of(model: nn.Module) -> str:
     """That of its `forward`, which a subclass may have kept or replaced."""
     owner = next(kind for kind in type(model).__mro__ if "forward" in vars(kind))
-    return owner.__module__.partition(".")[0]
+    library = owner.__module__.partition(".")[0]
+    return "" if library == "timm" and not hasattr(model, "forward_features") else library
 
 
 def patch_side(model: Any) -> int:

@@ -13,7 +13,7 @@ from cachetools import LRUCache
 
 from featurebank.errors import FeaturebankError, UsageError, first_line, log, some
 from featurebank.extract.encoders.backbones import Backbone, find_backbone
-from featurebank.extract.encoders.configs import CONFIG, PREPROCESSOR, read_config
+from featurebank.extract.encoders.configs import CONFIG, PREPROCESSOR, PROCESSOR, read_config
 from featurebank.extract.encoders.hub import fetch
 from featurebank.options import Passed, PathLike
 from featurebank.spec import FROM_FILE, FROM_MODULE, Network
@@ -152,7 +152,7 @@ def _from_hub(backbone: Backbone) -> Path:
             )
         revision = config.parent.name  # so that all the files are of one commit
         if "model_type" in described.layout:
-            fetch(repository, revision, [PREPROCESSOR])
+            fetch(repository, revision, [PREPROCESSOR, PROCESSOR])
     if not (weights := fetch(repository, revision, USUAL_NAMES)):
         raise FileNotFoundError(f"{repository} has none of {some(USUAL_NAMES)}")
     for shard in shards_of(weights):

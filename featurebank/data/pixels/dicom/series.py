@@ -28,6 +28,7 @@ class Series:
     part: str = ""  # which of an enhanced file's volumes
     study: str = ""
     role: Role = "scan"
+    is_damaged: bool = False
     # The first name in each run of classic slices of one image type. Ids are numbered by these.
     runs: tuple[str, ...] = field(default=(), compare=False)
 
@@ -91,7 +92,7 @@ def find_series(files: Sequence[Path]) -> tuple[list[Series], _LeftOut]:
             some(path.name for path in damaged),
         )
     # What a damaged file shows is unknown, so it is a study of its own.
-    found += [Series((path,), "", study=str(path)) for path in damaged]
+    found += [Series((path,), "", study=str(path), is_damaged=True) for path in damaged]
     return sorted(found, key=lambda series: min(series.files)), left_out
 
 
