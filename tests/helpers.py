@@ -2,9 +2,12 @@
 
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import cdist
@@ -82,3 +85,12 @@ def rows_held(arrays, rows):
     tables = [table for array in arrays if np.ndim(array) == 2 for table in (array, array.T)]
     fitting = [table for table in tables if table.shape[1] == rows.shape[1] and len(table)]
     return int((cdist(rows, np.vstack(fitting)).min(axis=1) < 1e-4).sum()) if fitting else 0
+
+
+def wait_for_worker(parent):
+    while parent.poll() is None:
+        with suppress(psutil.Error):  # libraries start brief processes of their own
+            if any("popen_loky" in " ".join(child.cmdline()) for child in parent.children()):
+                return
+        time.sleep(0.005)
+    raise AssertionError("It ended before it started a worker.")

@@ -1,6 +1,6 @@
 """The manual's commands and code, run page by page on generated data.
 
-To be quick, networks see small images, searches are short, and only the README draws reports.
+To be quick, networks see small images, searches and folds are few, and only the README draws reports.
 """
 
 import re
@@ -108,6 +108,8 @@ def run_command(line, capsys, request):
     ]
     if words[0] == "tune" or "--recipe" in words:
         words += ["--budget=1", "--folds=2"]
+    elif words[0] == "run" and not re.search("--fold|--leave-out", line):
+        words += ["--folds=2"]
     capsys.readouterr()
     assert not program(words, standalone_mode=False)
     printed = capsys.readouterr().out

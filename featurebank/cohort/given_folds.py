@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from featurebank.cohort.cohort import Cohort
-from featurebank.errors import FeaturebankError, UsageError, first_line, some
+from featurebank.errors import FeaturebankError, UsageError, first_line, log, some
 from featurebank.support.ids import exam_of
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -56,6 +56,12 @@ def given_pairs(folds: Any, cohort: Cohort) -> list[Pair]:
     known = {*index.ids, *exams, *index.skipped}
     if unknown := sorted({id for pair in pairs for ids in pair for id in ids} - known):
         raise FeaturebankError(f"`folds` names samples that the bank lacks: {some(unknown)}.")
+
+    named = np.concatenate([ids for pair in pairs for ids in pair] or [[]])
+    if tested := (samples.isin(named) | exams.isin(named)).iloc[cohort.test].sum():
+        log.warning(
+            "`folds` names %d samples of the test split, which stay out of every fold.", tested
+        )
 
     def found(ids: np.ndarray) -> np.ndarray:
         return rows[(samples.isin(ids) | exams.isin(ids)).to_numpy()[rows]]

@@ -89,16 +89,21 @@ def cores() -> int:
     return min(cpu_count(), max(1, int(given))) if given.isdigit() else cpu_count()
 
 
-@cache
 def _works(device: str) -> bool:
-    """A card may be full of someone else's job, or too old for this build of torch."""
+    """A card may be full of someone else's job for now, or too old for this build of torch."""
+    try:
+        return _has_room(device)
+    except RuntimeError as error:
+        _warn_once(f"Not using {device}: {first_line(error).partition('. ')[0]}")
+        return False
+
+
+@cache
+def _has_room(device: str) -> bool:
+    """Only a success is remembered. After that, it is our own work that fills the card."""
     import torch
 
-    try:
-        return bool(torch.ones(ROOM_BYTES, dtype=torch.uint8, device=device)[0].item())
-    except RuntimeError as error:
-        log.warning("Not using %s: %s", device, first_line(error))
-        return False
+    return bool(torch.ones(ROOM_BYTES, dtype=torch.uint8, device=device)[0].item())
 
 
 def _may_have_gpu() -> bool:

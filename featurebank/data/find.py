@@ -79,10 +79,10 @@ def _in_list(data: Listed, choices: Choices, reading: Reading) -> tuple[list[Sam
     if choices.include or choices.exclude:
         raise UsageError("`include` and `exclude` choose among a folder's files, not from a list.")
     samples, listing, masks_in = [], Listing(), cache(_masks_in)
-    orders = pixels.slice_orders({k: v for k, v in data.items.items() if not isinstance(v, Path)})
+    pixels.check_orders({k: v for k, v in data.items.items() if not isinstance(v, Path)})
     for id_, item in data.items.items():
         if not isinstance(item, Path):
-            samples.append(Sample(id_, {"": Source((), orders.get(id_, ""), array=item)}))
+            samples.append(Sample(id_, {"": Source((), array=item)}))
             continue
         found, own, _ = _under(item, choices, reading, masks_in, 1)
         if len(found) > 1:

@@ -111,5 +111,5 @@ def _ids(items: list[Path | np.ndarray]) -> list[str]:
     for number, item in enumerate(items):
         id = item.relative_to(root).as_posix() if isinstance(item, Path) else f"{IN_MEMORY}{number}"
         seen[id] += 1
-        ids.append(id + f" ({seen[id]})" * (seen[id] > 1))
+        ids.append(id + f"#copy{seen[id]}" * (seen[id] > 1))
     return ids

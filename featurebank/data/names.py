@@ -14,7 +14,7 @@ EXTENSION = re.compile(
     rf"\.(?:{'|'.join(map(re.escape, KINDS))})(?=#|$)", re.IGNORECASE | re.MULTILINE
 )
 _OME = re.compile(r"\.ome(?=#|$)", re.IGNORECASE | re.MULTILINE)  # as in slide.ome.tif
-_FILE_PART = re.compile(rf"({EXTENSION.pattern})#series\d+$|#volume\d+$", re.IGNORECASE)
+_FILE_PART = re.compile(rf"({EXTENSION.pattern})#series\d+$|#(?:volume|copy)\d+$", re.IGNORECASE)
 _PACKAGING = re.compile(
     r"images?|imgs?|pictures?|photos?|scans?|files?|data|dataset|set|frames|slices"
     r"|volumes|videos|clips|tiles|patches|png|jpe?g|tiff?|bmp|dicoms?|dcm|nifti|nii|npy"
@@ -32,7 +32,7 @@ def is_position(id: str) -> bool:
 
 
 def whole_file(exam: str) -> str:
-    """The id of the file, for one of the volumes in a DICOM file. Any other id is unchanged."""
+    """The file's id, for one of a DICOM file's volumes or a repeat in a list; else as it is."""
     return _FILE_PART.sub(r"\1", exam) if "#" in exam else exam
 
 

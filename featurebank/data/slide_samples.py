@@ -15,7 +15,7 @@ LEAST_SHARE = 0.25  # of the samples; beside each slide there may be other pictu
 BESIDE = "images beside slides"
 _WORDS = "(label|barcode|overview|thumb(nail)?)s?"
 # In its name or as its folder. "macro" is also a class of metastasis, so it counts only at the end.
-_ASIDE = re.compile(rf"(?i)(?<![a-z])({_WORDS}(?![a-z])[^/]*|macros?\.\w+)$|(^|/){_WORDS}/[^/]*$")
+_ASIDE = re.compile(rf"(?i)(?<![a-z])({_WORDS}(?![a-z\d])[^/]*|macros?\.\w+)$|(^|/){_WORDS}/[^/]*$")
 
 
 def as_slides(
@@ -27,7 +27,12 @@ def as_slides(
     is_evident = bool(found) and len(found) >= LEAST_SHARE * (len(samples) - len(asides))
     is_tiled = tile_microns or (tile_microns is None and (pixel_microns or is_evident))
     if (is_tiled or is_evident) and len(asides) < len(samples):
-        listing.left_out[BESIDE] += sorted(asides)
+        if found:
+            listing.left_out[BESIDE] += sorted(asides)
+        else:  # only their names tell them from the others
+            listing.skipped += [
+                (id, "it is named like a slide's label or overview") for id in asides
+            ]
         samples = [sample for sample in samples if sample.id not in asides]
     if not is_tiled:
         # As a picture, a slide might be read by its label.

@@ -124,10 +124,12 @@ def _check_samples(old: Index, new: Index, options: ExtractOptions) -> None:
     before, after = (dict(zip(index.ids, index.keys(), strict=True)) for index in (old, new))
     arrived = {key for id, key in after.items() if id not in before}
     gone = [id for id, key in before.items() if id not in after and key not in arrived]
-    if all(is_position(exam_of(id)) for id in before) and set(before.values()).isdisjoint(
-        after.values()
-    ):
-        gone = list(before)  # another batch of arrays takes the same ids
+    present = set(after.values())  # another batch of arrays takes the same ids
+    gone += [
+        id
+        for id in before
+        if id in after and is_position(exam_of(id)) and before[id] not in present
+    ]
     if not gone:
         return
     if options.prune:

@@ -156,7 +156,7 @@ class _Update:
                 short += any(is_short(frames, encoders[name].spec) for name in encoded.features)
         finally:
             pieces.flush()
-        if short > 0.1 * len(self.index):
+        if short > len(self.index) / 8:  # more than a new set would leave short
             log.warning(
                 "%d samples have fewer frames than their set pools, so their length can be a clue "
                 "to their class. Extract into a new bank, and leave out --pool.",

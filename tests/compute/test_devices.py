@@ -38,11 +38,24 @@ def test_extraction_takes_every_card_that_has_room(cards):
         ("cuda:2", "cuda:2", {"cuda:2"}),
         ("auto", "cuda:1", {"cuda:0", "cuda:1"}),
         ("cpu", "cpu", set()),
+        ("cuda:0", "cpu", {"cuda:0"}),
     ],
 )
 def test_a_head_touches_no_card_beyond_its_own(asked, used, touched, cards):
     devices.head_device.set(asked)
     assert (training.training_device(), set(cards)) == (used, touched)
+
+
+def test_a_card_that_was_busy_is_tried_again(monkeypatch):
+    attempts = [torch.ones(1), torch.OutOfMemoryError("CUDA out of memory")]
+
+    def ones(*shape, **settings):
+        if isinstance(attempt := attempts.pop(), Exception):
+            raise attempt
+        return attempt
+
+    monkeypatch.setattr(torch, "ones", ones)
+    assert [devices._works("cuda:9") for _ in range(3)] == [False, True, True]
 
 
 def test_a_fit_gets_the_device_asked_for_and_the_cpu_if_that_is_full(monkeypatch):

@@ -326,6 +326,18 @@ def test_a_module_may_give_a_list_of_stages(tmp_path):
     row, held = extracted(tmp_path, backbone=stages, size=64)
     assert_close(row, stages(tensor(64, *IMAGENET))[-1].mean((2, 3)))
     assert held.parts == "patches" and held.names[-1].startswith("stage5")
+    small = {"img_size": 64, "depths": [1] * 4, "window_size": 2, "features_only": True}
+    last = timm.create_model("swin_tiny_patch4_window7_224", **small).eval()  # channels last
+    row, _ = extracted(tmp_path / "swin", backbone=last, size=64)
+    assert_close(row, last(tensor(64, *IMAGENET))[-1].mean((1, 2)))
+
+
+def test_a_second_network_in_a_checkpoint_is_named(tmp_path, caplog, in_torch):
+    features = torchvision.models.squeezenet1_1().features
+    pair = {name: torch.nn.ModuleDict({"features": features}) for name in ("student", "teacher")}
+    torch.save(torch.nn.ModuleDict(pair).state_dict(), file := tmp_path / "last.ckpt")
+    extracted(tmp_path, backbone="squeezenet1_1", weights=file)
+    assert "Using 'student.', not teacher." in caplog.text
 
 
 class Settings(dict):

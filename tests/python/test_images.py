@@ -96,21 +96,42 @@ def test_a_shuffled_frame_follows_the_images_by_position(tmp_path):
     assert bank.groups.tolist() == table["patient"].astype(str).tolist()
 
 
-@pytest.mark.parametrize("name", ["image{}.png", "scans/Image{}.png", "image{}"])
+@pytest.mark.parametrize("name", ["image{}.png", "scans/Image{}.png"])
 def test_arrays_are_not_matched_to_files_that_are_named_like_their_ids(name, tmp_path):
     numbers = range(name != "image{}.png", 24 + (name != "image{}.png"))
     table = pd.DataFrame({"file": sorted(map(name.format, numbers)), "label": Y.astype(bytes)})
     bank = extract_features(X, tmp_path / "b.h5", labels=table, texture="glcm")
     assert bank.labels.tolist() == Y.tolist()
-    if name.endswith(".png"):
-        table.assign(label=Y).to_csv(tmp_path / "t.csv", index=False)
-        with pytest.raises(FeaturebankError, match="No id in column 'file'"):
-            extract_features(X, tmp_path / "c.h5", labels=tmp_path / "t.csv", texture="glcm")
+    table.assign(label=Y).to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(FeaturebankError, match="No id in column 'file'"):
+        extract_features(X, tmp_path / "c.h5", labels=tmp_path / "t.csv", texture="glcm")
+
+
+@pytest.mark.parametrize("odd", ["", "image24"])
+def test_a_table_of_nearly_all_the_arrays_ids_is_not_taken_by_position(odd, bank, tmp_path):
+    table = pd.DataFrame({"id": bank.ids, "label": Y})[::-1]
+    named = extract_features(X, tmp_path / "b.h5", labels=table, texture="glcm")
+    assert named.labels.tolist() == Y.tolist()
+    with pytest.raises(FeaturebankError, match=f"but also '{odd}'"):
+        extract_features(X, tmp_path / "c.h5", labels=table.replace("image0", odd), texture="glcm")
+
+
+def test_a_file_that_is_listed_twice_has_one_label_and_one_patient(paths, tmp_path):
+    table = pd.DataFrame({"file": [p.name for p in paths], "dx": Y, "patient": PATIENTS})[::-1]
+    bank = extract_features(paths + paths[:3], tmp_path / "b.h5", labels=table, texture="glcm")
+    assert bank.labels.tolist() == [*Y, *Y[:3]]
+    assert bank.groups.astype(int).tolist() == [*PATIENTS, *PATIENTS[:3]]
+
+
+def test_folds_that_name_test_samples_are_not_cut_in_silence(bank, tmp_path, caplog):
+    split = np.where(PATIENTS < 10, "train", "test")
+    table = pd.DataFrame({"label": Y, "patient": PATIENTS, "split": split})
+    featurebank.sweep(bank, tmp_path, labels=table, folds=PATIENTS // 2 % 3, **QUICK)
+    assert "names 4 samples of the test split" in caplog.text
 
 
 def test_a_volume_is_read_as_its_file_would_be(tmp_path):
-    """The last has as many slices as rows, so only the others show which axis they are on."""
-    volumes = [grainy("fine", n, (48, 48, count)) for n, count in enumerate((2, 20, 60, 48))]
+    volumes = [grainy("fine", n, (48, 48, count)) for n, count in enumerate((2, 20, 60))]
     for number, volume in enumerate(volumes):
         np.save(tmp_path / f"{number}.npy", volume)
     first = [np.moveaxis(volume, 2, 0)[..., None] for volume in volumes]
@@ -119,6 +140,11 @@ def test_a_volume_is_read_as_its_file_would_be(tmp_path):
         for n, data in enumerate((tmp_path, volumes, first))
     ]
     np.testing.assert_array_equal(rows[1:], [rows[0]] * 2)
+    # Alone, as `predict` may get it, a cube would be read along its other axis.
+    with pytest.raises(UsageError, match=r"image3, \(48, 48, 48\), leaves in doubt"):
+        extract_features(
+            [*volumes, grainy("fine", 0, (48,) * 3)], tmp_path / "c.h5", texture="glcm"
+        )
 
 
 @pytest.mark.parametrize("shape", [(40, 50, 4), (5, 40, 50, 3)])
@@ -132,7 +158,7 @@ def test_torchs_rgba_picture_and_clip_keep_their_colours(shape, tmp_path):
 def test_a_second_batch_of_arrays_does_not_replace_the_first(tmp_path):
     first = extract_features(X[:6], file := tmp_path / "b.h5", texture="glcm").features("glcm")
     with pytest.raises(FeaturebankError, match="old and new ones together"):
-        extract_features(X[6:], file, texture="glcm")
+        extract_features(X[5:], file, texture="glcm")
     np.testing.assert_array_equal(featurebank.open_bank(file).features("glcm"), first)
     assert len(extract_features(X, file, texture="glcm").ids) == 24
     assert len(extract_features(255 - X[6:], file, texture="glcm", prune=True).ids) == 18
@@ -246,6 +272,19 @@ def test_a_module_whose_code_has_changed_is_not_taken_for_the_old_one(tmp_path):
     module[3].kernel_size = 2
     with pytest.raises(FeaturebankError, match="its code has changed"):
         extract_features(X[:2], tmp_path / "b.h5", backbone=module, size=48)
+
+
+def test_a_module_keeps_to_the_cores_given(tmp_path):
+    class Threads(nn.Module):
+        def forward(self, x):
+            return x.new_full((len(x), 1), torch.get_num_threads())
+
+    usual = torch.get_num_threads()
+    torch.set_num_threads(3)
+    bank = extract_features(X[:1], tmp_path / "b.h5", backbone=Threads(), size=32, jobs=2)
+    after = torch.get_num_threads()
+    torch.set_num_threads(usual)
+    assert (bank.features("Threads").item(), after) == (2, 3)
 
 
 def test_a_module_that_mixes_its_images_is_refused(tmp_path):

@@ -82,6 +82,15 @@ def test_no_label_is_read_as_a_slide_or_as_a_picture(tissue, tmp_path):
     assert bank.ids.tolist() == ["picture.png"] and "whole-slide" in bank.index.skipped["a.ome.tif"]
 
 
+def test_pictures_named_after_their_class_are_slides_and_a_label_has_a_reason(tissue, tmp_path):
+    for name in ("a_label0.png", "b_label1.png", "c.png", "c_thumbnail.png"):
+        save(tissue, tmp_path / "data" / name)
+    bank = extract_features(
+        tmp_path / "data", tmp_path / "b.h5", pixel_microns=0.5, tiles=1, **COLOUR
+    )
+    assert (len(bank.ids), list(bank.index.skipped)) == (3, ["c_thumbnail.png"])
+
+
 @pytest.mark.parametrize("kept", [0, 300])
 def test_a_dicom_slide_is_not_read_from_a_coarser_level_than_it_had(kept, tissue, tmp_path):
     data = tmp_path / "data"

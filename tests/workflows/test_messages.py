@@ -7,22 +7,16 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from featurebank import FeaturebankError, load_model, open_bank
-from tests.helpers import CLI, blobs, class_folders, cli
+from tests.helpers import CLI, blobs, class_folders, cli, wait_for_worker
 
 OLD = Path(__file__).parents[1] / "fixtures" / "version-1"
 INTERRUPTED = "Interrupted. Run the same command again to resume.\n"
-
-
-def has_worker(parent):
-    with suppress(psutil.Error):  # libraries start brief processes of their own
-        return any("popen_loky" in " ".join(child.cmdline()) for child in parent.children())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="signals a process group")
@@ -41,9 +35,7 @@ def test_ctrl_c_as_workers_start_gives_one_line(command, delay, tmp_path):
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    while not has_worker(parent):
-        assert parent.poll() is None
-        time.sleep(0.005)
+    wait_for_worker(parent)
     time.sleep(delay)
     os.killpg(parent.pid, signal.SIGINT)
     said = parent.communicate()[1]  # returns once the workers have gone too

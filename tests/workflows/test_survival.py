@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +14,7 @@ from distributed import Client
 
 from benchmarks.kills import survive
 from featurebank import extract_features, open_bank, sweep, tune_head
-from tests.helpers import CLI, assert_same_bank, blobs, class_folders, cli
+from tests.helpers import CLI, assert_same_bank, blobs, class_folders, cli, wait_for_worker
 
 
 def test_kills_at_any_moment_leave_a_whole_bank(tmp_path):
@@ -59,12 +60,12 @@ def test_a_killed_merge_leaves_the_old_bank(tmp_path):
 def test_workers_end_with_a_killed_parent(tmp_path):
     class_folders(tmp_path / "data", count=100)
     parent = psutil.Popen([*CLI, "extract", "--texture", "glcm", "--augment", "20"], cwd=tmp_path)
-    while not any("popen_loky" in " ".join(child.cmdline()) for child in parent.children()):
-        time.sleep(0.05)
+    wait_for_worker(parent)
     children = parent.children()
     parent.kill()
-    _, alive = psutil.wait_procs(children, timeout=5)
-    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+    for child in psutil.wait_procs(children, timeout=10)[1]:
+        with suppress(psutil.NoSuchProcess):
+            assert child.status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.fixture

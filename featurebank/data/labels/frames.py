@@ -124,8 +124,14 @@ def _stems(names: Iterable[str]) -> list[str]:
 def _naming_arrays(sheet: Sheet, ids: Sequence[str]) -> str | None:
     """Only their own ids do. The files that they were read from may be called image1.png too."""
     for heading, cells in zip(sheet.headings, sheet.columns, strict=True):
-        if all(map(is_position, cells)) and (len(cells) != len(ids) or set(cells) <= set(ids)):
-            return heading
+        if 2 * len(set(cells) & set(ids)) <= min(len(cells), len(ids)):
+            continue
+        if len(cells) == len(ids) and (strange := set(cells) - set(ids)):
+            raise FeaturebankError(
+                f"Column '{heading}' holds the arrays' ids, {ids[0]} and so on, but also "
+                f"'{min(strange)}'. Correct it, or leave it out if the rows follow the arrays."
+            )
+        return heading
     return None
 
 

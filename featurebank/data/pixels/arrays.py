@@ -10,7 +10,7 @@ import numpy as np
 
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.stack import Stack, check_count, check_size, without_alpha
-from featurebank.errors import UnreadableError
+from featurebank.errors import UnreadableError, UsageError
 
 FIRST, LAST = "slices first", "slices last"
 _CHANNELS = (1, 3, 4)
@@ -104,6 +104,16 @@ def slice_orders(arrays: Mapping[str, Path | np.ndarray]) -> dict[str, str]:
 
     orders = {id: settled(shape) for id, shape in shapes.items()}
     return {id: order for id, order in orders.items() if order != guesses[shapes[id]]}
+
+
+def check_orders(arrays: Mapping[str, np.ndarray]) -> None:
+    """A program may later give one alone, and it must then be read as it is among the others."""
+    for id, order in slice_orders(arrays).items():
+        if order != (_guess(shape := arrays[id].shape) or FIRST):
+            raise UsageError(
+                f"The shape of {id}, {shape}, leaves in doubt which axis has its slices. Give "
+                "every volume as (slices, height, width, 1)."
+            )
 
 
 def _check_type(array: np.ndarray) -> None:

@@ -84,15 +84,18 @@ def channels_of(state: Mapping[str, Tensor]) -> int:
 
 def own_part(state: State, model: nn.Module, path: Path) -> State:
     """Training scripts nest the network under names of their own, beside heads and losses."""
-    layers = {key.partition(".")[0] for key in model.state_dict()}
+    own = model.state_dict()
+    layers = {key.partition(".")[0] for key in own}
     found: dict[str, set[str]] = defaultdict(set, {"": set()})
     for key in state:
         steps = key.split(".")
         for depth in (depth for depth, step in enumerate(steps) if step in layers):
             found["".join(f"{step}." for step in steps[:depth])].add(steps[depth])
     most = max(map(len, found.values()))
-    first, *others = (prefix for prefix, own in found.items() if len(own) == most)
-    if others and most > 1:
+    first, *others = (prefix for prefix, held in found.items() if len(held) == most)
+    # A small block within the network can have layers of the same names.
+    others = [p for p in others if 2 * sum(key.startswith(p) for key in state) > len(own)]
+    if others:
         log.warning(
             "%s holds several networks. Using '%s', not %s.", path.name, first, some(others)
         )

@@ -46,6 +46,8 @@ class Reader(nn.Module):
         if self.layers and self.readout != "logits":
             model = create_feature_extractor(model, self.layers)
         self.model = model
+        # A user's module may call `view`, which fails on channels-last inputs or weights.
+        self.is_users = self.embed is _embed_plain and not self.layers
         self.register_buffer("mean", 255 * torch.tensor(network.mean).view(1, -1, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(network.std).view(1, -1, 1, 1))
 
@@ -55,8 +57,8 @@ class Reader(nn.Module):
         if self.mean.shape[1] == 1:
             x = LUMA[0] * x[:, :1] + LUMA[1] * x[:, 1:2] + LUMA[2] * x[:, 2:]
         x = (x - self.mean) / self.std
-        if self.embed is _embed_plain and not self.layers:
-            x = x.contiguous()  # a user's module may call `view`
+        if self.is_users:
+            x = x.contiguous()
         if self.readout == "logits":
             return (self.model(x).float(),)
         depths = self.readout == "depths"
@@ -142,12 +144,18 @@ def _embed_plain(model: Any, x: Tensor, depths: bool) -> tuple[Tensor, list[Tens
     """A user's module gives its features, or a map of them, which is then its one stage."""
     output = model(x)
     if isinstance(output, list) and output and all(each.ndim == 4 for each in output):
-        return _pooled(output[-1]), output * depths  # as timm's `features_only` gives them
+        stages = list(map(_channels_first, output))  # as timm's `features_only` gives them
+        return _pooled(stages[-1]), stages * depths
     if not isinstance(output, Tensor) or output.ndim not in (2, 3, 4):
         raise TypeError("it returns no tensor of (images, features) or (images, channels, h, w)")
-    if output.ndim == 4 and output.shape[1] == output.shape[2] != output.shape[3]:
-        output = output.permute(0, 3, 1, 2)  # the images are square, so its channels came last
+    output = _channels_first(output)
     return _pooled(output), [output] * (depths and output.ndim == 4 and output.shape[2] > 1)
+
+
+def _channels_first(output: Tensor) -> Tensor:
+    """The images are square, which shows where a map has its channels."""
+    is_last = output.ndim == 4 and output.shape[1] == output.shape[2] != output.shape[3]
+    return output.permute(0, 3, 1, 2) if is_last else output
 
 
 def _pooled(output: Tensor) -> Tensor:

@@ -48,7 +48,8 @@ def open_runtime(
         from featurebank.extract.encoders.building import build_reader
         from featurebank.extract.runtimes.eager import TorchRuntime
 
-        runtime = TorchRuntime(build_reader(network, size, weights), devices, precision, size)
+        reader = build_reader(network, size, weights)
+        runtime = TorchRuntime(reader, devices, precision, size, options.jobs)
     log.info("%s runs on %s.", network.backbone, runtime.description)
     return runtime
 

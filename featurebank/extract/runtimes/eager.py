@@ -1,8 +1,8 @@
 """The torch path: CUDA, Apple's MPS, and any network that OpenVINO cannot convert."""
 
 import copy
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from itertools import groupby
 
 import numpy as np
@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from featurebank.compute.devices import is_out_of_memory
-from featurebank.errors import FeaturebankError, log
+from featurebank.compute.devices import cores, is_out_of_memory
+from featurebank.errors import FeaturebankError, first_line, log
 from featurebank.extract.runtimes import Pending, Runtime
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -20,7 +20,15 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 class TorchRuntime(Runtime):
     """Spreads each batch over one copy of the network per device. A full one drops out."""
 
-    def __init__(self, reader: nn.Module, devices: list[str], precision: str, size: int) -> None:
+    def __init__(
+        self,
+        reader: nn.Module,
+        devices: list[str],
+        precision: str,
+        size: int,
+        threads: int | None = None,
+    ) -> None:
+        self._threads = threads or cores()
         self._lanes: list[_Lane] = []
         for name in devices:
             try:
@@ -39,7 +47,8 @@ class TorchRuntime(Runtime):
             lane = (lanes := lanes or self._lanes[:1]).pop(0)
             share = images[done : done + -(-(len(images) - done) // (len(lanes) + 1))]
             try:
-                started.append(lane.start(share, patches))
+                with _at_most(self._threads):
+                    started.append(lane.start(share, patches))
             except RuntimeError as error:
                 _give_up(str(lane.device), error, others=len(self._lanes) > 1)
                 self._lanes.remove(lane)
@@ -49,12 +58,23 @@ class TorchRuntime(Runtime):
         return started[0] if len(started) == 1 else lambda: np.vstack([end() for end in started])
 
 
+@contextmanager
+def _at_most(threads: int) -> Iterator[None]:
+    """The setting belongs to the user's whole program."""
+    torch.set_num_threads(min(threads, usual := torch.get_num_threads()))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
+
+
 def _give_up(device: str, error: RuntimeError, others: bool) -> None:
     if not is_out_of_memory(error):
         raise error
     if not others:
         raise FeaturebankError(
-            "The GPU has no memory left for even one image. Free it, or use --device cpu."
+            f"The GPU has no memory left for even one image ({first_line(error)}). Free it, or "
+            "use --device cpu."
         ) from None
     log.warning("Going on without %s, which has no memory left.", device)
 
@@ -71,7 +91,8 @@ class _Lane:
         self.widths: list[int] = []
         self.patch_shape: tuple[int, ...] = ()
         if self.cuda:
-            self.reader.to(memory_format=torch.channels_last)
+            if not reader.is_users:
+                self.reader.to(memory_format=torch.channels_last)
             if dtype == torch.float32:
                 torch.backends.cudnn.allow_tf32 = False  # which has only half's precision
             self.uploads = torch.cuda.Stream(device)

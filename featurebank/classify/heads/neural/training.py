@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from featurebank.compute.devices import choose_devices, head_device
+from featurebank.errors import FeaturebankError, notice
 from featurebank.targets.lesson import Lesson
 
 MIN_BATCHES = 8
@@ -22,7 +23,11 @@ def training_device() -> str:
     wanted = head_device.get()
     if wanted in ("cpu", "mps") or (wanted == "auto" and not torch.cuda.is_available()):
         return "cpu"
-    [device] = choose_devices(wanted, most=1)
+    try:
+        [device] = choose_devices(wanted, most=1)
+    except FeaturebankError:  # it worked when the command began, but other workers may fill it
+        notice(f"Some fits ran on the CPU, because {wanted} had no room.")
+        return "cpu"
     if device != "cpu":
         torch.cuda.set_device(device)  # or torch would take memory on the first card too
     return device
