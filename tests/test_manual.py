@@ -1,6 +1,6 @@
 """The manual's commands and code, run page by page on generated data.
 
-To be quick, networks see small images, searches and folds are few, and only the README draws reports.
+To be quick, images are small, searches and folds are few, and only the README draws reports.
 """
 
 import re
