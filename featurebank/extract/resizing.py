@@ -18,9 +18,7 @@ _SIDES = range(128, 2049)  # a smaller frame takes no time, and a larger one wou
 def square(pixels: np.ndarray, side: int, kind: Resampling = Resampling.BICUBIC) -> np.ndarray:
     """`pixels` are grey or RGB."""
     height, width = pixels.shape[:2]
-    is_tall = height - side >= 2 * (
-        width - side
-    )  # Pillow 13 takes those down first, and then across
+    is_tall = height - side >= 2 * (width - side)  # Pillow 13 resizes those downwards first
     if is_tall or not all(length in _SIDES for length in (height, width, side)):
         return np.asarray(Image.fromarray(pixels).resize((side, side), kind))
     import cv2
