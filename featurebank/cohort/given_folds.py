@@ -1,6 +1,6 @@
 """Folds as a Python program has them: pairs of rows, a fold for each sample, or a splitter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,20 +53,18 @@ def given_pairs(folds: Any, cohort: Cohort) -> list[Pair]:
             ) from None
     pairs, samples = by_id(folds, index.ids.tolist()), pd.Series(index.ids)
     exams = samples.map(exam_of)
-    known = {*index.ids, *exams, *index.skipped}
-    if unknown := sorted({id for pair in pairs for ids in pair for id in ids} - known):
+    named = {id for pair in pairs for ids in pair for id in ids}
+    if unknown := sorted(named - {*index.ids, *exams, *index.skipped}):
         raise FeaturebankError(f"`folds` names samples that the bank lacks: {some(unknown)}.")
 
-    named = np.concatenate([ids for pair in pairs for ids in pair] or [[]])
-    if tested := (samples.isin(named) | exams.isin(named)).iloc[cohort.test].sum():
+    def found(ids: Collection[str], among: np.ndarray) -> np.ndarray:
+        return among[(samples.isin(ids) | exams.isin(ids)).to_numpy()[among]]
+
+    if tested := len(found(named, cohort.test)):
         log.warning(
             "`folds` names %d samples of the test split, which stay out of every fold.", tested
         )
-
-    def found(ids: np.ndarray) -> np.ndarray:
-        return rows[(samples.isin(ids) | exams.isin(ids)).to_numpy()[rows]]
-
-    return [(found(train), found(held_out)) for train, held_out in pairs]
+    return [(found(train, rows), found(held_out, rows)) for train, held_out in pairs]
 
 
 def _named(rows: Any, ids: np.ndarray) -> np.ndarray:

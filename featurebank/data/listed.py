@@ -97,10 +97,9 @@ def _item(given: Any) -> Path | np.ndarray:
         raise UsageError(f"An image's values must be real numbers, not {pixels.dtype}.")
     # torch puts the channels before the rows, in a picture and in a clip's frames.
     channels = _CHANNELS if hasattr(given, "detach") and pixels.dtype == np.uint8 else (1, 3)
-    is_torchs = pixels.ndim in (3, 4) and pixels.shape[-3] in channels
-    return (
-        np.moveaxis(pixels, -3, -1) if is_torchs and pixels.shape[-1] not in _CHANNELS else pixels
-    )
+    frame = pixels.shape[-3:]
+    is_torchs = pixels.ndim in (3, 4) and frame[0] in channels and not _is_one_picture(frame)
+    return np.moveaxis(pixels, -3, -1) if is_torchs else pixels
 
 
 def _ids(items: list[Path | np.ndarray]) -> list[str]:

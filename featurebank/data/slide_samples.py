@@ -23,6 +23,8 @@ def as_slides(
 ) -> list[Sample]:
     """All are marked as slides, or none. With no `tile_microns`, the files decide."""
     found = {sample.id for sample in samples if _is_slide(sample.source)}
+    if not (found or tile_microns or pixel_microns):
+        return samples
     asides = {s.id for s in samples if s.id not in found and _ASIDE.search(s.id)}
     is_evident = bool(found) and len(found) >= LEAST_SHARE * (len(samples) - len(asides))
     is_tiled = tile_microns or (tile_microns is None and (pixel_microns or is_evident))

@@ -82,20 +82,21 @@ class Estimator(ClassicalHead):
         fitted: Any = state[FITTED]
         if is_regressor(fitted):
             return fitted.predict(X)
-        logits, rows = per_class(self._confidences(fitted, X)), np.arange(len(X))
+        decided, rows = np.ravel(fitted.predict(X)).astype(int), np.arange(len(X))
+        logits = per_class(self._confidences(fitted, X, decided))
         # A tuned threshold or a tie can go against the scores. Such rows win by a hair, in order.
-        decided, top = np.ravel(fitted.predict(X)).astype(int), logits.max(axis=1)
+        top = logits.max(axis=1)
         won = top + 1e-4 * (1 + np.abs(top)) / (1 + top - logits[rows, decided])
         logits[rows, decided] = np.where(logits.argmax(axis=1) == decided, top, won)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
-    def _confidences(self, fitted: Any, X: np.ndarray) -> np.ndarray:
+    def _confidences(self, fitted: Any, X: np.ndarray, decided: np.ndarray) -> np.ndarray:
         pairwise = "ovo" in map(str, fitted.get_params().values())
         if hasattr(fitted, "decision_function") and not pairwise:
             return fitted.decision_function(X)
         if hasattr(fitted, "predict_proba"):
             return np.log(fitted.predict_proba(X) + FLOOR)
-        return 1.0 * (fitted.predict(X)[:, None] == np.arange(max(2, len(self.classes_))))
+        return 1.0 * (decided[:, None] == np.arange(max(2, len(self.classes_))))
 
     def plain_state(self) -> State:
         import skops.io

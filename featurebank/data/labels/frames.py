@@ -123,10 +123,11 @@ def _stems(names: Iterable[str]) -> list[str]:
 
 def _naming_arrays(sheet: Sheet, ids: Sequence[str]) -> str | None:
     """Only their own ids do. The files that they were read from may be called image1.png too."""
+    known = set(ids)
     for heading, cells in zip(sheet.headings, sheet.columns, strict=True):
-        if 2 * len(set(cells) & set(ids)) <= min(len(cells), len(ids)):
+        if 2 * len(set(cells) & known) <= min(len(cells), len(ids)):
             continue
-        if len(cells) == len(ids) and (strange := set(cells) - set(ids)):
+        if len(cells) == len(ids) and (strange := set(cells) - known):
             raise FeaturebankError(
                 f"Column '{heading}' holds the arrays' ids, {ids[0]} and so on, but also "
                 f"'{min(strange)}'. Correct it, or leave it out if the rows follow the arrays."

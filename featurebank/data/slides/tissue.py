@@ -40,7 +40,7 @@ def find_tissue(pixels: np.ndarray, microns: float) -> np.ndarray:
 
 
 def _like_rim(pixels: np.ndarray, spread: np.ndarray, is_scanned: np.ndarray) -> np.ndarray:
-    """A lamp or a mountant can tint the glass. What is smooth nearly all the way round is glass."""
+    """A lamp or a mountant can tint the glass. What is smooth along much of the rim is glass."""
     inner = cv2.erode(is_scanned.view(np.uint8), np.ones((9, 9), np.uint8), borderValue=0)
     is_rim = is_scanned & (inner == 0)
     smooth = pixels[is_rim & (spread < _SMOOTH)]
