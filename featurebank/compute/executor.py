@@ -133,7 +133,8 @@ class Executor:
 
         workers = self.cluster or kept_pool(self.jobs, with_torch)
         chunks = ([key] for key in calls)
-        outcomes = run_chunks(workers, chunks, call_for, lambda: len(calls), deadline=self.deadline)
+        ahead = len(calls) if self.cluster else 4 * self.jobs  # each holds a copy of its arguments
+        outcomes = run_chunks(workers, chunks, call_for, lambda: ahead, deadline=self.deadline)
         return ((key, outcome) for [key], outcome in outcomes)
 
 

@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import operator
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -14,6 +16,7 @@ from functools import cache, partial
 from multiprocessing import current_process, resource_tracker, util
 from typing import Any, TypeVar
 
+import cloudpickle
 import psutil
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
@@ -36,6 +39,16 @@ IDLE_SECONDS = 300
 _kept: dict[tuple[int, bool, int], "Pool"] = {}
 
 
+class _Snapshot:
+    """Arrives as the value was. loky pickles later, in a thread, while the caller may change it."""
+
+    def __init__(self, value: object) -> None:
+        self._pickled = cloudpickle.dumps(value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self._pickled,)
+
+
 class Pool:
     """Workers that start with the first call, and again with the first after `stop`."""
 
@@ -49,7 +62,7 @@ class Pool:
 
     def submit(self, function: Callable[..., T], *args: Any, alone: bool = False) -> Future[T]:
         """A call that is to run alone gets a single worker, which is cheap to replace."""
-        size = 1 if alone else self.jobs
+        size, call = 1 if alone else self.jobs, _Snapshot(partial(function, *args))
         with _holding_ctrl_c():
             if not self._loky or size != self._size:
                 self.stop()
@@ -61,7 +74,7 @@ class Pool:
                 )
                 self._size = size
             try:
-                return self._loky.submit(function, *args)
+                return self._loky.submit(operator.call, call)
             except BrokenExecutor as error:  # as if a worker had died a moment later
                 failed: Future[T] = Future()
                 failed.set_exception(error)

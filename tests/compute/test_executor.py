@@ -44,6 +44,23 @@ def test_a_crash_costs_only_its_own_call(pool, tmp_path):
     assert_only_the_culprits_failed(list(executor.run(CALLS)))
 
 
+def test_a_call_gets_its_arguments_as_they_were_when_it_was_made(pool):
+    growing, futures = {}, []
+    for number in range(30):  # more than loky sends ahead
+        futures.append(pool.submit(len, growing))
+        growing[number] = None
+    assert [future.result() for future in futures] == list(range(30))
+
+
+def test_a_crash_does_not_leave_the_waiting_calls_to_one_worker(pool, tmp_path):
+    calls = {"fatal": (os._exit, (1,))} | {str(n): (time.sleep, (0.01,)) for n in range(60)}
+    calls["last"] = (os.getpid, ())
+    outcomes = dict(Executor(2, tmp_path).run(calls))
+    assert outcomes["fatal"] == CRASHED and len(outcomes) == len(calls)
+    kept_pool(2).submit(abs, 1).result()  # a lone worker would now make way for two
+    assert psutil.pid_exists(outcomes["last"])
+
+
 def test_dropping_the_pools_passes_over_a_thread_that_is_only_starting(pool, monkeypatch):
     worker = psutil.Process(kept_pool(1).submit(os.getpid).result())
     starting = threading.Thread(name="QueueFeederThread")
