@@ -8,6 +8,7 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.common import measured, overlapping_classes, repeated, show
+from featurebank.extract.runtimes import Outputs
 
 ROWS, WIDTH = (1_500, 15_000, 150_000), 3456
 
@@ -22,7 +23,7 @@ class GeneratedFeatures:
         self.rng = np.random.default_rng(0)
 
     def start(self, images, patches=False):
-        return lambda: self.rng.random((len(images), WIDTH), np.float32)
+        return lambda: Outputs(self.rng.random((len(images), WIDTH), np.float32))
 
 
 def table(folder):

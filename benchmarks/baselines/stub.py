@@ -15,7 +15,8 @@ from featurebank.extract import runtimes
 MODE, WIDTH = sys.argv[1], 384
 PATCHES = (16, 16, 768) if MODE == "patches" else ()  # those of dinov2_s
 # All alike, or the probe would find that the card resizes wrongly.
-ROWS = np.tile(np.linspace(1, 2, WIDTH + int(np.prod(PATCHES)), dtype=np.float32), (512, 1))
+ROWS = np.tile(np.linspace(1, 2, WIDTH, dtype=np.float32), (512, 1))
+CODES, SCALES = np.zeros((512, 256, 768), np.uint8), np.ones((512, 2, 768), np.float32)
 
 
 class Stub:
@@ -28,7 +29,11 @@ class Stub:
 
     def start(self, images, patches=False):
         self.starts.append(time.process_time())
-        return lambda: ROWS[: len(images), : None if patches else WIDTH]
+        if not hasattr(runtimes, "Outputs"):  # the first release
+            return lambda: ROWS[: len(images)]
+        # Copied, as they are from the memory that a card has filled.
+        kept = (each[: len(images) * patches].copy() for each in (CODES, SCALES))
+        return lambda: runtimes.Outputs(ROWS[: len(images)], list(zip(*kept, strict=True)))
 
 
 if __name__ == "__main__":

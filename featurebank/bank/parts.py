@@ -24,9 +24,7 @@ class Parts:
 
     @classmethod
     def of(cls, kind: PartKind, values: np.ndarray, places: np.ndarray) -> "Parts":
-        low = values.min(axis=0)
-        scale = np.array([low, (values.max(axis=0) - low) / 255], np.float32)
-        return cls(kind, _coded(values, scale), scale, places.astype(np.float32))
+        return cls(kind, *rounded(values), places.astype(np.float32))
 
     @classmethod
     def joined(cls, runs: Sequence["Parts"]) -> "Parts":
@@ -45,11 +43,18 @@ class Parts:
         return self.scale[0] + self.codes * self.scale[1]
 
 
+@np.errstate(invalid="ignore")  # a sample with values that are no numbers is skipped later
+def rounded(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes and the scale of a sample's parts."""
+    low = values.min(axis=0)
+    scale = np.array([low, (values.max(axis=0) - low) / 255], np.float32)
+    return _coded(values, scale), scale
+
+
 def _coded(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
     codes = values - scale[0]
-    with np.errstate(invalid="ignore"):  # a sample with values that are no numbers is skipped
-        codes /= np.where(scale[1] > 0, scale[1], 1)
-        return np.rint(codes, out=codes).clip(0, 255, out=codes).astype(np.uint8)
+    codes /= np.where(scale[1] > 0, scale[1], 1)
+    return np.rint(codes, out=codes).clip(0, 255, out=codes).astype(np.uint8)
 
 
 class ManyParts(ABC):

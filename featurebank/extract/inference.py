@@ -78,9 +78,9 @@ def _rows(
 
     There are none if some are not numbers.
     """
-    outputs, width, start = pending(), encoder.view_width, 0
+    (outputs, patches), start = pending(), 0
     versions = 1 + encoder.spec.augment
-    is_sound = list(np.asarray(np.isfinite(outputs[:, :width]).all(axis=1)))
+    is_sound = list(np.asarray(np.isfinite(outputs).all(axis=1)))
     for sample in samples:
         views, first = [], start
         for count in sample.counts:
@@ -90,16 +90,15 @@ def _rows(
         if not all(is_sound[first:start]):
             yield None, None
             continue
-        row = np.concatenate([pooled(view[..., :width], encoder.spec.pool) for view in views], 1)
+        row = np.concatenate([pooled(view, encoder.spec.pool) for view in views], 1)
         parts = None
         if encoder.parts == "frames":
             frames = np.concatenate([view[:, 0] for view in views])
             parts = frame_parts("frames", frames, sample.outlines)
         elif encoder.parts == "tiles":  # only their embeddings: a slide has thousands
-            final, *_ = encoder.runtime.widths or [width]
+            final, *_ = encoder.runtime.widths or [encoder.view_width]
             parts = frame_parts("tiles", views[0][:, 0, :final], sample.outlines)
         elif encoder.parts == "patches":
             middle = len(views[0]) // 2  # stands for a stray clip among pictures
-            patches = views[0][middle, 0, width:].reshape(encoder.runtime.patch_shape)
-            parts = patch_parts(patches, sample.outlines[middle])
+            parts = patch_parts(*patches[first + middle * versions], sample.outlines[middle])
         yield row, parts

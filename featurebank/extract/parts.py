@@ -1,9 +1,11 @@
 """From an encoder's outputs to a sample's parts, each with its place in the original."""
 
+import math
+
 import numpy as np
 
 from featurebank.bank.layout import PartKind
-from featurebank.bank.parts import Parts
+from featurebank.bank.parts import FRAME, VIEW, Parts, X, Y
 from featurebank.data.pixels import crop_box
 from featurebank.data.sample import Frame
 
@@ -20,10 +22,12 @@ def frame_parts(kind: PartKind, rows: np.ndarray, outlines: np.ndarray) -> Parts
     return Parts.of(kind, rows, np.hstack([outlines[:, :2], centres]))
 
 
-def patch_parts(patches: np.ndarray, outline: np.ndarray) -> Parts:
-    """`patches` are (side, side, channels)."""
-    side, (view, number, left, top, right, bottom) = len(patches), outline
+def patch_parts(codes: np.ndarray, scale: np.ndarray, outline: np.ndarray) -> Parts:
+    """The patches fill a square grid, row after row."""
+    side, (view, number, left, top, right, bottom) = math.isqrt(len(codes)), outline
     steps = (np.arange(side) + 0.5) / side
-    grid = np.meshgrid(left + steps * (right - left), top + steps * (bottom - top))
-    places = np.stack(np.broadcast_arrays(view, number, *grid), axis=-1).reshape(-1, 4)
-    return Parts.of("patches", patches.reshape(side * side, -1), places)
+    places = np.empty((side, side, 4), np.float32)
+    places[..., VIEW], places[..., FRAME] = view, number
+    places[..., X] = left + steps * (right - left)
+    places[..., Y] = top + steps[:, None] * (bottom - top)
+    return Parts("patches", codes, scale, places.reshape(-1, 4))

@@ -155,12 +155,12 @@ def test_a_row_does_not_depend_on_the_images_that_run_with_it(monkeypatch):
         weights_module.find_weights("resnet18", None),
         RuntimeOptions(device="cpu"),
     )
-    single = open_runtime(*arguments).start(images)()
+    single = open_runtime(*arguments).start(images)().rows
     monkeypatch.setitem(BACKBONES, "resnet18", replace(BACKBONES["resnet18"], together=4))
     runtime = open_runtime(*arguments)
     first, second = runtime.start(images), runtime.start(images[:4:-1])
-    np.testing.assert_allclose(first(), single, atol=1e-4)
-    np.testing.assert_array_equal(second(), first()[:4:-1])
+    np.testing.assert_allclose(first().rows, single, atol=1e-4)
+    np.testing.assert_array_equal(second().rows, first().rows[:4:-1])
 
 
 def test_a_network_that_openvino_cannot_convert_runs_in_torch(monkeypatch, caplog):

@@ -49,7 +49,7 @@ def test_no_sum_overflows_and_no_input_is_clipped():
     model = quantised.quantised(quantised.Model([rows], [images]))
     image = np.full((1, 16, 16, 3), 255, np.uint8)
     image.reshape(12, 64)[:, 0] = 0
-    found = compiled.CompiledRuntime(model, "int8", 1).start(image)()
+    found = compiled.CompiledRuntime(model, "int8", 1).start(image)().rows
     expected = np.square(image.reshape(12, 64).astype(float)) @ weights.T
     np.testing.assert_allclose(found[0], expected.ravel(), rtol=0.01)
 
@@ -63,7 +63,7 @@ def test_the_8_bit_form_is_the_one_that_stored_sets_were_made_with():
     rows = op.reshape(op.matmul(tokens, weights, False, True), [1, -1], False)
     model = quantised.quantised(quantised.Model([rows], [images]))
     image = rng.randint(0, 256, (1, 16, 16, 3)).astype(np.uint8)
-    [found] = compiled.CompiledRuntime(model, "int8", 1).start(image)()
+    [found] = compiled.CompiledRuntime(model, "int8", 1).start(image)().rows
     errors = found - (image.reshape(12, 64) @ weights.T).ravel()
     stored = [0.04647, -0.00842, -0.00693, 0.00528, 0.01753, -0.02443]
     np.testing.assert_allclose(errors[::128], stored, atol=1e-4)

@@ -62,7 +62,7 @@ class Encoder(ABC):
 
     @cached_property
     def _checked(self) -> FeatureSet:
-        probe = self.runtime.start(self.prepare(probe_frame(), seed=0)[:1])()[0]
+        probe = self.runtime.start(self.prepare(probe_frame(), seed=0)[:1])().rows[0]
         runtime = self.runtime.description
         if not np.isfinite(probe).all():
             raise FeaturebankError("These weights give features that are not numbers.")
@@ -85,6 +85,6 @@ class Encoder(ABC):
         return replace(self.stored, spec=self.spec, runtimes=(runtime,), seconds=0)
 
     def start(self, inputs: Sequence[np.ndarray]) -> Pending:
-        """Begin on prepared inputs. Calling the result gives each one's row, then any patches."""
+        """Begin on prepared inputs. Calling the result waits for them."""
         assert self._checked  # before this machine computes any row
         return self.runtime.start(inputs, self.parts == "patches")

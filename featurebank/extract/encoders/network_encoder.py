@@ -32,9 +32,8 @@ class NetworkEncoder(Encoder):
         """Whether its device does, and gives nearly the same features for the probe as Pillow."""
         if not self.runtime.resizes:
             return False
-        own, usual = self.runtime.start(
-            [probe_frame().pixels, *self.prepare(probe_frame(), 0)[:1]]
-        )()
+        images = [probe_frame().pixels, self.prepare(probe_frame(), 0)[0]]
+        own, usual = self.runtime.start(images)().rows
         return bool(np.linalg.norm(own - usual) <= DRIFT["fp16"] / 2 * np.linalg.norm(usual))
 
     @cached_property

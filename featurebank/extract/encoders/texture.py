@@ -10,7 +10,7 @@ from featurebank.data.sample import Frame
 from featurebank.errors import notice
 from featurebank.extract.encoders.base import Encoder
 from featurebank.extract.inputs import resized, variants
-from featurebank.extract.runtimes import Pending, Runtime
+from featurebank.extract.runtimes import Outputs, Pending, Runtime
 from featurebank.spec import Texture
 
 NAMES = (
@@ -79,7 +79,7 @@ class _Unchanged(Runtime):
     description, batch_size, widths = "cpu, NumPy, fp32", 64, ()
 
     def start(self, images: Sequence[np.ndarray], patches: bool = False) -> Pending:
-        return lambda: np.array(images)
+        return lambda: Outputs(np.array(images))
 
 
 def texture_features(frame: Frame, settings: Texture) -> np.ndarray:

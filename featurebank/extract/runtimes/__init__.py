@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,7 +14,13 @@ from featurebank.spec import Network
 if TYPE_CHECKING:
     from featurebank.extract.encoders.weights import Weights
 
-Pending = Callable[[], np.ndarray]
+
+class Outputs(NamedTuple):
+    rows: np.ndarray
+    patches: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # each image's codes and scale
+
+
+Pending = Callable[[], Outputs]
 
 
 class Runtime(Protocol):
@@ -25,10 +31,7 @@ class Runtime(Protocol):
     resizes: bool = False  # it takes images of any size
 
     def start(self, images: Sequence[np.ndarray], patches: bool = False) -> Pending:
-        """Begin on a batch: for a network, uint8 grey or RGB squares. Call the result for rows.
-
-        With `patches`, each row ends in the image's patches, flattened.
-        """
+        """Begin on a batch: for a network, uint8 grey or RGB squares. Call the result to wait."""
 
 
 def open_runtime(

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import math
 import sys
 import tempfile
 import warnings
@@ -10,14 +9,16 @@ import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
+from featurebank.bank.parts import rounded
 from featurebank.errors import FeaturebankError, log
 from featurebank.extract.encoders.backbones import BACKBONES
-from featurebank.extract.runtimes import Pending, Runtime
+from featurebank.extract.runtimes import Outputs, Pending, Runtime
 from featurebank.spec import Network
 from featurebank.support.files import cache_folder
 from featurebank.support.versions import library_versions
@@ -106,34 +107,35 @@ class CompiledRuntime(Runtime):
         self.widths = [width for (width,) in shapes]
         self._shape = tuple(compiled.inputs[0].shape)
         self._queue = ov.AsyncInferQueue(compiled, 2 * threads)
-        self._queue.set_callback(_store)
+        self._queue.set_callback(lambda request, store: store(request))
         # After an error or Ctrl-C, a callback must not arrive in a dying interpreter.
         weakref.finalize(self, self._queue.wait_all)
 
     def start(self, images: Sequence[np.ndarray], patches: bool = False) -> Pending:
         """Returns with the last images still running, so that no core waits between batches."""
-        widths = [*self.widths, *[math.prod(self.patch_shape)] * patches]
-        features = np.empty((len(images), sum(widths)), np.float32)
-        together = self._shape[0]
+        rows = np.empty((len(images), sum(self.widths)), np.float32)
+        kept: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        together, count = self._shape[0], len(self.widths)
         unfinished = set(range(0, len(images), together))
+
+        def store(first: int, request: ov.InferRequest) -> None:
+            own = rows[first : first + together]
+            blocks = [tensor.data[: len(own)] for tensor in request.output_tensors]
+            np.concatenate(blocks[:count], 1, out=own)
+            for number, grid in enumerate(blocks[-1] if patches else (), first):
+                kept[number] = rounded(grid.reshape(-1, grid.shape[-1]))
+            unfinished.remove(first)
+
         for first in sorted(unfinished):
-            part = slice(first, first + together)
             # Always the same shape, so that a row cannot depend on how many came with it.
             filled = np.zeros(self._shape, np.uint8)
-            for place, image in zip(filled, images[part], strict=False):
+            for place, image in zip(filled, images[first : first + together], strict=False):
                 place[:] = np.atleast_3d(image)
-            self._queue.start_async(filled, (features[part], len(widths), unfinished, first))
+            self._queue.start_async(filled, partial(store, first))
 
-        def finish() -> np.ndarray:
+        def finish() -> Outputs:
             if unfinished:
                 self._queue.wait_all()
-            return features
+            return Outputs(rows, [kept[number] for number in sorted(kept)])
 
         return finish
-
-
-def _store(request: ov.InferRequest, job: tuple[np.ndarray, int, set[int], int]) -> None:
-    rows, count, unfinished, first = job
-    blocks = [tensor.data[: len(rows)] for tensor in request.output_tensors[:count]]
-    np.concatenate([block.reshape(len(rows), -1) for block in blocks], 1, out=rows)
-    unfinished.remove(first)

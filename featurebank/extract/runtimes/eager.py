@@ -1,9 +1,10 @@
 """The torch path: CUDA, Apple's MPS, and any network that OpenVINO cannot convert."""
 
 import copy
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 import torch
@@ -12,9 +13,10 @@ from torch.nn import functional as F
 
 from featurebank.compute.devices import cores, is_out_of_memory
 from featurebank.errors import FeaturebankError, first_line, log
-from featurebank.extract.runtimes import Pending, Runtime
+from featurebank.extract.runtimes import Outputs, Pending, Runtime
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+CRAMPED_SECONDS = 60  # then a full batch is tried again: the other job may have ended
 
 
 class TorchRuntime(Runtime):
@@ -55,7 +57,12 @@ class TorchRuntime(Runtime):
                 continue
             done += len(share)
             self.widths, self.patch_shape = lane.widths, lane.patch_shape
-        return started[0] if len(started) == 1 else lambda: np.vstack([end() for end in started])
+
+        def finish() -> Outputs:
+            rows, kept = zip(*(end() for end in started), strict=True)
+            return Outputs(np.vstack(rows), list(chain(*kept)))
+
+        return finish
 
 
 @contextmanager
@@ -88,6 +95,7 @@ class _Lane:
         # Copying puts torchvision's feature extractor back in training mode.
         self.reader = copy.deepcopy(reader).to(device).eval()
         self.batch_size = 256 if self.cuda else 32
+        self._fitting, self._cramped_until = self.batch_size, 0.0
         self.widths: list[int] = []
         self.patch_shape: tuple[int, ...] = ()
         if self.cuda:
@@ -100,44 +108,52 @@ class _Lane:
     def start(self, images: Sequence[np.ndarray], patches: bool) -> Pending:
         """On CUDA this returns at once, so that the next batch uploads while this one runs."""
         with torch.cuda.device(self.device) if self.cuda else nullcontext():
-            features = self._run(images, self.dtype, patches).to("cpu", non_blocking=self.cuda)
+            made = self._run(images, self.dtype, patches)
+            made = [each.to("cpu", non_blocking=self.cuda) for each in made]
             arrived = torch.cuda.current_stream().record_event() if self.cuda else None
 
-        def finish() -> np.ndarray:
+        def finish() -> Outputs:
             if arrived is not None:
                 arrived.synchronize()
-            values = features.numpy().copy()  # the copy frees the pinned memory
-            overflowed = ~np.isfinite(values).all(axis=1)
+            arrays = [each.numpy().copy() for each in made]  # the copy frees the pinned memory
+            numbers = [each.reshape(len(images), -1) for each in arrays if each.dtype != np.uint8]
+            overflowed = ~np.all([np.isfinite(each).all(axis=1) for each in numbers], axis=0)
             if overflowed.any() and self.dtype != torch.float32:
                 again = [images[n] for n in np.flatnonzero(overflowed).tolist()]
                 try:
-                    values[overflowed] = self._run(again, torch.float32, patches).cpu().numpy()
+                    exact = self._run(again, torch.float32, patches)
                 except RuntimeError as error:
                     _give_up(str(self.device), error, others=False)
-            return values
+                for array, each in zip(arrays, exact, strict=True):
+                    array[overflowed] = each.cpu().numpy()
+            return Outputs(arrays[0], list(zip(*arrays[1:], strict=True)))
 
         return finish
 
     @torch.inference_mode()
-    def _run(self, images: Sequence[np.ndarray], dtype: torch.dtype, patches: bool) -> Tensor:
-        rows, done = [], 0
+    def _run(self, images: Sequence[np.ndarray], dtype: torch.dtype, patches: bool) -> list[Tensor]:
+        """The rows, and then the patches' codes and scales if they are wanted."""
+        if time.monotonic() > self._cramped_until:
+            self._fitting = self.batch_size
+        made, done = [], 0
         while done < len(images):
-            batch = images[done : done + self.batch_size]
+            batch = images[done : done + self._fitting]
             try:
                 squares = self._squares(batch)
                 with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
                     blocks = self.reader(squares)
-                kept = torch.cat([b.flatten(1) for b in blocks if b.ndim == 2 or patches], dim=1)
+                rows = torch.cat([block for block in blocks if block.ndim == 2], dim=1)
+                made.append((rows, *_rounded(blocks[-1].flatten(1, 2))) if patches else (rows,))
             except RuntimeError as error:
                 if len(batch) == 1 or not is_out_of_memory(error):
                     raise
-                self.batch_size = len(batch) // 2
+                self._fitting = len(batch) // 2
+                self._cramped_until = time.monotonic() + CRAMPED_SECONDS
                 continue
             self.widths = [block.shape[1] for block in blocks if block.ndim == 2]
             self.patch_shape = tuple(blocks[-1].shape[1:]) if blocks[-1].ndim > 2 else ()
-            rows.append(kept)
             done += len(batch)
-        return torch.cat(rows) if len(rows) > 1 else rows[0]
+        return [torch.cat(alike) for alike in zip(*made, strict=True)]
 
     def _squares(self, batch: Sequence[np.ndarray]) -> Tensor:
         """On the device, as (n, size, size, 3). Images of one shape go there together."""
@@ -158,6 +174,14 @@ class _Lane:
         compute.wait_stream(self.uploads)
         images.record_stream(compute)
         return images
+
+
+def _rounded(patches: Tensor) -> tuple[Tensor, Tensor]:
+    """`bank.parts.rounded` for a batch. On the device, it leaves a quarter as much to fetch."""
+    low, high = patches.aminmax(dim=1, keepdim=True)
+    step = (high - low) / 255
+    codes = (patches - low).div_(step.where(step > 0, 1)).round_().clamp_(0, 255)
+    return codes.byte().contiguous(), torch.cat([low, step], dim=1)
 
 
 def resized(images: Tensor, size: int) -> Tensor:
