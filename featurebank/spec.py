@@ -35,6 +35,9 @@ class Reading:
     volumes: Volumes = "all"  # of a 4-D file
     tile_microns: float | None = 0  # a slide's tiles; 0 if there are none, None until that is known
     tiles: int | None = None  # so many of them, at random; None takes them all
+    slices: str = field(
+        default="", compare=False
+    )  # as in its arrays, for one whose shape is unclear
 
     @property
     def is_tiled(self) -> bool:
@@ -105,6 +108,7 @@ class FeatureSpec:
             pool = other.pool
         if reading.volumes == "all":
             reading = replace(reading, volumes=other.reading.volumes)
+        reading = replace(reading, slices=other.reading.slices or reading.slices)
         return replace(self, reading=reading, pool=pool)
 
     @property

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from featurebank.data import pixels
+from featurebank.data.axes import with_orders
 from featurebank.data.labels import Choices, read_labels
 from featurebank.data.listed import Data, Listed
 from featurebank.data.masks import MASK_WORD, Masks, find_drawn, find_masks
@@ -47,6 +48,7 @@ def find_samples(
     else:
         samples, listing, unread = _under(data, choices, reading, cache(_masks_in), jobs)
         samples.sort(key=lambda sample: sample.id)
+    samples, slices = with_orders(samples, reading.slices)
     samples = as_slides(samples, listing, reading.tile_microns, choices.pixel_microns)
     if isinstance(data, Listed):  # whoever lists a file expects a row for it, or a reason
         listing.skipped += [(id_, "it is no slide") for id_ in listing.left_out.pop(BESIDE, ())]
@@ -71,7 +73,8 @@ def find_samples(
         log.info("--where leaves out %d of %d samples.", len(read.unchosen), len(samples))
         left_out["samples that do not meet --where"] = sorted(read.unchosen)
     chosen = [sample for sample in read.samples if sample.id not in read.unchosen]
-    return replace(read, samples=chosen, skipped=sorted(listing.skipped), left_out=left_out)
+    skipped = sorted(listing.skipped)
+    return replace(read, samples=chosen, skipped=skipped, left_out=left_out, slices=slices)
 
 
 def _in_list(data: Listed, choices: Choices, reading: Reading) -> tuple[list[Sample], Listing]:
@@ -79,7 +82,6 @@ def _in_list(data: Listed, choices: Choices, reading: Reading) -> tuple[list[Sam
     if choices.include or choices.exclude:
         raise UsageError("`include` and `exclude` choose among a folder's files, not from a list.")
     samples, listing, masks_in = [], Listing(), cache(_masks_in)
-    pixels.check_orders({k: v for k, v in data.items.items() if not isinstance(v, Path)})
     for id_, item in data.items.items():
         if not isinstance(item, Path):
             samples.append(Sample(id_, {"": Source((), array=item)}))
@@ -208,9 +210,6 @@ def _samples(
     root: str,
     jobs: int | None,
 ) -> Iterator[Sample]:
-    orders = pixels.slice_orders(
-        {id_: listing.files[id_] for id_ in kinds if kinds[id_] == "array"}
-    )
     dicom: dict[str, dict[Path, str]] = defaultdict(dict)
     for id_, kind in kinds.items():
         path = listing.files[id_]
@@ -220,7 +219,7 @@ def _samples(
             yield from _archive(id_, path, listing)
         else:
             files = (path, *data.get(id_, ()))
-            yield Sample(id_, {"": Source(files, orders.get(id_, ""), masks.get(id_, ()))})
+            yield Sample(id_, {"": Source(files, masks=masks.get(id_, ()))})
     if dicom:
         from featurebank.data.dicom_samples import dicom_samples
 

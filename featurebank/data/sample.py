@@ -67,6 +67,7 @@ class Inventory:
     unit: str = "patient"  # what a group is
     label_column: str = ""  # its heading, if a table gave the labels
     unchosen: frozenset[str] = frozenset()  # the ids that --where leaves out; they have no label
+    slices: str = ""  # first or last, if all its arrays have them there
 
 
 @dataclass(frozen=True)

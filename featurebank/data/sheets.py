@@ -12,10 +12,10 @@ from typing import Any
 from featurebank.data.packed import packed
 from featurebank.data.strays import MOST_EMPTY_CELLS, Place, check_places, check_workbook
 from featurebank.errors import FeaturebankError
+from featurebank.options.objects import WORKBOOKS
 
 Cells = list[Sequence[str]]
 
-WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel writes
 _UNTIDY = re.compile(r"[\s\"'\ufeff\u200b]")  # all that cell_text acts on
 

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from featurebank.bank.layout import FeatureSet
 from featurebank.data.names import PLANES
 from featurebank.data.pixels import check_reading, kind_of
-from featurebank.data.sample import Sample
+from featurebank.data.sample import Inventory, Sample
 from featurebank.data.slides import TILE_MICRONS
 from featurebank.data.views import plane_in, plane_of
 from featurebank.errors import FeaturebankError, UsageError
@@ -33,7 +33,8 @@ TEXTURES = {"glcm": Texture(), "glcm9": Texture(features=FETAL_HEART_NAMES)}
 
 
 def reading_of(options: ViewOptions) -> Reading:
-    return check_reading(Reading(**{f.name: getattr(options, f.name) for f in fields(Reading)}))
+    chosen = {each.name: getattr(options, each.name) for each in fields(Reading) if each.compare}
+    return check_reading(Reading(**chosen))
 
 
 def kept_reading(options: ExtractOptions, stored: Mapping[str, FeatureSet]) -> Reading:
@@ -44,7 +45,8 @@ def kept_reading(options: ExtractOptions, stored: Mapping[str, FeatureSet]) -> R
     if any_kept and options.tile_microns is None:
         reading = replace(reading, tile_microns=any_kept[0].tile_microns)
     is_first = any(each.volumes == "first" for each in kept)
-    return replace(reading, volumes="first" if is_first else options.volumes)
+    slices = max((each.slices for each in any_kept), default="")
+    return replace(reading, volumes="first" if is_first else options.volumes, slices=slices)
 
 
 def backbones_of(options: ViewOptions) -> tuple[str, ...]:
@@ -127,17 +129,17 @@ def set_names(options: ExtractOptions) -> dict[str, str]:
 
 
 def plan_specs(
-    options: ExtractOptions, samples: Sequence[Sample], stored: Mapping[str, FeatureSet]
+    options: ExtractOptions, found: Inventory, stored: Mapping[str, FeatureSet]
 ) -> dict[str, FeatureSpec]:
     tiled = replace(reading_of(options), tile_microns=kept_reading(options, stored).tile_microns)
-    (views, reading), pool = views_of(samples, tiled), check_pool(options.pool)
+    (views, reading), pool = views_of(found.samples, tiled), check_pool(options.pool)
     if reading.is_tiled:
         if pool.startswith(EVEN):
             raise UsageError("A slide's tiles are pooled by --pool mean or max.")
         pool = "mean" if pool == AUTO else pool  # a maximum would tell how much tissue there is
     common = FeatureSpec(
         size=options.size or TEXTURE_SIZE,
-        reading=reading,
+        reading=replace(reading, slices=found.slices),
         filters=parse_filters(options.preprocess),
         pool=pool,
         views=views,

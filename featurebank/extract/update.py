@@ -80,7 +80,7 @@ class _Update:
             self.choices = _choices(options, old, data)
             reading = search_reading(kept_reading(options, self.stored))
             self.inventory = find_samples(data, self.choices, reading, jobs=options.jobs)
-        self.specs = plan_specs(options, self.inventory.samples, self.stored)
+        self.specs = plan_specs(options, self.inventory, self.stored)
         self.samples = [s for s in self.inventory.samples if _in_shard(s.exam, shard)]
 
         # What version 1 left unfinished is done again: it may hold misread files.

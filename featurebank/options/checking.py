@@ -11,7 +11,7 @@ import msgspec.inspect
 
 from featurebank.errors import UsageError, unknown
 from featurebank.options import LOCAL_DIR, flag
-from featurebank.options.objects import Passed, passed, wrong_type
+from featurebank.options.objects import Passed, order_of, passed, wrong_type
 
 Group = TypeVar("Group")
 
@@ -43,6 +43,8 @@ def checked(options: Mapping[str, Field], given: Mapping[str, Any]) -> dict[str,
             raise unknown("option", name, options)
     if "groups" in options and (groups := passed("groups", given.get("group_column"))):
         given = {**given, "group_column": None, "groups": groups}
+    if given.get("target") == "grades" and given.get("order") is None:
+        given = {**given, "order": order_of(given.get("labels"), given.get("label_column"))}
     return {name: _checked(options[name], v) for name, v in given.items() if v is not None}
 
 
@@ -70,10 +72,10 @@ def _checked(field: Field, value: Any) -> Any:
     values = [os.fspath(v) if isinstance(v, os.PathLike) else v for v in values]
     values = [v.tolist() if hasattr(v, "tolist") else v for v in values]
     if field.name in ("order", "positive"):  # labels are text, though they may look like numbers
-        values = [str(v) if isinstance(v, int) else v for v in values]
+        values = [str(v).removesuffix(".0") if isinstance(v, int | float) else v for v in values]
     if values == ["none"] and field.name == "texture":
         return None
-    if several:
+    if several and not (field.name == "order" and len(values) > 1):  # a listed grade is whole
         values = [part for v in values for part in _comma_separated(field.name, v)]
         if not values or (values == ["none"] and not field.default):  # undoes a recipe's choice
             return field.default

@@ -8,7 +8,8 @@ from typing import Any
 
 from featurebank.errors import UsageError
 
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 
 
 class Passed(str):
@@ -51,6 +52,14 @@ def passed(option: str, value: Any) -> Passed | tuple[Any, ...] | None:
     return None
 
 
+def order_of(labels: Any, column: object) -> Any:
+    """That of pandas' ordered categories."""
+    if isinstance(column, str) and column in getattr(labels, "columns", ()):
+        labels = labels[column]
+    kind: Any = getattr(labels, "dtype", None)
+    return kind.categories if getattr(kind, "ordered", False) else None
+
+
 def wrong_type(argument: str, value: object, wanted: str) -> UsageError:
     kind = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
     return UsageError(
@@ -89,6 +98,6 @@ def _are_files(values: list[Any] | tuple[Any, ...]) -> bool:
     """Otherwise they are the labels themselves."""
     return all(
         isinstance(v, os.PathLike)
-        or (isinstance(v, str) and (len(values) < 2 or v.lower().endswith(_TABLES)))
+        or (isinstance(v, str) and (len(values) < 2 or v.lower().endswith(TABLES)))
         for v in values
     )

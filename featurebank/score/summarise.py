@@ -71,7 +71,7 @@ def summarise(
         diagnostics=headline.diagnostics(),
         clues=clues,
         target=target.name,
-        estimate=summary.Headline(**vars(estimates[0]), source=source, scope=_scope(cohort)),
+        estimate=summary.Headline(**vars(estimates[0]), source=source, scope=_scope(cohort, model)),
         baseline=summary.Baseline(target.decode(constant.answers.predicted[:1]).item(), baseline),
         warnings=[
             *drift_threats(drift),
@@ -100,11 +100,12 @@ def summarise(
     )
 
 
-def _scope(cohort: Cohort) -> str:
+def _scope(cohort: Cohort, model: Model) -> str:
+    each = "per slide" if model.takes_slides else "per image"
     if cohort.without_patient:
-        return "per image, patients unknown"
+        return f"{each}, patients unknown"
     # Whether a second cohort's patients were in training cannot be known: a model holds no ids.
-    return "per image" + f", on new {UNITS[cohort.unit]}" * (len(cohort.train) > 0)
+    return each + f", on new {UNITS[cohort.unit]}" * (len(cohort.train) > 0)
 
 
 def cohort_notes(cohort: Cohort) -> list[str]:

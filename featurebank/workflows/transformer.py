@@ -51,8 +51,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         options = self._options()
-        samples = self._found(X, plan.search_reading(plan.reading_of(options))).samples
-        survey, specs = Survey(samples, options.jobs), plan.plan_specs(options, samples, {})
+        found = self._found(X, plan.search_reading(plan.reading_of(options)))
+        survey, specs = Survey(found.samples, options.jobs), plan.plan_specs(options, found, {})
         specs = {n: for_new_set(survey.settled(s), options, False) for n, s in specs.items()}
         encoders = {name: encoder_for(spec, options, None) for name, spec in specs.items()}
         self.sets_ = {name: encoder.feature_set for name, encoder in encoders.items()}

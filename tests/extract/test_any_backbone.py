@@ -337,7 +337,7 @@ def test_a_second_network_in_a_checkpoint_is_named(tmp_path, caplog, in_torch):
     pair = {name: torch.nn.ModuleDict({"features": features}) for name in ("student", "teacher")}
     torch.save(torch.nn.ModuleDict(pair).state_dict(), file := tmp_path / "last.ckpt")
     extracted(tmp_path, backbone="squeezenet1_1", weights=file)
-    assert "Using 'student.', not teacher." in caplog.text
+    assert "Using 'teacher.', not student." in caplog.text
 
 
 class Settings(dict):

@@ -65,10 +65,12 @@ def test_a_volume_s_mask_follows_it_into_any_plane(series, nifti, tmp_path, plan
     volume = np.zeros((6, 10, 12), np.uint8)
     volume[1:3, 2:4, 7:9] = 200
     np.save(tmp_path / "m.npy", volume.T)
+    np.save(tmp_path / "channel.npy", volume.T[..., None])
     for files, mask in [
         (series(volume), nifti("m.nii.gz", volume, "SRA")),
         ([nifti("a.nii", volume, "AIL")], nifti("m2.nii", volume, "RAS")),
         ([nifti("b.nii", volume)], tmp_path / "m.npy"),
+        ([nifti("c.nii", volume)], tmp_path / "channel.npy"),
     ]:
         frames = masked(files, [mask], plane=plane)
         assert len(frames) == 2

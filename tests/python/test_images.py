@@ -130,21 +130,31 @@ def test_folds_that_name_test_samples_are_not_cut_in_silence(bank, tmp_path, cap
     assert "names 4 samples of the test split" in caplog.text
 
 
-def test_a_volume_is_read_as_its_file_would_be(tmp_path):
-    volumes = [grainy("fine", n, (48, 48, count)) for n, count in enumerate((2, 20, 60))]
-    for number, volume in enumerate(volumes):
-        np.save(tmp_path / f"{number}.npy", volume)
-    first = [np.moveaxis(volume, 2, 0)[..., None] for volume in volumes]
-    rows = [
-        extract_features(data, tmp_path / f"{n}.h5", texture="glcm", pool="mean").features("glcm")
-        for n, data in enumerate((tmp_path, volumes, first))
-    ]
-    np.testing.assert_array_equal(rows[1:], [rows[0]] * 2)
-    # Alone, as `predict` may get it, a cube would be read along its other axis.
-    with pytest.raises(UsageError, match=r"image3, \(48, 48, 48\), leaves in doubt"):
-        extract_features(
-            [*volumes, grainy("fine", 0, (48,) * 3)], tmp_path / "c.h5", texture="glcm"
-        )
+@pytest.mark.parametrize(
+    ("axis", "frame", "counts"), [(2, (48, 48), (20, 30, 60, 48)), (0, (48, 40), (9, 12, 20, 48))]
+)
+def test_a_lone_array_of_unclear_shape_is_sliced_as_its_set_was(axis, frame, counts, tmp_path):
+    stacks = [grainy(kind, n, (counts[n % 4], *frame)) for n, kind in enumerate(Y[:12])]
+    volumes, plain = [np.moveaxis(each, 0, axis) for each in stacks], [s[..., None] for s in stacks]
+    clips = [stack.repeat(3, axis=3) for stack in plain]  # colour leaves no doubt
+    expected = ImageFeatures(texture="glcm", pool="mean").fit_transform(clips)
+    found = ImageFeatures(texture="glcm", pool="mean").fit_transform(
+        [v[..., None] for v in volumes]
+    )
+    np.testing.assert_array_equal(found, expected)
+    files = [tmp_path / f"{'abcdefghijkl'[n]}.npy" for n in range(12)]
+    for file, volume in zip(files, volumes, strict=True):
+        np.save(file, volume)
+    step = ImageFeatures(texture="glcm", pool="mean").fit(volumes)
+    np.testing.assert_array_equal(step.transform([volumes[3]]), expected[[3]])
+
+    options = {"texture": "glcm", "pool": "mean", "labels": Y[:12], "ungrouped": True}
+    bank = extract_features(files, tmp_path / "b.h5", **options)
+    np.testing.assert_array_equal(bank.features("glcm"), expected)
+    featurebank.sweep(bank, tmp_path / "out", folds=2, **QUICK)
+    model = featurebank.load_model(tmp_path / "out" / "model.fbm")
+    answers = [featurebank.predict(model, each)["p_fine"] for each in (tmp_path, files[3])]
+    assert answers[1][0] == pytest.approx(answers[0][3], abs=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(40, 50, 4), (5, 40, 50, 3)])
@@ -208,6 +218,16 @@ def test_given_folds_are_the_ones_used(form, bank, tmp_path):
     assert used.groupby(PATIENTS).nunique().max() == 1 and used.nunique() == 3
     assert form == "splitter" or used.tolist() == numbers.tolist()
     assert "folds that were supplied" in results.methods
+
+
+@pytest.mark.parametrize("names", [["none", "mild", "bad, very"], [3, 1, 2], [0.0, 1.0, 2.0]])
+@pytest.mark.parametrize("framed", [False, True])
+def test_grades_follow_an_ordered_categorical(names, framed, bank, tmp_path):
+    grades = pd.Series(pd.Categorical.from_codes(PATIENTS % 3, names, ordered=True))
+    given = {"labels": grades.to_frame("g"), "label_column": "g"} if framed else {"labels": grades}
+    featurebank.sweep(bank, tmp_path, target="grades", folds=2, **given, **QUICK)
+    expected = tuple(str(name).removesuffix(".0") for name in names)
+    assert featurebank.load_model(tmp_path / "model.fbm").classes == expected
 
 
 def test_a_skipped_file_shifts_no_label_and_no_fold(paths, tmp_path):

@@ -213,6 +213,7 @@ def test_a_study_gives_answers_for_patients_and_evidence_on_the_tumour(sources, 
     options = ["--backbone=resnet18", "--size=64", "--heads=attention", "--folds=3", "--thumbnails"]
     done = cli("run", "slides", "--labels=cases.csv", "-o", "out", *options, cwd=tmp_path)
     assert "12 patients" in done.stdout and "Per patient" in done.stdout
+    assert "per slide, on new patients" in done.stdout
     scored = pd.read_csv(tmp_path / "out/predictions.csv")
     assert scored.groupby("patient")[["fold", "patient_predicted"]].nunique().max().max() == 1
     report = (tmp_path / "out/report.html").read_text("utf-8")

@@ -17,9 +17,10 @@ from featurebank.data.labels.columns import Roles, Sheet, find_roles, heads_desc
 from featurebank.data.labels.frames import texts_of
 from featurebank.data.labels.table import ROW_NAMES, LabelTable, read_sheet, table_of
 from featurebank.data.packed import packed
-from featurebank.data.sheets import WORKBOOKS, cell_text
+from featurebank.data.sheets import cell_text
 from featurebank.errors import FeaturebankError, optional_module, some
 from featurebank.options import ColumnOptions, PathLike
+from featurebank.options.objects import TABLES
 from featurebank.support.csv_files import EXPORTED
 from featurebank.support.giveaways import describes_people
 from featurebank.support.numbers import as_numbers, decimal_mark
@@ -63,7 +64,7 @@ class FeatureTable:
 
 def is_table(path: Path) -> bool:
     """An .npz file is taken for MedMNIST's, and so for images."""
-    return path.suffix.lower() in {".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS}
+    return path.suffix.lower() in (*TABLES, ".parquet")
 
 
 def read_features(

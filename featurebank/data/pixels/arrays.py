@@ -1,16 +1,13 @@
 """NumPy's arrays, which do not say what their axes are."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from featurebank.data.pixels.failures import decoding
 from featurebank.data.pixels.stack import Stack, check_count, check_size, without_alpha
-from featurebank.errors import UnreadableError, UsageError
+from featurebank.errors import UnreadableError
 
 FIRST, LAST = "slices first", "slices last"
 _CHANNELS = (1, 3, 4)
@@ -40,10 +37,9 @@ def open_array(array: np.ndarray, order: str = "", in_doubt: str = "") -> list[S
     if len(shape) == 2:
         volumes, order = array[None, None], FIRST
     elif len(shape) == 3 and has_channels:
-        is_last = array.shape[3] == 1 and _guess(shape) == LAST and shape[2] < shape[1]
-        volumes, order = array[None], LAST if is_last else FIRST
+        volumes, order = array[None], order or guessed_order(array.shape)
     elif len(shape) == 3:
-        volumes, order = array[None], order or _guess(shape) or in_doubt
+        volumes, order = array[None], order or guessed_order(shape) or in_doubt
     elif len(shape) == 4:
         axis, order = _layout(shape)
         volumes = np.moveaxis(array, axis, 0)
@@ -75,45 +71,10 @@ def open_array(array: np.ndarray, order: str = "", in_doubt: str = "") -> list[S
     ]
 
 
-def slice_orders(arrays: Mapping[str, Path | np.ndarray]) -> dict[str, str]:
-    """The arrays of a data set that its other arrays show to be in another order than they seem.
-
-    The number of slices varies between scans, so it will sometimes happen to equal a side.
-    """
-    shapes: dict[str, Shape] = {}
-    for id, array in arrays.items():
-        with suppress(UnreadableError), decoding(None):
-            shape = (load_array(array) if isinstance(array, Path) else array).shape
-            if len(shape) == 3 and shape[2] not in _CHANNELS and min(shape):
-                shapes[id] = shape
-    guesses = {shape: _guess(shape) for shape in shapes.values()}
-    kin = defaultdict(set)  # by an order, the size of a frame in that order, and their own guess
-    for shape, guess in guesses.items():
-        kin[FIRST, shape[1:], guess].add(shape)
-        kin[LAST, shape[:2], guess].add(shape)
-    everyone = set(guesses.values()) - {""}
-
-    def settled(shape: Shape) -> str:
-        if _is_clear(shape):
-            return guesses[shape]
-        frames = {FIRST: shape[1:], LAST: shape[:2]}
-        votes = {o for o, frame in frames.items() if len(kin[o, frame, o]) > (guesses[shape] == o)}
-        if not (votes or guesses[shape]):
-            votes = {o for o, frame in frames.items() if len(kin[o, frame, ""]) > 1} or everyone
-        return min(votes) if len(votes) == 1 else guesses[shape]
-
-    orders = {id: settled(shape) for id, shape in shapes.items()}
-    return {id: order for id, order in orders.items() if order != guesses[shapes[id]]}
-
-
-def check_orders(arrays: Mapping[str, np.ndarray]) -> None:
-    """A program may later give one alone, and it must then be read as it is among the others."""
-    for id, order in slice_orders(arrays).items():
-        if order != (_guess(shape := arrays[id].shape) or FIRST):
-            raise UsageError(
-                f"The shape of {id}, {shape}, leaves in doubt which axis has its slices. Give "
-                "every volume as (slices, height, width, 1)."
-            )
+def stack_shape(array: np.ndarray) -> Shape | None:
+    """Its shape, if it is one grey volume, whose slices may be at either end."""
+    is_stack = array.shape[3:] == (1,) or (array.ndim == 3 and array.shape[2] not in _CHANNELS)
+    return array.shape if is_stack and array.size else None
 
 
 def _check_type(array: np.ndarray) -> None:
@@ -121,21 +82,24 @@ def _check_type(array: np.ndarray) -> None:
         raise UnreadableError(f"its values are of type {array.dtype}, not real numbers")
 
 
-def _guess(shape: Shape) -> str:
+def guessed_order(shape: Shape) -> str:
     """Slices come first, unless frames are squarer the other way. Empty if that is too close."""
-    first, middle, last = shape
+    first, middle, last, *channels = shape
+    if channels:
+        is_last = channels == [1] and last < middle and guessed_order(shape[:3]) == LAST
+        return LAST if is_last else FIRST
     if first == 1 or middle == last:
         return FIRST
     if first == middle:
         return LAST
     if last >= min(first, middle) or _oblong(first, middle) >= _oblong(middle, last):
         return FIRST
-    return LAST if _is_clear(shape) else ""
+    return LAST if is_clear(shape) else ""
 
 
-def _is_clear(shape: Shape) -> bool:
+def is_clear(shape: Shape) -> bool:
     """Whether the shortest axis is an end, and frames are far squarer without it."""
-    first, middle, last = shape
+    first, middle, last = shape[:3]
     odds = _oblong(middle, last) / _oblong(first, middle)
     return (odds >= 2 and last == min(shape)) or (odds <= 1 / 2 and first == min(shape))
 

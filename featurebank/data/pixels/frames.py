@@ -96,7 +96,7 @@ def _open(source: Source, reading: Reading) -> tuple[list[Stack], list[Stack], n
     if source.array is None:
         stored = open_volumes(source.files, source.part, in_doubt)
     else:
-        stored = open_array(source.array, in_doubt=FIRST)
+        stored = open_array(source.array, source.part, FIRST)
     if may_be_version_1 and (misread := stored[0].misread):
         notice(f"featurebank 0.1 misread {misread}. Refit any model that it made of them.")
     if reading.volumes == "first" and len(stored) > 1:

@@ -62,9 +62,11 @@ def _read_mask(path: Path, source: Source, image: Stack, reading: Reading) -> np
     try:
         with decoding(path):
             kinds = kind_of(path), kind_of(source.files[0])
-            if kinds[0] == "array" and image.is_volume and (array := load_array(path)).ndim == 3:
-                check_fits_in_memory(array.shape)
-                mask = _indexed_like(np.nan_to_num(array) != 0, image, source.files[0])
+            array = load_array(path) if kinds[0] == "array" and image.is_volume else np.empty(0)
+            if array.ndim == 3 or array.shape[3:] == (1,):
+                check_fits_in_memory(shape := array.shape[:3])
+                voxels = np.nan_to_num(array).reshape(shape) != 0
+                mask = _indexed_like(voxels, image, source.files[0])
             else:
                 volumes = open_volumes((path,), FIRST if kinds[0] == "array" else "")
                 lossy = path.suffix.lower() in (".jpg", ".jpeg")

@@ -92,7 +92,8 @@ def own_part(state: State, model: nn.Module, path: Path) -> State:
         for depth in (depth for depth, step in enumerate(steps) if step in layers):
             found["".join(f"{step}." for step in steps[:depth])].add(steps[depth])
     most = max(map(len, found.values()))
-    first, *others = (prefix for prefix, held in found.items() if len(held) == most)
+    whole = (prefix for prefix, held in found.items() if len(held) == most)
+    first, *others = sorted(whole, key=lambda p: "teacher" not in p)  # DINO's result is its teacher
     # A small block within the network can have layers of the same names.
     others = [p for p in others if 2 * sum(key.startswith(p) for key in state) > len(own)]
     if others:
