@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import h5py
@@ -18,6 +20,7 @@ from featurebank.support.files import replacing
 
 CHUNK_BYTES = 1 << 20
 FRAMES_PER_CHUNK = 16
+PARTS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -120,24 +123,25 @@ def _write(group: h5py.Group, name: str, array: np.ndarray | Gathered) -> None:
 
 
 def _write_parts(group: h5py.Group, counts: np.ndarray, samples: Iterable[Parts]) -> None:
-    """A sample at a time, in chunks so small that reading one sample reads little else."""
+    """A few neighbours at a time, in chunks so small that reading one sample reads little else."""
     _write(group, "counts", counts)
-    ends, total = counts.cumsum(), counts.sum()
+    starts, total, rows = counts.cumsum() - counts, counts.sum(), np.flatnonzero(counts)
+    runs = zip(rows - np.arange(len(rows)), (starts + counts)[rows] // PARTS_AT_ONCE, strict=True)
     datasets: dict[str, h5py.Dataset] = {}
-    for row, parts in zip(np.flatnonzero(counts), samples, strict=True):
-        own = slice(ends[row] - counts[row], ends[row])
-        chunk = counts[row] if parts.kind == "patches" else min(FRAMES_PER_CHUNK, total)
-        for name, array, length, rows, where in (
-            ("codes", parts.codes, total, chunk, own),
-            ("places", parts.places, total, chunk, own),
-            ("scales", parts.scale[None], len(counts), 1, slice(row, row + 1)),
+    for _, members in groupby(zip(runs, rows, samples, strict=True), itemgetter(0)):
+        _, (row, *_), run = zip(*members, strict=True)
+        chunk = counts[row] if run[0].kind == "patches" else min(FRAMES_PER_CHUNK, total)
+        for name, array, length, size, start in (
+            ("codes", np.vstack([parts.codes for parts in run]), total, chunk, starts[row]),
+            ("places", np.vstack([parts.places for parts in run]), total, chunk, starts[row]),
+            ("scales", np.stack([parts.scale for parts in run]), len(counts), 1, row),
         ):
             if name not in datasets:
                 rest = array.shape[1:]
                 datasets[name] = group.create_dataset(
-                    name, (length, *rest), array.dtype, chunks=(rows, *rest), fletcher32=True
+                    name, (length, *rest), array.dtype, chunks=(size, *rest), fletcher32=True
                 )
-            datasets[name][where] = array
+            datasets[name][start : start + len(array)] = array
 
 
 def _fixed(values: Sequence | np.ndarray) -> np.ndarray:
