@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
-from multiprocessing import current_process, resource_tracker, util
+from multiprocessing import current_process, parent_process, resource_tracker, util
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -35,8 +35,6 @@ ONE_THREAD = {
 # glibc would hand each image's memory back to the system, and fault it in again for the next.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
 IDLE_SECONDS = 300
-
-_kept: dict[tuple[int, bool, int], "Pool"] = {}
 
 
 class _Snapshot:
@@ -66,6 +64,7 @@ class Pool:
         with _holding_ctrl_c():
             if not self._loky or size != self._size:
                 self.stop()
+                current_process().daemon = False  # a daemon may have none, but these end with it
                 self._loky = ProcessPoolExecutor(
                     size,
                     timeout=self.idle_seconds,
@@ -112,29 +111,30 @@ def kept_pool(jobs: int, with_torch: bool = False, owner: int = 0) -> Pool:
 
     Work that needs torch has its own, since beside LightGBM or XGBoost it crashes on macOS.
     """
-    return _kept.setdefault((jobs, with_torch, owner), Pool(jobs, IDLE_SECONDS))
+    return _kept(os.getpid()).setdefault((jobs, with_torch, owner), Pool(jobs, IDLE_SECONDS))
+
+
+@cache
+def _kept(process: int) -> dict[tuple[int, bool, int], Pool]:
+    """By process, since a fork cannot use its parent's."""
+    if parent_process():  # a child of multiprocessing would wait for idle workers as it ends
+        util.Finalize(None, drop_pools, exitpriority=100)
+    return {}
 
 
 def drop_pools() -> None:
-    while _kept:
-        _kept.popitem()[1].stop()
+    while pools := _kept(os.getpid()):
+        pools.popitem()[1].stop()
     # These free the queues' locks. Cut short by the exit, they set off a warning of leaks.
     for thread in threading.enumerate():
         if thread.name == "QueueFeederThread" and thread.is_alive():  # the list has unstarted ones
             thread.join(0.5)
 
 
-@cache
-def allow_children() -> None:
-    """For a Dask worker, which as a daemon may have none, and would wait for them as it ends."""
-    current_process().daemon = False
-    util.Finalize(None, drop_pools, exitpriority=100)
-
-
 def start_in_worker(function: Callable[..., T], *args: object) -> Callable[[], T]:
     """Begin in a process that never loads torch, as this one may. Calling the result waits."""
     # Any such pool will do, and one that has just fitted the head is ready at once.
-    pool = kept_pool(next((jobs for jobs, with_torch, _ in _kept if not with_torch), 1))
+    pool = kept_pool(next((jobs for jobs, *rest in [*_kept(os.getpid())] if not any(rest)), 1))
     future = pool.submit(function, *args)
 
     def result() -> T:

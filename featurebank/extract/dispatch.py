@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import islice
 from typing import TypeVar
 
 from featurebank.compute.cluster import Cluster
 from featurebank.compute.devices import cores
 from featurebank.compute.executor import CRASHED, HUNG, Call, Failure, Workers, run_chunks
 from featurebank.compute.handover import Handover
-from featurebank.compute.processes import Pool, allow_children, kept_pool
+from featurebank.compute.processes import Pool, kept_pool
 from featurebank.data.pixels import kind_of
 from featurebank.extract.decode import Exam, Skipped, failures
 
@@ -18,6 +19,7 @@ Work = Callable[[Sequence[Exam]], list[T | Skipped]]
 
 CHUNK_EXAMS = 16
 CHUNK_BYTES = 8 << 20
+FEW_CHUNKS = 8
 PATIENCE_SECONDS = 120  # and a second more per megabyte, for each feature set and augmentation
 REASONS = {
     CRASHED: "it crashed the decoder, or needs more memory than there is",
@@ -30,12 +32,13 @@ def in_processes(work: Work[T], exams: Sequence[Exam], jobs: int | None) -> Iter
 
     Workers run only a little ahead, so that memory stays flat.
     """
+    jobs, first = jobs or cores(), list(islice(_chunks(exams), FEW_CHUNKS + 1))
     if len(exams) == 1 and not exams[0].samples[0].source.files:  # there is no file to crash on
         yield from work(exams)
-    elif len(exams) == 1:  # as a program asks for one answer after another
-        yield from _outcomes(kept_pool(1), work, [exams], lambda: 1)
+    elif len(first) <= FEW_CHUNKS:  # starting workers would take longer, call after call
+        yield from _on_kept_workers(work, first, min(jobs, FEW_CHUNKS) if first[1:] else 1)
     else:
-        yield from streamed(work, exams, min(jobs or cores(), len(exams)))
+        yield from streamed(work, exams, min(jobs, len(exams)))
 
 
 def streamed(work: Work[T], exams: Iterable[Exam], jobs: int) -> Iterator[T | Skipped]:
@@ -59,8 +62,13 @@ def beside_worker(work: Work[T], exams: Sequence[Exam]) -> list[T | Skipped]:
 
     The clock runs only while the child has the exams. Each thread has a child of its own.
     """
-    allow_children()
-    return list(_outcomes(kept_pool(1, owner=threading.get_ident()), work, [exams], lambda: 1))
+    return list(_on_kept_workers(work, [exams], 1))
+
+
+def _on_kept_workers(
+    work: Work[T], chunks: Sequence[Sequence[Exam]], jobs: int
+) -> Iterator[T | Skipped]:
+    return _outcomes(kept_pool(jobs, owner=threading.get_ident()), work, chunks, lambda: 2 * jobs)
 
 
 def _outcomes(

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from featurebank.bank.layout import FeatureSet
-from featurebank.compute.processes import allow_children
 from featurebank.extract.decode import Decoded, Exam, Skipped, decode
 from featurebank.extract.dispatch import beside_worker
 from featurebank.extract.encoders import Encoder, encoder_for, sent_whole
@@ -43,7 +42,6 @@ def on_worker(
         encoders = {name: _loaded[key] for name, key in keys.items()}
         exams = [replace(exam, whole=sent_whole(encoders)) for exam in exams]
     if exams[0].spec.reading.is_tiled:
-        allow_children()
         with _running:
             return list(slide_rows(exams, encoders, jobs))
 

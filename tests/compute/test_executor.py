@@ -1,10 +1,12 @@
 import os
+import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from itertools import count, islice
+from multiprocessing import get_all_start_methods
 
 import dask
 import psutil
@@ -134,6 +136,29 @@ def test_a_crash_in_the_background_is_explained_and_the_next_call_works(pool):
     with pytest.raises(FeaturebankError, match="worker process died"):
         start_in_worker(os._exit, 1)()
     assert start_in_worker(abs, -1)() == 1
+
+
+IN_A_CHILD = """
+import multiprocessing, sys
+from concurrent.futures import ProcessPoolExecutor
+from featurebank.compute.processes import start_in_worker
+
+def work(number):
+    return start_in_worker(abs, number)()
+
+if __name__ == "__main__":
+    context = multiprocessing.get_context(sys.argv[1])
+    work(0)
+    with ProcessPoolExecutor(1, context) as children, context.Pool(1) as daemons:
+        print(*children.map(work, [-1]), *daemons.map(work, [-2]), work(-3))
+"""
+
+
+@pytest.mark.parametrize("start", sorted({"fork", "spawn"} & {*get_all_start_methods()}))
+def test_a_users_own_worker_processes_can_have_workers_and_still_end(start, tmp_path):
+    (script := tmp_path / "script.py").write_text(IN_A_CHILD)
+    printed = subprocess.check_output([sys.executable, script, start], text=True, timeout=120)
+    assert printed.split() == ["1", "2", "3"]
 
 
 def test_the_reason_of_a_failure_is_one_line():

@@ -42,6 +42,14 @@ def test_a_file_that_crashes_or_hangs_its_decoder_costs_only_itself(tmp_path, mo
     assert "crashed" in outcomes[7].reason and "hung" in outcomes[21].reason
 
 
+def test_a_few_files_after_a_few_others_start_no_new_worker(tmp_path):
+    exams = [Exam((Sample(n, {"": Source((tmp_path / n,))}),), (0,), {}) for n in "abc"]
+    first, second = (
+        list(dispatch.in_processes(lambda chunk: [os.getpid()], exams, jobs=2)) for _ in "12"
+    )
+    assert first == second != [os.getpid()]
+
+
 def test_a_slide_that_has_crashed_its_decoder_alone_is_not_tried_again(tmp_path):
     def decoder(exams):
         if exams[0].samples[0].id == "bad":
