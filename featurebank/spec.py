@@ -9,6 +9,7 @@ Readout = Literal["depths", "final", "logits"]
 # fp32 and fp16 are "full". Version 1 could extend bf16 rows with others, which made them "mixed".
 Precision = Literal["full", "bf16", "int8", "mixed"]
 Volumes = Literal["all", "first"]
+Slicings = tuple[tuple[str, int, int], ...]  # arrays' orders, each with a frame's height and width
 
 # A survey of the data replaces AUTO, unless it finds only 8-bit pictures, which need no choice.
 AUTO = "auto"
@@ -35,9 +36,7 @@ class Reading:
     volumes: Volumes = "all"  # of a 4-D file
     tile_microns: float | None = 0  # a slide's tiles; 0 if there are none, None until that is known
     tiles: int | None = None  # so many of them, at random; None takes them all
-    slices: str = field(
-        default="", compare=False
-    )  # as in its arrays, for one whose shape is unclear
+    slicings: Slicings = field(default=(), compare=False)  # for a lone array of unclear shape
 
     @property
     def is_tiled(self) -> bool:
@@ -108,7 +107,6 @@ class FeatureSpec:
             pool = other.pool
         if reading.volumes == "all":
             reading = replace(reading, volumes=other.reading.volumes)
-        reading = replace(reading, slices=other.reading.slices or reading.slices)
         return replace(self, reading=reading, pool=pool)
 
     @property
@@ -137,7 +135,8 @@ def spec_differences(first: FeatureSpec | None, second: FeatureSpec | None) -> s
     def flat(spec: FeatureSpec | None) -> dict[str, object]:
         fields = msgspec.to_builtins(spec) or {}
         nested = [fields.pop(part, None) or {} for part in ("network", "texture", "reading")]
-        return {name: value for part in (*nested, fields) for name, value in part.items()}
+        named = {name: value for part in (*nested, fields) for name, value in part.items()}
+        return named | {"revision": None, "slicings": None}  # these make no difference
 
     one, other = flat(first), flat(second)
     return "; ".join(

@@ -56,12 +56,12 @@ class Pool:
     def __init__(self, jobs: int, idle_seconds: float | None = None) -> None:
         self.jobs, self.idle_seconds = jobs, idle_seconds
         self._loky: ProcessPoolExecutor | None = None
-        self._size = 0
+        self._size, self._lock = 0, threading.RLock()
 
     def submit(self, function: Callable[..., T], *args: Any, alone: bool = False) -> Future[T]:
         """A call that is to run alone gets a single worker, which is cheap to replace."""
         size, call = 1 if alone else self.jobs, _Snapshot(partial(function, *args))
-        with _holding_ctrl_c():
+        with _holding_ctrl_c(), self._lock:
             if not self._loky or size != self._size:
                 self.stop()
                 current_process().daemon = False  # a daemon may have none, but these end with it
@@ -80,8 +80,8 @@ class Pool:
                 return failed
 
     def stop(self) -> None:
-        if self._loky:
-            with _holding_ctrl_c():
+        with _holding_ctrl_c(), self._lock:
+            if self._loky:
                 # loky would forget the calls that still wait, and then fail on looking them up.
                 with (waiting := self._loky._work_ids).mutex:
                     waiting.queue.clear()

@@ -16,24 +16,25 @@ from featurebank.data.pixels.arrays import (
 from featurebank.data.pixels.failures import decoding
 from featurebank.data.sample import Sample, Source
 from featurebank.errors import UnreadableError
+from featurebank.spec import Slicings
 
 
-def with_orders(samples: list[Sample], usual: str) -> tuple[list[Sample], str]:
-    """And the order that they all have, if they do. `usual` is that of a set's earlier arrays."""
+def with_orders(samples: list[Sample], known: Slicings) -> tuple[list[Sample], Slicings]:
+    """And how they are sliced. `known` says that of a model's training data."""
     shapes = {
         (number, view): shape
         for number, sample in enumerate(samples)
         for view, source in sample.views.items()
         if (shape := _shape(source))
     }
-    orders, samples = _orders(set(shapes.values()), usual), list(samples)
+    orders, samples = _orders(set(shapes.values()), known), list(samples)
     for (number, view), shape in shapes.items():
         if orders[shape] != guessed_order(shape):  # only then, as it changes the sample's hash
             views = dict(samples[number].views)
             views[view] = replace(views[view], part=orders[shape])
             samples[number] = replace(samples[number], views=views)
-    found = {order or FIRST for order in orders.values()}
-    return samples, found.pop() if len(found) == 1 else ""
+    found = {(order, *_frames(shape)[order]) for shape, order in orders.items() if order}
+    return samples, tuple(sorted(found))
 
 
 def _shape(source: Source) -> Shape | None:
@@ -45,22 +46,27 @@ def _shape(source: Source) -> Shape | None:
     return None
 
 
-def _orders(shapes: set[Shape], usual: str) -> dict[Shape, str]:
+def _frames(shape: Shape) -> dict[str, tuple[int, int]]:
+    return {FIRST: (shape[1], shape[2]), LAST: (shape[0], shape[1])}
+
+
+def _orders(shapes: set[Shape], known: Slicings) -> dict[Shape, str]:
     """The number of slices varies between scans, so it will sometimes happen to equal a side."""
-    guesses = {shape: guessed_order(shape) for shape in shapes}
+    guesses, seen = {shape: guessed_order(shape) for shape in shapes}, set(known)
     kin = defaultdict(set)  # by an order, the size of a frame in that order, and their own guess
     for shape, guess in guesses.items():
-        kin[FIRST, shape[1:3], guess].add(shape)
-        kin[LAST, shape[:2], guess].add(shape)
-    everyone = set(guesses.values()) - {""}
+        for order, frame in _frames(shape).items():
+            kin[order, frame, guess].add(shape)
+    everyone = {order for order, *_ in known} or set(guesses.values()) - {""}
 
     def settled(shape: Shape) -> str:
         if is_clear(shape):
             return guesses[shape]
-        frames = {FIRST: shape[1:3], LAST: shape[:2]}
-        votes = {o for o, frame in frames.items() if len(kin[o, frame, o]) > (guesses[shape] == o)}
-        if not (votes or guesses[shape] or usual):
-            votes = {o for o, frame in frames.items() if len(kin[o, frame, ""]) > 1} or everyone
-        return min(votes) if len(votes) == 1 else usual or guesses[shape]
+        frames = _frames(shape).items()
+        votes = {o for o, frame in frames if len(kin[o, frame, o]) > (guesses[shape] == o)}
+        votes = votes or {o for o, frame in frames if (o, *frame) in seen}
+        if not (votes or guesses[shape]):
+            votes = {o for o, frame in frames if len(kin[o, frame, ""]) > 1} or everyone
+        return min(votes) if len(votes) == 1 else guesses[shape]
 
     return {shape: settled(shape) for shape in shapes}

@@ -48,7 +48,7 @@ def find_samples(
     else:
         samples, listing, unread = _under(data, choices, reading, cache(_masks_in), jobs)
         samples.sort(key=lambda sample: sample.id)
-    samples, slices = with_orders(samples, reading.slices)
+    samples, slicings = with_orders(samples, reading.slicings)
     samples = as_slides(samples, listing, reading.tile_microns, choices.pixel_microns)
     if isinstance(data, Listed):  # whoever lists a file expects a row for it, or a reason
         listing.skipped += [(id_, "it is no slide") for id_ in listing.left_out.pop(BESIDE, ())]
@@ -74,7 +74,7 @@ def find_samples(
         left_out["samples that do not meet --where"] = sorted(read.unchosen)
     chosen = [sample for sample in read.samples if sample.id not in read.unchosen]
     skipped = sorted(listing.skipped)
-    return replace(read, samples=chosen, skipped=skipped, left_out=left_out, slices=slices)
+    return replace(read, samples=chosen, skipped=skipped, left_out=left_out, slicings=slicings)
 
 
 def _in_list(data: Listed, choices: Choices, reading: Reading) -> tuple[list[Sample], Listing]:

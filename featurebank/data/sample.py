@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from featurebank.data.names import whole_file
+from featurebank.spec import Slicings
 from featurebank.support.ids import exam_of
 
 ASIDES = "localisers or screen captures"  # one of the kinds that are left out
@@ -67,7 +68,7 @@ class Inventory:
     unit: str = "patient"  # what a group is
     label_column: str = ""  # its heading, if a table gave the labels
     unchosen: frozenset[str] = frozenset()  # the ids that --where leaves out; they have no label
-    slices: str = ""  # first or last, if all its arrays have them there
+    slicings: Slicings = ()  # of its arrays
 
 
 @dataclass(frozen=True)

@@ -45,8 +45,7 @@ def kept_reading(options: ExtractOptions, stored: Mapping[str, FeatureSet]) -> R
     if any_kept and options.tile_microns is None:
         reading = replace(reading, tile_microns=any_kept[0].tile_microns)
     is_first = any(each.volumes == "first" for each in kept)
-    slices = max((each.slices for each in any_kept), default="")
-    return replace(reading, volumes="first" if is_first else options.volumes, slices=slices)
+    return replace(reading, volumes="first" if is_first else options.volumes)
 
 
 def backbones_of(options: ViewOptions) -> tuple[str, ...]:
@@ -139,7 +138,7 @@ def plan_specs(
         pool = "mean" if pool == AUTO else pool  # a maximum would tell how much tissue there is
     common = FeatureSpec(
         size=options.size or TEXTURE_SIZE,
-        reading=replace(reading, slices=found.slices),
+        reading=replace(reading, slicings=found.slicings),
         filters=parse_filters(options.preprocess),
         pool=pool,
         views=views,

@@ -12,7 +12,7 @@ from featurebank.bank.parts import Parts
 from featurebank.data import Inventory
 from featurebank.data.sample import Sample
 from featurebank.errors import UsageError
-from featurebank.extract.encoders import encoder_for
+from featurebank.extract.encoders import Encoder, encoder_for
 from featurebank.extract.pipeline import check_strict, compute_rows, nothing_usable, report_skipped
 from featurebank.extract.plan import search_reading
 from featurebank.extract.precision import for_stored_set
@@ -43,9 +43,17 @@ def replay(
 
     The networks stay in `loaded`, for the next call with the same sets.
     """
+    with loaded.lock:  # a runtime serves one thread at a time
+        encoders = _encoders(sets, len(inventory.samples) == 1, options, loaded)
+        return _computed(encoders, inventory, options, digest)
+
+
+def _encoders(
+    sets: Mapping[str, FeatureSet], is_single: bool, options: RuntimeOptions, loaded: Loaded
+) -> dict[str, Encoder]:
     encoders = {}
     for name, spec in _specs(sets).items():
-        alone = len(inventory.samples) == 1 and not spec.reading.is_tiled
+        alone = is_single and not spec.reading.is_tiled
         key = name, alone, options.device, options.precision, options.jobs, options.cluster
         if key not in loaded or _given(options) not in ([], _given(loaded[key].options)):
             if options.precision == "int8" and spec.network and spec.network.precision != "int8":
@@ -60,7 +68,15 @@ def replay(
             encoder.check_files()
             loaded[key] = encoder
         encoders[name] = loaded[key]
+    return encoders
 
+
+def _computed(
+    encoders: Mapping[str, Encoder],
+    inventory: Inventory,
+    options: RuntimeOptions,
+    digest: Callable[[str, Parts], T],
+) -> Replayed[T]:
     skipped = dict(inventory.skipped)
     check_strict(options, skipped)
     jobs = [(s, 0, tuple(encoders)) for s in inventory.samples if s.id not in skipped]

@@ -71,7 +71,19 @@ def _common_sets(sources: Sequence[Bank]) -> dict[str, FeatureSet]:
                 f"'{name}' was made differently in {origin.path} and {source.path} ({how}). "
                 f"Extract both in the same way.{_way_to(other.spec, held.spec)}"
             )
-    return {name: _with_parts(name, origin.sets[name], sources) for name, origin in first.items()}
+    return {
+        name: _with_slicings(name, _with_parts(name, origin.sets[name], sources), sources)
+        for name, origin in first.items()
+    }
+
+
+def _with_slicings(name: str, held: FeatureSet, sources: Sequence[Bank]) -> FeatureSet:
+    if not held.spec:
+        return held
+    specs = (bank.sets[name].spec for bank in sources if name in bank.sets)
+    slicings = sorted({each for spec in specs if spec for each in spec.reading.slicings})
+    reading = replace(held.spec.reading, slicings=tuple(slicings))
+    return replace(held, spec=replace(held.spec, reading=reading))
 
 
 def _with_parts(name: str, held: FeatureSet, sources: Sequence[Bank]) -> FeatureSet:

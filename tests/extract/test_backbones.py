@@ -6,6 +6,7 @@ import threading
 import time
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -161,6 +162,27 @@ def test_a_row_does_not_depend_on_the_images_that_run_with_it(monkeypatch):
     first, second = runtime.start(images), runtime.start(images[:4:-1])
     np.testing.assert_allclose(first().rows, single, atol=1e-4)
     np.testing.assert_array_equal(second().rows, first().rows[:4:-1])
+
+
+def test_the_loser_of_a_race_to_compile_runs_the_winners_copy(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEATUREBANK_CACHE", str(tmp_path))
+    network = Network("resnet18", "depths", "", "", *BACKBONES["resnet18"].statistics)
+    arguments = (
+        network,
+        32,
+        weights_module.find_weights("resnet18", None),
+        RuntimeOptions(device="cpu"),
+    )
+    rename = Path.rename
+
+    def overtaken(draft, cached):
+        shutil.copytree(draft, cached)
+        rename(draft, cached)
+
+    monkeypatch.setattr(Path, "rename", overtaken)
+    images = np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), np.uint8)
+    loser, later = (open_runtime(*arguments).start(images)().rows for _ in range(2))
+    np.testing.assert_array_equal(loser, later)
 
 
 def test_a_network_that_openvino_cannot_convert_runs_in_torch(monkeypatch, caplog):

@@ -43,7 +43,7 @@ def test_a_file_that_crashes_or_hangs_its_decoder_costs_only_itself(tmp_path, mo
 
 
 def test_a_few_files_after_a_few_others_start_no_new_worker(tmp_path):
-    exams = [Exam((Sample(n, {"": Source((tmp_path / n,))}),), (0,), {}) for n in "abc"]
+    exams = [Exam((Sample(n, {"": Source((tmp_path / "a.png",))}),), (0,), {}) for n in "abc"]
     first, second = (
         list(dispatch.in_processes(lambda chunk: [os.getpid()], exams, jobs=2)) for _ in "12"
     )

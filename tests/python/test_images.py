@@ -1,6 +1,7 @@
 """Images, labels, groups, folds and modules as a Python program holds them."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -155,6 +156,39 @@ def test_a_lone_array_of_unclear_shape_is_sliced_as_its_set_was(axis, frame, cou
     model = featurebank.load_model(tmp_path / "out" / "model.fbm")
     answers = [featurebank.predict(model, each)["p_fine"] for each in (tmp_path, files[3])]
     assert answers[1][0] == pytest.approx(answers[0][3], abs=1e-6)
+
+
+def test_how_arrays_are_sliced_owes_nothing_to_a_banks_past(tmp_path):
+    def extracted(name, *shapes):
+        volumes = [grainy("fine", n, shape) for n, shape in enumerate(shapes)]
+        return extract_features(volumes, tmp_path / name, texture="glcm", pool="mean")
+
+    for _ in range(2):  # nothing settles these, and the second call must still know them
+        assert len(extracted("unclear.h5", (40, 48, 32), (40, 48, 32)).ids) == 2
+    last = extracted("last.h5", (48, 48, 20), (48, 48, 30))
+    first = extracted("first.h5", (20, 40, 40), (30, 40, 40))
+    first = extracted("first.h5", (20, 40, 40), (30, 40, 40), (9, 32, 32))
+    merged = featurebank.merge_banks([last, first], tmp_path / "merged.h5", prefix=True)
+    assert merged.sets["glcm"].spec.reading.slicings == (
+        ("slices first", 32, 32),
+        ("slices first", 40, 40),
+        ("slices last", 48, 48),
+    )
+
+
+def test_square_frames_of_another_size_overrule_the_order_of_training():
+    step = ImageFeatures(texture="glcm", pool="mean").fit([grainy("fine", 0, (48, 48, 20))])
+    volume = grainy("fine", 1, (30, 48, 48))
+    clip = volume[..., None].repeat(3, axis=3)
+    np.testing.assert_array_equal(step.transform([volume]), step.transform([clip]))
+
+
+def test_threads_that_share_a_network_get_their_own_answers():
+    step = ImageFeatures(backbone="resnet18", size=64, precision="fp32").fit(X[:1])
+    expected = [step.transform([image]) for image in X]
+    with ThreadPoolExecutor(8) as threads:
+        found = list(threads.map(lambda image: step.transform([image]), [*X] * 20))
+    np.testing.assert_array_equal(found, expected * 20)
 
 
 @pytest.mark.parametrize("shape", [(40, 50, 4), (5, 40, 50, 3)])

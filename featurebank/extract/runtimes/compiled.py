@@ -60,7 +60,8 @@ def converted(network: Network, size: int, weights: Path) -> ov.Model | None:
             draft = Path(scratch) / "draft"
             draft.mkdir()
             ov.save_model(model, draft / "model.xml", compress_to_fp16=False)
-            draft.rename(cached)
+            with suppress(OSError):  # another process was quicker
+                draft.rename(cached)
         # As later runs will find it, since the two differ in the last digits.
         return ov.Core().read_model(cached / "model.xml")
     return model
