@@ -25,7 +25,10 @@ class BankFile:
     @contextmanager
     def open(self) -> Iterator[h5py.File]:
         if not self.path.is_file():
-            raise FeaturebankError(f"There is no bank at {self.path}. `extract` makes one.")
+            advice = "`extract` makes one."
+            if self.path.with_name("results.json").is_file():
+                advice = "Name the bank that these results came from, with the same label options."
+            raise FeaturebankError(f"There is no bank at {self.path}. {advice}")
         if not h5py.is_hdf5(self.path):
             if is_model(self.path):
                 advice = "`predict`, `evaluate` and `info` take a model."

@@ -84,8 +84,8 @@ def make_cohort(
     units = join_units(index.samples["group"], duplicates)
 
     def target_of(rows: np.ndarray, train: np.ndarray) -> Target:
-        given = Given(labels[rows], index.ids[rows], units[rows], train[rows], index.label_column)
-        return target_for(given, options)
+        own = labels[rows], index.ids[rows], units[rows], train[rows]
+        return target_for(Given(*own, index.label_column, index.columns), options)
 
     in_test, test_name = _named_test_rows(index, used, options)
     # A test split stays unseen even when something else is held out.

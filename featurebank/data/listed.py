@@ -42,7 +42,7 @@ def as_data(given: Any) -> Data:
         raise wrong_type("data", given, _WANTED)
     shape: tuple[int, ...] = getattr(given, "shape", ())
     is_torchs = hasattr(given, "detach") and len(shape) == 3 and shape[0] == 3
-    if isinstance(given, Image.Image) or len(shape) == 2 or _is_one_picture(shape) or is_torchs:
+    if isinstance(given, Image.Image) or len(shape) == 2 or is_one_picture(shape) or is_torchs:
         given = [given]
     if not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
         raise wrong_type("data", given, _WANTED)
@@ -77,7 +77,7 @@ def refuse_rows(given: Any, width: int | None, advice: str) -> None:
         )
 
 
-def _is_one_picture(shape: tuple[int, ...]) -> bool:
+def is_one_picture(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and shape[2] in _CHANNELS
 
 
@@ -98,7 +98,7 @@ def _item(given: Any) -> Path | np.ndarray:
     # torch puts the channels before the rows, in a picture and in a clip's frames.
     channels = _CHANNELS if hasattr(given, "detach") and pixels.dtype == np.uint8 else (1, 3)
     frame = pixels.shape[-3:]
-    is_torchs = pixels.ndim in (3, 4) and frame[0] in channels and not _is_one_picture(frame)
+    is_torchs = pixels.ndim in (3, 4) and frame[0] in channels and not is_one_picture(frame)
     return np.moveaxis(pixels, -3, -1) if is_torchs else pixels
 
 

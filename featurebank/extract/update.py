@@ -14,7 +14,7 @@ from featurebank.bank.workspace import Workspace, writing
 from featurebank.compute.devices import choose_devices, cores
 from featurebank.data import find_samples
 from featurebank.data.labels import Choices, choices_of, to_remember
-from featurebank.data.listed import Data, ids_of
+from featurebank.data.listed import Data
 from featurebank.errors import FeaturebankError, UsageError, keeping_warnings, log, some
 from featurebank.extract import losses
 from featurebank.extract.earlier import misread_rows, tell_kept
@@ -243,7 +243,7 @@ def _choices(options: ExtractOptions, old: Bank | None, data: Data) -> Choices:
     remembered = Choices.from_json(old.index.choices if old and not options.forget else "")
     if options.groups and not options.labels and remembered.table and remembered.table.label_column:
         raise UsageError("`groups` replaces the table that this bank remembers. Give `labels` too.")
-    choices = choices_of(options, options, remembered, ids_of(data))
+    choices = choices_of(options, options, remembered, data)
     if old and remembered.names_patients and not choices.names_patients:
         return replace(choices, known=(losses.known_groups(old.index),))
     return choices

@@ -128,11 +128,15 @@ def clue_threats(clues: dict[str, Clue], answered: Answered) -> list[str]:
 
 
 def _within(answered: Answered, column: str, metric: str) -> str:
-    levels = [at for at in answered.by(column, metric).values() if at.metric == metric]
-    if not (levels := [at for at in levels if np.isfinite(at.value)]):
+    every = answered.by(column, metric)
+    scored = {
+        name: at for name, at in every.items() if at.metric == metric and np.isfinite(at.value)
+    }
+    if not (levels := scored.values()):
         return " No value of it has more than one label."
     model, constant = (
         " to ".join(dict.fromkeys(map(shown, (min(values), max(values)))))
         for values in zip(*((at.value, at.constant) for at in levels), strict=True)
     )
-    return f" Within each of its values, the model has {model}, and a constant answer {constant}."
+    which = "each of its values" if len(scored) == len(every) else some(scored, 3)
+    return f" Within {which}, the model has {model}, and a constant answer {constant}."

@@ -1,7 +1,7 @@
 """Several findings in one label: `Effusion|Mass` lists them, `Effusion=1|Mass=0` states each."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 NONE = "none"
 _NO_FINDING = re.compile(r"(?i)none|nothing|nil|no[ _](findings?|abnormality)|-?")
@@ -17,6 +17,13 @@ def stated(cells: Iterable[tuple[str, str]]) -> str:
     """A label that keeps each finding's cell as it was written, so that it can be recoded later."""
     items = [f"{name.replace('|', '/')}={re.sub('[|=]', '/', cell)}" for name, cell in cells]
     return "|".join(items) + "|" * (len(items) == 1)
+
+
+def offered(columns: Mapping[str, Iterable[str]]) -> list[tuple[str, list[str]]]:
+    """The option that takes the columns of 0 and 1 for findings, if there are several."""
+    marks = {name: {MARKS.get(c.casefold()) for c in set(cells)} for name, cells in columns.items()}
+    names = [name for name, own in marks.items() if own - {-1} == {0, 1}]
+    return [("several findings", ["--label-column", ",".join(names)])] * (len(names) > 1)
 
 
 def is_stated(label: str) -> bool:

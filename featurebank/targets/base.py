@@ -32,6 +32,7 @@ class Given:
     units: np.ndarray
     train: np.ndarray  # a mask
     heading: str = ""  # of the labels' column
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # the table's others, whole
 
     def owner(self, label: str) -> str:
         return self.ids[self.labels == label][0]

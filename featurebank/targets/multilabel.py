@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from featurebank.errors import FeaturebankError, log, some, unknown
+from featurebank.errors import FeaturebankError, log, offer, some, unknown
 from featurebank.options import CompareOptions
 from featurebank.support import findings
 from featurebank.support.giveaways import gives_away
@@ -98,6 +98,8 @@ class Multilabel(Target):
 
     @classmethod
     def of(cls, given: Given, options: CompareOptions) -> Self:
+        if not (given.heading or cls.fits(given)) and (offers := findings.offered(given.columns)):
+            raise FeaturebankError(f"Say which columns hold the findings:{offer(offers)}")
         distinct = dict.fromkeys(given.labels)
         separators = findings.separator_of(distinct) or ";,"
         named = [name for label in distinct for name, _ in findings.cells_in(label, separators)]

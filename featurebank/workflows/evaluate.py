@@ -7,7 +7,7 @@ from pathlib import Path
 from featurebank.classify.model import Model
 from featurebank.cohort.columns import column_values
 from featurebank.data.labels import Choices, choices_of
-from featurebank.data.listed import as_data, ids_of, name_of
+from featurebank.data.listed import Data, as_data, name_of
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, keeping_warnings
 from featurebank.extract.fingerprints import as_read, described
@@ -41,7 +41,7 @@ def evaluate(call: EvaluateCall) -> Results:
         raise FeaturebankError(f"{folder} holds the model and its results. Choose another -o.")
     with keeping_warnings() as warnings:
         inventory = find_for(
-            model, data, _choices(call, model, ids_of(data)), needs_labels=True, jobs=call.jobs
+            model, data, _choices(call, model, data), needs_labels=True, jobs=call.jobs
         )
         if not any(sample.label for sample in inventory.samples):
             warnings.clear()  # they would say that nothing is a class
@@ -70,13 +70,13 @@ def evaluate(call: EvaluateCall) -> Results:
         return write_results(results, folder, draft, pictures)
 
 
-def _choices(call: EvaluateCall, model: Model, ids: list[str] | None) -> Choices:
+def _choices(call: EvaluateCall, model: Model, data: Data) -> Choices:
     """The column that the model learnt from, if the table has one of that name."""
     heading, options = model.description.label_column, call.only(LabelOptions)
     if heading and call.labels and not (call.label_column or call.label_pattern):
         with suppress(FeaturebankError):
-            return choices_of(replace(options, label_column=(heading,)), call, ids=ids)
-    return choices_of(options, call, ids=ids)
+            return choices_of(replace(options, label_column=(heading,)), call, data=data)
+    return choices_of(options, call, data=data)
 
 
 def _by_folder(sample: Sample, model: Model) -> Sample:

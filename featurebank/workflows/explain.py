@@ -8,7 +8,7 @@ import pandas as pd
 from PIL.Image import Image
 
 from featurebank.classify.model import Model
-from featurebank.data.listed import as_data, in_order
+from featurebank.data.listed import in_order
 from featurebank.errors import FeaturebankError, log
 from featurebank.options import PredictOptions
 from featurebank.options.calls import ExplainCall, takes
@@ -20,6 +20,7 @@ from featurebank.support.progress import progress_bar
 from featurebank.targets.base import Subject
 from featurebank.workflows.common.located import Located
 from featurebank.workflows.common.new_samples import (
+    data_for,
     find_for,
     model_for,
     notes_on,
@@ -55,7 +56,11 @@ def explain(call: ExplainCall) -> pd.DataFrame:
     folder = choose_folder(call.output, "explanation", call.overwrite, [EXPLAIN_TABLE])
     check_free(folder, call.overwrite, [EXPLAIN_TABLE])
     inventory = find_for(
-        model, data := as_data(call.data), unlabelled(call), needs_labels=False, jobs=call.jobs
+        model,
+        data := data_for(model, call.data),
+        unlabelled(call),
+        needs_labels=False,
+        jobs=call.jobs,
     )
     replayed, rows = rows_for(model, inventory, call.only(PredictOptions))
     columns = model.target.columns(model.answer(rows, model.logits_of(replayed.from_parts)))

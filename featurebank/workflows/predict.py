@@ -12,7 +12,7 @@ from featurebank.classify.model import Evidence, Model
 from featurebank.data import Inventory
 from featurebank.data.imported import is_table, read_features
 from featurebank.data.labels import choices_of
-from featurebank.data.listed import Data, as_data, ids_of, in_order, refuse_rows
+from featurebank.data.listed import Data, in_order, refuse_rows
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, log
 from featurebank.extract.replay import Replayed
@@ -23,6 +23,7 @@ from featurebank.score.patients import patient_columns
 from featurebank.support.csv_files import write_csv
 from featurebank.targets import Answers
 from featurebank.workflows.common.new_samples import (
+    data_for,
     find_for,
     model_for,
     notes_on,
@@ -72,7 +73,7 @@ def answers_for(model: Model, images: Any, options: dict[str, Any]) -> Answers:
 
 def _computed(model: Model, call: PredictCall) -> tuple[Data, Replayed[Evidence], np.ndarray]:
     refuse_rows(call.data, model.width, "`model.predict_features` answers them.")
-    data, own = as_data(call.data), None
+    data, own = data_for(model, call.data), None
     # With nothing to compute, rows can be the samples.
     if not model.extracted and isinstance(data, Path) and is_table(data):
         own = read_features(data, ColumnOptions(id_column=call.table_id))
@@ -81,7 +82,7 @@ def _computed(model: Model, call: PredictCall) -> tuple[Data, Replayed[Evidence]
     else:
         choices = unlabelled(call, grouped=model.takes_slides)
         if _names_patients(call):
-            choices = choices_of(call.only(LabelOptions), call, ids=ids_of(data))
+            choices = choices_of(call.only(LabelOptions), call, data=data)
         inventory = find_for(model, data, choices, needs_labels=False, jobs=call.jobs)
     return data, *rows_for(model, inventory, call, own)
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from featurebank.data import find_samples
 from featurebank.data.labels import choices_of
-from featurebank.data.listed import as_data, ids_of
+from featurebank.data.listed import as_data
 from featurebank.data.pixels import frame_numbers, read_frames
 from featurebank.data.pixels.stack import evenly_spaced
 from featurebank.data.sample import Frame, Sample
@@ -46,9 +46,7 @@ def preview(call: PreviewCall) -> Path:
     backbones, filters = plan.backbones_of(call), parse_filters(call.preprocess)
     size = call.size or (input_size(backbones[0]) if backbones else plan.TEXTURE_SIZE)
     reading, data = plan.reading_of(call), as_data(call.data)
-    inventory = find_samples(
-        data, choices_of(call, call, ids=ids_of(data)), plan.search_reading(reading)
-    )
+    inventory = find_samples(data, choices_of(call, call, data=data), plan.search_reading(reading))
     _check_replaceable(output, inventory.samples)
     views, reading = plan.views_of(inventory.samples, reading)
 

@@ -264,6 +264,29 @@ def test_grades_follow_an_ordered_categorical(names, framed, bank, tmp_path):
     assert featurebank.load_model(tmp_path / "model.fbm").classes == expected
 
 
+def test_a_frame_of_marks_holds_findings_under_their_names(bank, tmp_path):
+    frame = pd.DataFrame({"mass": PATIENTS % 2, "effusion": PATIENTS < 6})
+    model = featurebank.sweep(bank, tmp_path, labels=frame, folds=2, **QUICK).model
+    assert model.classes == ("mass", "effusion")
+
+
+def test_rows_in_another_order_than_the_banks_are_refused(bank):
+    frame = pd.DataFrame({"label": Y, "patient": PATIENTS})
+    assert len(featurebank.cv_folds(bank, labels=frame, folds=2)) == 2
+    with pytest.raises(FeaturebankError, match="another order"):
+        featurebank.cv_folds(bank, labels=frame.sample(frac=1, random_state=0))
+
+
+def test_one_volume_gets_one_answer_from_a_model_of_volumes(tmp_path):
+    volumes = np.stack([grainy(kind, n, (6, 32, 32)) for n, kind in enumerate(Y[:12])])
+    options = {"labels": Y[:12], "ungrouped": True, "texture": "glcm", "folds": 2}
+    model = featurebank.run_recipe(volumes, tmp_path, **options, **QUICK).model
+    expected = model.predict_proba(volumes[:2])
+    assert len(expected) == 2
+    for one in volumes[0], volumes[0][..., None], np.moveaxis(volumes[0], 0, 2):
+        np.testing.assert_allclose(model.predict_proba(one), expected[:1], atol=1e-6)
+
+
 def test_a_skipped_file_shifts_no_label_and_no_fold(paths, tmp_path):
     (broken := paths[0].parent.with_name("broken.png")).write_text("no picture")
     options = {"labels": Y, "groups": PATIENTS, "folds": PAIRS + PAIRS[::-1], "texture": "glcm"}

@@ -223,3 +223,8 @@ def test_banks_whose_numbers_have_other_units_do_not_merge(tmp_path):
         import_features(table, tmp_path / f"{unit}.h5", name="t", label_column=heading)
     with pytest.raises(FeaturebankError, match="different units"):
         merge_banks([tmp_path / "mm.h5", tmp_path / "cm.h5"], tmp_path / "both.h5")
+
+
+def test_an_infinite_value_is_a_gap():
+    cells = {"crp": ["-inf", "70", "Infinity", "3"]}
+    assert chosen(["crp>50"], cells) == [False, True, False, False]

@@ -1,5 +1,6 @@
 """Wherever the patient shows, and whenever the labels arrive, no patient crosses a fold."""
 
+import re
 import shutil
 import zipfile
 from dataclasses import replace
@@ -264,3 +265,47 @@ def test_a_table_without_patients_does_not_undo_one_with_them(listed, tmp_path):
     extract_features(data, tmp_path / "b.h5", labels=table(patient=np.arange(12) // 2), **TEXTURE)
     bank = extract_features(data, tmp_path / "b.h5", labels=table(label=["x", "y"]), **TEXTURE)
     assert bank.info()["groups"] == 6
+
+
+@pytest.mark.parametrize("heading", ["X-ray", "Aufnahme"])
+def test_a_column_of_file_names_beats_the_patients_under_any_heading(heading, tmp_path):
+    names = [f"{n * 7919 % 1000:03}x" for n in range(24)]
+    for n, name in enumerate(names):
+        save(grainy("fine", n), tmp_path / "data" / f"P{n // 2:02}" / f"{name}.png")
+    rows = {"No": range(1, 25), "Patient": [f"P{n // 2:02}" for n in range(24)], heading: names}
+    table = pd.DataFrame(rows | {"label": np.resize(list("aab"), 24)}).iloc[::2]
+    table.to_csv(labels := tmp_path / "t.csv", index=False)
+    bank = extract_features(tmp_path / "data", tmp_path / "b.h5", labels=labels, **TEXTURE)
+    labelled = {
+        Path(id).stem: label for id, label in zip(bank.ids, bank.labels, strict=True) if label
+    }
+    assert labelled == dict(zip(table[heading], table["label"], strict=True))
+    assert sum(len(rows) for _, rows in cv_folds(bank, labels=labels, folds=2)) == 12
+
+
+def test_a_row_number_is_no_file_name(tmp_path):
+    for n in range(1, 13):
+        save(grainy("fine", n), tmp_path / "data" / f"P{n:02}" / f"{13 - n}.png")
+    rows = {"No": range(1, 13), "Patient": [f"P{n:02}" for n in range(1, 13)]}
+    pd.DataFrame(rows | {"label": list("ab" * 6)}).to_csv(tmp_path / "t.csv", index=False)
+    bank = extract_features(
+        tmp_path / "data", tmp_path / "b.h5", labels=tmp_path / "t.csv", **TEXTURE
+    )
+    assert "".join(bank.labels) == "ab" * 6
+
+
+def test_findings_that_were_not_named_do_not_leave_the_old_question(listed, tmp_path):
+    data, table = listed
+    labels = table(icu=[0, 1], portable=[1, 1, 0])
+    with pytest.raises(FeaturebankError, match="--label-column icu,portable"):
+        run_recipe(data, tmp_path / "out", labels=labels, target="multilabel", **TEXTURE | QUICK)
+
+
+@pytest.mark.parametrize(
+    ("labels", "advice"),
+    [(["M", "Male", "f", "Female"], "M=Male,f=Female"), (["A", "AB", "B", "I", "II"], None)],
+)
+def test_initials_among_whole_words_are_pointed_out(labels, advice, listed, tmp_path, caplog):
+    data, table = listed
+    extract_features(data, tmp_path / "b.h5", labels=table(label=labels), **TEXTURE)
+    assert re.findall(r"--recode (\S+)\.", caplog.text) == [advice] * bool(advice)

@@ -3,17 +3,20 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import msgspec
 
-from featurebank.data.labels.columns import named_columns, unit_of
+from featurebank.data.labels.columns import Files, named_columns, unit_of
 from featurebank.data.labels.patients import Evidence
 from featurebank.data.labels.recode import recodings
 from featurebank.data.labels.table import LabelTable, read_table, table_of, with_roles
 from featurebank.data.labels.where import conditions
+from featurebank.data.listed import Data, Listed
 from featurebank.data.sample import Sample
+from featurebank.data.walk import walk
 from featurebank.errors import UsageError, log, warn_of
 from featurebank.options import ColumnOptions, FileOptions, LabelOptions, Passed, flag
 
@@ -59,12 +62,11 @@ def choices_of(
     labels: LabelOptions,
     files: FileOptions,
     old: Choices | None = None,
-    ids: Sequence[str] | None = None,
-    listed: bool = True,
+    data: Data | list[str] | None = None,
 ) -> Choices:
     """An option that is not repeated still holds, so that adding a backbone loses no patients.
 
-    Arrays of labels and groups follow `ids`, which the user has `listed` or a bank holds.
+    Arrays of labels and groups follow `data`, if that is a list of images or of a bank's ids.
     """
     old = old or Choices()
     named = named_columns(labels)
@@ -82,11 +84,10 @@ def choices_of(
     } | named
     tested = [each.column for each in conditions(labels.where or old.where)]
     if labels.groups or any(isinstance(each, Passed) for each in labels.labels):
-        table, columns = _passed_table(labels, columns, tested, ids, listed)
+        table, columns = _passed_table(labels, columns, tested, data)
     else:
-        table = (
-            read_table(list(map(Path, labels.labels)), tested, **columns) if labels.labels else None
-        )
+        paths = list(map(Path, labels.labels))
+        table = read_table(paths, tested, _files_of(data), **columns) if paths else None
     before = old.table.label_column if old.table else "", old.label_pattern
     if (table and table.label_column not in ("", before[0])) or labels.label_pattern not in (
         None,
@@ -115,8 +116,7 @@ def _passed_table(
     options: LabelOptions,
     columns: dict[str, str],
     tested: list[str],
-    ids: Sequence[str] | None,
-    listed: bool,
+    data: Data | list[str] | None,
 ) -> tuple[LabelTable | None, dict[str, str]]:
     """With the names of its columns that hold for a later table too."""
     from featurebank.data.labels.frames import passed_sheet  # with pandas
@@ -127,9 +127,16 @@ def _passed_table(
     labels, groups = given[0] if given else None, options.groups and options.groups.value
     columns = columns if hasattr(labels, "columns") else {}
     named = ColumnOptions(**cast(Any, columns))
-    sheet, named = passed_sheet(labels, groups, named, ids, listed and ids is not None)
+    ids = list(data.items) if isinstance(data, Listed) else data if isinstance(data, list) else None
+    sheet, named = passed_sheet(labels, groups, named, ids, isinstance(data, Listed))
     stated: dict[str, str] = {"group_column": "groups"} if options.groups else {}
-    return table_of([with_roles(sheet, named)], kept=tested), columns | stated
+    return table_of([with_roles(sheet, named, _files_of(data))], kept=tested), columns | stated
+
+
+def _files_of(data: Data | list[str] | None) -> Files:
+    if isinstance(data, Path):
+        return cache(lambda: walk(data, ()).files if data.is_dir() else ())
+    return lambda: data.items if isinstance(data, Listed) else data or ()
 
 
 def to_remember(choices: Choices, samples: Sequence[Sample]) -> str:

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import compress, zip_longest
 from operator import methodcaller
 
 from featurebank.data.labels.words import PERSON, mentions_split, split_name
-from featurebank.data.names import EXTENSION
+from featurebank.data.names import EXTENSION, stem
 from featurebank.data.packed import transposed
 from featurebank.data.sheets import Cells
 from featurebank.errors import FeaturebankError, offer, some, suggestion, warn_of
@@ -54,6 +54,8 @@ _SUMMARY = re.compile(
     r"|std?\W*(d?ev)?|standard deviation|sd|\d\d%)( ?\(.*\))?"
 )
 _TITLE_ROWS = 30
+
+Files = Callable[[], Iterable[str]]  # lists the samples' ids or paths, if that turns out to matter
 
 
 @dataclass(frozen=True)
@@ -226,7 +228,7 @@ def to_sheet(file: str, cells: Cells, asked: Iterable[str]) -> Sheet:
     return Sheet(file, headings, [column for _, column in used], has_header)
 
 
-def find_roles(sheet: Sheet, asked: ColumnOptions) -> Roles:
+def find_roles(sheet: Sheet, asked: ColumnOptions, files: Files = tuple) -> Roles:
     """The columns that were asked for by name, and the obvious ones for the rest."""
     id_at = sheet.named(asked.id_column, "--id-column")
     label_ats = sheet.several(named_columns(asked).get("label_column", ""))
@@ -249,7 +251,7 @@ def find_roles(sheet: Sheet, asked: ColumnOptions) -> Roles:
         splits = [i for i in headed if found.get(i)] or [i for i in found if len(found[i]) > 1]
         split_at = sheet.only(splits, "splits", "--split-column")
     if id_at is None:
-        id_at = _id_column(sheet, free(every), group_at)
+        id_at = _id_column(sheet, free(every), group_at, files)
     if label_at is None:
         alike = [i for i in sheet.headed(_LABEL_LIKE) if len(sheet.distinct(i)) > 1]
         labels = free(sheet.headed(_LABEL)) or free(alike)
@@ -300,11 +302,14 @@ def summaries(firsts: Sequence[str]) -> set[int]:
     return found
 
 
-def _id_column(sheet: Sheet, among: list[int], group: int | None) -> int:
+def _id_column(sheet: Sheet, among: list[int], group: int | None, files: Files) -> int:
     free = {i: first for i in among if (first := next(filter(None, sheet.columns[i]), ""))}
     for candidates in _likely_ids(sheet, free, group):
         if (found := sheet.only(candidates, "ids", "--id-column")) is not None:
             return found
+    naming = _naming_files(sheet, free, group, files)
+    if (found := sheet.only(naming, "ids", "--id-column")) is not None:
+        return found
     if group is not None and (sheet.has_header or group == 0):
         return group
     rest = [i for i in free if not _LABEL.fullmatch(sheet.keys[i])]
@@ -328,8 +333,26 @@ def _likely_ids(sheet: Sheet, free: dict[int, str], group: int | None) -> Iterat
         yield [i for i in sheet.headed(_NUMBERED) if i in free and not sheet.repeats(i)]
     elif exams:
         # With one row per patient, an 'id' that counts 1, 2, 3 may be no more than a row number.
-        counts = [[str(n + first) for n in range(sheet.height)] for first in (0, 1)]
-        yield [*exams, group] if sheet.column(exams[0]) in counts else exams
+        yield [*exams, group] if _counts_rows(sheet, exams[0]) else exams
+
+
+def _naming_files(sheet: Sheet, free: Iterable[int], group: int | None, files: Files) -> list[int]:
+    """Columns that hold the files' names under whatever heading, unless the patients' does."""
+    if not (unique := [i for i in free if not (sheet.repeats(i) or _counts_rows(sheet, i))]):
+        return []
+    stems = Counter(stem(id.rpartition("/")[2]).casefold().lstrip("0") for id in files())
+
+    def fits(index: int) -> bool:
+        cells = sheet.distinct(index)
+        return 2 * sum(stems[cell.casefold().lstrip("0")] == 1 for cell in cells) > len(cells)
+
+    return [] if group is not None and fits(group) else list(filter(fits, unique))
+
+
+def _counts_rows(sheet: Sheet, index: int) -> bool:
+    return sheet.column(index) in (
+        [str(n + first) for n in range(sheet.height)] for first in (0, 1)
+    )
 
 
 def _ties(sheet: Sheet, by_surname: bool) -> Iterable[int]:

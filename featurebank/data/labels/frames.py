@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featurebank.data.labels.columns import Sheet, heads_ids
+from featurebank.data.labels.columns import Sheet, heads_description, heads_ids
 from featurebank.data.labels.table import POSITION, ROW_NAMES
 from featurebank.data.names import EXTENSION, IN_MEMORY, is_position, stem
 from featurebank.data.sheets import cell_text
@@ -82,6 +82,10 @@ def _has_names(values: Any) -> bool:
 def _framed(labels: Any, groups: Any, named: ColumnOptions) -> tuple[pd.DataFrame, ColumnOptions]:
     if isinstance(labels, pd.DataFrame):
         frame = labels.rename(columns=str)
+        is_marks = frame.shape[1] > 1 and (frame.isin([0, 1]) | frame.isna()).all(axis=None)
+        is_open = named == ColumnOptions() and not any(map(heads_description, frame))
+        if is_marks and is_open and (frame.sum(axis=1) != 1).any():  # else a column per class
+            named = ColumnOptions(label_column=tuple(frame))
     else:  # a table of 0 and 1 has a column for each finding
         frame = (
             _as_frame(labels, "labels") if labels is not None else _as_frame(groups, "groups")[[]]

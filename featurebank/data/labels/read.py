@@ -68,6 +68,7 @@ def read_labels(
             for label, is_blank in zip(labels, blank, strict=True)
         ]
         labels = _spelt_alike(recoded(cells, choices.recode), choices)
+    _warn_of_initials(labels)
     pairs = zip(samples, labels, strict=True)
     loose = dict.fromkeys(
         s.origin for s, label in pairs if label and groups and s.origin not in groups
@@ -75,7 +76,7 @@ def read_labels(
     if table and table.group_column and stated[0].stated and not choices.ungrouped:
         # A sample with no patient could be anyone's, so training on it could leak.
         what = f"Samples with no patient in column '{table.group_column}' stay unlabelled"
-        warn_of(f"{what}; fill it in, or use --ungrouped", loose)
+        warn_of(f"{what}; write the patient into every row", loose)
         labels = [label * (s.origin not in loose) for s, label in zip(samples, labels, strict=True)]
     else:
         warn_of("Samples in no group count as one each", loose)
@@ -148,6 +149,17 @@ def _spelt_alike(labels: list[str], choices: Choices) -> list[str]:
             "class, or keep them apart with --exact-labels."
         )
     return one_spelling(labels)
+
+
+def _warn_of_initials(labels: Iterable[str]) -> None:
+    names = sorted(set(labels))
+    short = [name for name in names if re.fullmatch("(?i)[a-z]|pos|neg", name)]
+    words = [name for name in names if re.fullmatch("[A-Za-z][a-z]+|[A-Z]{4,}|YES|NO", name)]
+    whole = {s: [w for w in words if w != s and w.lower().startswith(s.lower())] for s in short}
+    if pairs := [f"{name}={own[0]}" for name, own in whole.items() if len(own) == 1]:
+        log.warning(
+            "Some labels look like others cut short. If so, add --recode %s.", ",".join(pairs)
+        )
 
 
 def _from_folders(exams: Names, folders: Folders, table: LabelTable | None) -> Names:

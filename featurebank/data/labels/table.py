@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from featurebank.data.labels import columns
-from featurebank.data.labels.columns import Roles, Sheet, find_roles, unit_of
+from featurebank.data.labels.columns import Files, Roles, Sheet, find_roles, unit_of
 from featurebank.data.labels.kept import kept_columns
 from featurebank.data.labels.words import split_in, split_name
 from featurebank.data.packed import packed
@@ -52,6 +52,9 @@ class LabelTable:
                 offers.append((some(values), ["--label-column", name]))
             else:
                 rest.append(name)
+        offers += findings.offered(
+            {n: [r.columns.get(n, "") for r in self.rows] for n in self.other_columns}
+        )
         return (
             "The table has no obvious column of labels. Choose one with --label-column:"
             f"{offer(offers)}" + f"\n  or from {some(rest, 60)}" * bool(rest)
@@ -68,14 +71,16 @@ class LabelTable:
         return replace(self, rows=tuple(rows))
 
 
-def read_table(paths: Sequence[Path], kept: Sequence[str] = (), **named: Any) -> LabelTable:
+def read_table(
+    paths: Sequence[Path], kept: Sequence[str] = (), files: Files = tuple, **named: Any
+) -> LabelTable:
     """Join CSV, TSV or Excel files. Columns not `named`, as by id_column, are found if obvious.
 
     The `kept` ones stay, however many values they have.
     """
     asked = ColumnOptions(**named)
     sheets = [read_sheet(Path(path), asked) for path in paths]
-    parts = [with_roles(sheet, asked) for sheet in sheets]
+    parts = [with_roles(sheet, asked, files) for sheet in sheets]
     # Files such as train-acl.csv and valid-acl.csv say in their names which split they list.
     splits = [split_in(Path(path).stem)[0] for path in paths]
     if not all(splits) or len(set(splits)) < 2:
@@ -83,10 +88,10 @@ def read_table(paths: Sequence[Path], kept: Sequence[str] = (), **named: Any) ->
     return table_of(parts, splits, kept)
 
 
-def with_roles(sheet: Sheet, asked: ColumnOptions) -> tuple[Sheet, Roles]:
-    roles = find_roles(sheet, asked)
+def with_roles(sheet: Sheet, asked: ColumnOptions, files: Files) -> tuple[Sheet, Roles]:
+    roles = find_roles(sheet, asked, files)
     labelled = sheet if roles.label is not None else columns.with_one_hot_label(sheet)
-    return labelled, roles if labelled is sheet else find_roles(labelled, asked)
+    return labelled, roles if labelled is sheet else find_roles(labelled, asked, files)
 
 
 def table_of(

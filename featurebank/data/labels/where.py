@@ -41,7 +41,9 @@ class Condition:
         numbers, [bound] = values_of(cells, unit, self.column), self.values
         if unit:
             log.info("--where compares %s in %s.", self.column, unit)
-        if words := [cell for cell, number in numbers.items() if cell and number != number]:
+        gaps = {"", "inf", "infinity"}
+        unread = (cell for cell, number in numbers.items() if number != number)
+        if words := [cell for cell in unread if cell.lstrip("+-").lower() not in gaps]:
             raise FeaturebankError(
                 f"--where cannot compare '{words[0]}' in the column '{self.column}' with a "
                 "number. Correct it, or list the values that you want after an =."

@@ -2,27 +2,51 @@
 
 from dataclasses import replace
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from featurebank.bank.layout import FeatureSet
 from featurebank.classify.model import Evidence, Model
 from featurebank.classify.model_file import load_model
 from featurebank.data import Choices, Inventory, find_samples
 from featurebank.data.imported import FeatureTable, encode, read_features
-from featurebank.data.listed import Data
+from featurebank.data.listed import Data, Listed, as_data, is_one_picture
 from featurebank.data.sample import Sample
 from featurebank.errors import FeaturebankError, UsageError
 from featurebank.extract.replay import Replayed, replay, search_for
 from featurebank.options import ColumnOptions, FileOptions, PredictOptions
 from featurebank.options.calls import Applying
 from featurebank.options.checking import options_in
-from featurebank.spec import Reading
+from featurebank.spec import EVEN, Reading
 from featurebank.workflows.importing import table_rows
 
 
 def model_for(call: Applying) -> Model:
     return call.model if isinstance(call.model, Model) else load_model(call.model, call.trust)
+
+
+def data_for(model: Model, given: Any) -> Data:
+    """To a model of volumes or clips, an array of pictures is one of those."""
+    data, shape = as_data(given), getattr(given, "shape", ())
+    if (
+        isinstance(data, Listed)
+        and len(shape) > 2
+        and any(map(_takes_stacks, model.extracted.values()))
+    ):
+        first = next(iter(data.items.values()))
+        if isinstance(first, np.ndarray) and (first.ndim == 2 or is_one_picture(first.shape)):
+            return as_data([given])
+    return data
+
+
+def _takes_stacks(made: FeatureSet) -> bool:
+    if not made.spec or made.spec.reading.per_frame:
+        return False
+    if made.spec.pool.startswith(EVEN):
+        return made.spec.pool != f"{EVEN}1"
+    return made.parts == "frames" or bool(made.spec.reading.slicings)
 
 
 def unlabelled(call: Applying, grouped: bool = False) -> Choices:

@@ -1,15 +1,16 @@
 """A bank's rows as samples again, so that labels can be read without the files."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import msgspec
 
 from featurebank.bank.layout import Index
 from featurebank.data.labels import Choices, choices_of, read_labels
+from featurebank.data.labels.table import POSITION
 from featurebank.data.sample import Sample
-from featurebank.errors import keeping_warnings
+from featurebank.errors import FeaturebankError, keeping_warnings
 from featurebank.extract.fingerprints import as_read, described
 from featurebank.extract.losses import known_groups
 from featurebank.options import FileOptions, LabelOptions
@@ -42,13 +43,25 @@ def relabelled(index: Index, options: LabelOptions) -> Index:
     if is_new and old.table:  # it gives way to the new one, and so does a pattern on it
         pattern = None if old.names_patients else old.group_pattern
         old = replace(old, table=None, columns={}, group_pattern=pattern, recode=())
-    choices = choices_of(options, FileOptions(), old, index.ids.tolist(), listed=False)
+    choices = choices_of(options, FileOptions(), old, index.ids.tolist())
     if is_new and choices.names_patients:
         choices = replace(choices, ungrouped=options.ungrouped)
+    if choices.table and choices.table.id_column == POSITION and is_new and not options.groups:
+        _check_order(index.samples["group"], [row.group for row in choices.table.rows])
     new = reread(index, samples_of(index), choices)
     # Only the results see this. They must say how the rows were chosen, at extraction and now.
     told = replace(choices, table=None, known=(), where=(*stored.where, *choices.where))
     return replace(new, choices=msgspec.json.encode(told).decode())
+
+
+def _check_order(old: Iterable[str], new: Iterable[str]) -> None:
+    """Rows in another order both divide the bank's patients and join them."""
+    pairs = {pair for pair in zip(old, new, strict=True) if all(pair)}
+    if pairs and all(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
+        raise FeaturebankError(
+            "The table's patients contradict the bank's, so its rows may be in another order. "
+            "Put them in the order of `bank.ids`, or add a column of those ids."
+        )
 
 
 def remembered(index: Index) -> Choices:
