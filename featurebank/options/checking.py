@@ -11,7 +11,7 @@ import msgspec.inspect
 
 from featurebank.errors import UsageError, unknown
 from featurebank.options import LOCAL_DIR, flag
-from featurebank.options.objects import Passed, order_of, passed, wrong_type
+from featurebank.options.objects import Passed, passed, wrong_type
 
 Group = TypeVar("Group")
 
@@ -43,8 +43,6 @@ def checked(options: Mapping[str, Field], given: Mapping[str, Any]) -> dict[str,
             raise unknown("option", name, options)
     if "groups" in options and (groups := passed("groups", given.get("group_column"))):
         given = {**given, "group_column": None, "groups": groups}
-    if given.get("target") == "grades" and given.get("order") is None:
-        given = {**given, "order": order_of(given.get("labels"), given.get("label_column"))}
     return {name: _checked(options[name], v) for name, v in given.items() if v is not None}
 
 

@@ -52,14 +52,6 @@ def passed(option: str, value: Any) -> Passed | tuple[Any, ...] | None:
     return None
 
 
-def order_of(labels: Any, column: object) -> Any:
-    """That of pandas' ordered categories."""
-    if isinstance(column, str) and column in getattr(labels, "columns", ()):
-        labels = labels[column]
-    kind: Any = getattr(labels, "dtype", None)
-    return kind.categories if getattr(kind, "ordered", False) else None
-
-
 def wrong_type(argument: str, value: object, wanted: str) -> UsageError:
     kind = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
     return UsageError(

@@ -255,11 +255,10 @@ def test_given_folds_are_the_ones_used(form, bank, tmp_path):
 
 
 @pytest.mark.parametrize("names", [["none", "mild", "bad, very"], [3, 1, 2], [0.0, 1.0, 2.0]])
-@pytest.mark.parametrize("framed", [False, True])
-def test_grades_follow_an_ordered_categorical(names, framed, bank, tmp_path):
+def test_a_categoricals_categories_can_order_the_grades(names, bank, tmp_path):
     grades = pd.Series(pd.Categorical.from_codes(PATIENTS % 3, names, ordered=True))
-    given = {"labels": grades.to_frame("g"), "label_column": "g"} if framed else {"labels": grades}
-    featurebank.sweep(bank, tmp_path, target="grades", folds=2, **given, **QUICK)
+    given = {"labels": grades, "order": grades.cat.categories}
+    featurebank.sweep(bank, tmp_path, folds=2, **given, **QUICK)
     expected = tuple(str(name).removesuffix(".0") for name in names)
     assert featurebank.load_model(tmp_path / "model.fbm").classes == expected
 
