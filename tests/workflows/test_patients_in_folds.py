@@ -283,10 +283,11 @@ def test_a_column_of_file_names_beats_the_patients_under_any_heading(heading, tm
     assert sum(len(rows) for _, rows in cv_folds(bank, labels=labels, folds=2)) == 12
 
 
-def test_a_row_number_is_no_file_name(tmp_path):
+@pytest.mark.parametrize("numbers", [range(1, 13), [*range(2, 13), 14]])
+def test_a_row_number_is_no_file_name(numbers, tmp_path):
     for n in range(1, 13):
         save(grainy("fine", n), tmp_path / "data" / f"P{n:02}" / f"{13 - n}.png")
-    rows = {"No": range(1, 13), "Patient": [f"P{n:02}" for n in range(1, 13)]}
+    rows = {"No": numbers, "Patient": [f"P{n:02}" for n in range(1, 13)]}
     pd.DataFrame(rows | {"label": list("ab" * 6)}).to_csv(tmp_path / "t.csv", index=False)
     bank = extract_features(
         tmp_path / "data", tmp_path / "b.h5", labels=tmp_path / "t.csv", **TEXTURE

@@ -338,7 +338,10 @@ def _likely_ids(sheet: Sheet, free: dict[int, str], group: int | None) -> Iterat
 
 def _naming_files(sheet: Sheet, free: Iterable[int], group: int | None, files: Files) -> list[int]:
     """Columns that hold the files' names under whatever heading, unless the patients' does."""
-    if not (unique := [i for i in free if not (sheet.repeats(i) or _counts_rows(sheet, i))]):
+    unique = [i for i in free if not (sheet.repeats(i) or _counts_rows(sheet, i))]
+    if group is not None and not sheet.repeats(group):  # an age could match a file by chance
+        unique = [i for i in unique if not "".join(sheet.columns[i]).isdigit()]
+    if not unique:
         return []
     stems = Counter(stem(id.rpartition("/")[2]).casefold().lstrip("0") for id in files())
 
