@@ -20,7 +20,7 @@ from featurebank.spec import Slicings
 
 
 def with_orders(samples: list[Sample], known: Slicings) -> tuple[list[Sample], Slicings]:
-    """And how they are sliced. `known` says that of a model's training data."""
+    """The samples, and how their arrays are sliced. `known` is how a model's own were."""
     shapes = {
         (number, view): shape
         for number, sample in enumerate(samples)

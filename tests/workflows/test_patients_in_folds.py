@@ -267,9 +267,9 @@ def test_a_table_without_patients_does_not_undo_one_with_them(listed, tmp_path):
     assert bank.info()["groups"] == 6
 
 
-@pytest.mark.parametrize("heading", ["X-ray", "Aufnahme"])
-def test_a_column_of_file_names_beats_the_patients_under_any_heading(heading, tmp_path):
-    names = [f"{n * 7919 % 1000:03}x" for n in range(24)]
+@pytest.mark.parametrize(("heading", "form"), [("X-ray", "{:03}x"), ("Aufnahme", "73{:03}")])
+def test_a_column_of_file_names_beats_the_patients_under_any_heading(heading, form, tmp_path):
+    names = [form.format(n * 7919 % 1000) for n in range(24)]
     for n, name in enumerate(names):
         save(grainy("fine", n), tmp_path / "data" / f"P{n // 2:02}" / f"{name}.png")
     rows = {"No": range(1, 25), "Patient": [f"P{n // 2:02}" for n in range(24)], heading: names}

@@ -53,6 +53,7 @@ _SUMMARY = re.compile(
     r"(?i)((grand |sub)?totals?|sum(me)?|count|mean|average|avg|median|(min|max)(imum)?|variance"
     r"|std?\W*(d?ev)?|standard deviation|sd|\d\d%)( ?\(.*\))?"
 )
+_SMALL = re.compile(r"\d{0,4}")
 _TITLE_ROWS = 30
 
 Files = Callable[[], Iterable[str]]  # lists the samples' ids or paths, if that turns out to matter
@@ -340,7 +341,7 @@ def _naming_files(sheet: Sheet, free: Iterable[int], group: int | None, files: F
     """Columns that hold the files' names under whatever heading, unless the patients' does."""
     unique = [i for i in free if not (sheet.repeats(i) or _counts_rows(sheet, i))]
     if group is not None and not sheet.repeats(group):  # an age could match a file by chance
-        unique = [i for i in unique if not "".join(sheet.columns[i]).isdigit()]
+        unique = [i for i in unique if not all(map(_SMALL.fullmatch, sheet.columns[i]))]
     if not unique:
         return []
     stems = Counter(stem(id.rpartition("/")[2]).casefold().lstrip("0") for id in files())
