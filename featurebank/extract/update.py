@@ -243,7 +243,7 @@ def _choices(options: ExtractOptions, old: Bank | None, data: Data) -> Choices:
     remembered = Choices.from_json(old.index.choices if old and not options.forget else "")
     if options.groups and not options.labels and remembered.table and remembered.table.label_column:
         raise UsageError("`groups` replaces the table that this bank remembers. Give `labels` too.")
-    choices = choices_of(options, options, remembered, data)
+    choices = choices_of(options, options, data, remembered)
     if old and remembered.names_patients and not choices.names_patients:
         return replace(choices, known=(losses.known_groups(old.index),))
     return choices

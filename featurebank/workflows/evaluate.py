@@ -75,8 +75,8 @@ def _choices(call: EvaluateCall, model: Model, data: Data) -> Choices:
     heading, options = model.description.label_column, call.only(LabelOptions)
     if heading and call.labels and not (call.label_column or call.label_pattern):
         with suppress(FeaturebankError):
-            return choices_of(replace(options, label_column=(heading,)), call, data=data)
-    return choices_of(options, call, data=data)
+            return choices_of(replace(options, label_column=(heading,)), call, data)
+    return choices_of(options, call, data)
 
 
 def _by_folder(sample: Sample, model: Model) -> Sample:

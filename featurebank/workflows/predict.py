@@ -82,7 +82,7 @@ def _computed(model: Model, call: PredictCall) -> tuple[Data, Replayed[Evidence]
     else:
         choices = unlabelled(call, grouped=model.takes_slides)
         if _names_patients(call):
-            choices = choices_of(call.only(LabelOptions), call, data=data)
+            choices = choices_of(call.only(LabelOptions), call, data)
         inventory = find_for(model, data, choices, needs_labels=False, jobs=call.jobs)
     return data, *rows_for(model, inventory, call, own)
 

@@ -46,7 +46,7 @@ def preview(call: PreviewCall) -> Path:
     backbones, filters = plan.backbones_of(call), parse_filters(call.preprocess)
     size = call.size or (input_size(backbones[0]) if backbones else plan.TEXTURE_SIZE)
     reading, data = plan.reading_of(call), as_data(call.data)
-    inventory = find_samples(data, choices_of(call, call, data=data), plan.search_reading(reading))
+    inventory = find_samples(data, choices_of(call, call, data), plan.search_reading(reading))
     _check_replaceable(output, inventory.samples)
     views, reading = plan.views_of(inventory.samples, reading)
 

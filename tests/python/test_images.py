@@ -131,6 +131,18 @@ def test_folds_that_name_test_samples_are_not_cut_in_silence(bank, tmp_path, cap
     assert "names 4 samples of the test split" in caplog.text
 
 
+def test_a_volume_is_read_as_its_file_would_be(tmp_path):
+    volumes = [grainy("fine", n, (48, 48, count)) for n, count in enumerate((2, 20, 60))]
+    for number, volume in enumerate(volumes):
+        np.save(tmp_path / f"{number}.npy", volume)
+    first = [np.moveaxis(volume, 2, 0)[..., None] for volume in volumes]
+    rows = [
+        extract_features(data, tmp_path / f"{n}.h5", texture="glcm", pool="mean").features("glcm")
+        for n, data in enumerate((tmp_path, volumes, first))
+    ]
+    np.testing.assert_array_equal(rows[1:], [rows[0]] * 2)
+
+
 @pytest.mark.parametrize(
     ("axis", "frame", "counts"), [(2, (48, 48), (20, 30, 60, 48)), (0, (48, 40), (9, 12, 20, 48))]
 )

@@ -14,7 +14,7 @@ from featurebank.data.labels.patients import Evidence
 from featurebank.data.labels.recode import recodings
 from featurebank.data.labels.table import LabelTable, read_table, table_of, with_roles
 from featurebank.data.labels.where import conditions
-from featurebank.data.listed import Data, Listed
+from featurebank.data.listed import Data, Listed, ids_of
 from featurebank.data.sample import Sample
 from featurebank.data.walk import walk
 from featurebank.errors import UsageError, log, warn_of
@@ -61,8 +61,8 @@ class Choices:
 def choices_of(
     labels: LabelOptions,
     files: FileOptions,
+    data: Data | list[str],
     old: Choices | None = None,
-    data: Data | list[str] | None = None,
 ) -> Choices:
     """An option that is not repeated still holds, so that adding a backbone loses no patients.
 
@@ -116,7 +116,7 @@ def _passed_table(
     options: LabelOptions,
     columns: dict[str, str],
     tested: list[str],
-    data: Data | list[str] | None,
+    data: Data | list[str],
 ) -> tuple[LabelTable | None, dict[str, str]]:
     """With the names of its columns that hold for a later table too."""
     from featurebank.data.labels.frames import passed_sheet  # with pandas
@@ -127,16 +127,16 @@ def _passed_table(
     labels, groups = given[0] if given else None, options.groups and options.groups.value
     columns = columns if hasattr(labels, "columns") else {}
     named = ColumnOptions(**cast(Any, columns))
-    ids = list(data.items) if isinstance(data, Listed) else data if isinstance(data, list) else None
+    ids = data if isinstance(data, list) else ids_of(data)
     sheet, named = passed_sheet(labels, groups, named, ids, isinstance(data, Listed))
     stated: dict[str, str] = {"group_column": "groups"} if options.groups else {}
     return table_of([with_roles(sheet, named, _files_of(data))], kept=tested), columns | stated
 
 
-def _files_of(data: Data | list[str] | None) -> Files:
+def _files_of(data: Data | list[str]) -> Files:
     if isinstance(data, Path):
         return cache(lambda: walk(data, ()).files if data.is_dir() else ())
-    return lambda: data.items if isinstance(data, Listed) else data or ()
+    return lambda: data.items if isinstance(data, Listed) else data
 
 
 def to_remember(choices: Choices, samples: Sequence[Sample]) -> str:

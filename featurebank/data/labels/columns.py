@@ -305,12 +305,9 @@ def summaries(firsts: Sequence[str]) -> set[int]:
 
 def _id_column(sheet: Sheet, among: list[int], group: int | None, files: Files) -> int:
     free = {i: first for i in among if (first := next(filter(None, sheet.columns[i]), ""))}
-    for candidates in _likely_ids(sheet, free, group):
+    for candidates in _likely_ids(sheet, free, group, files):
         if (found := sheet.only(candidates, "ids", "--id-column")) is not None:
             return found
-    naming = _naming_files(sheet, free, group, files)
-    if (found := sheet.only(naming, "ids", "--id-column")) is not None:
-        return found
     if group is not None and (sheet.has_header or group == 0):
         return group
     rest = [i for i in free if not _LABEL.fullmatch(sheet.keys[i])]
@@ -321,11 +318,13 @@ def _id_column(sheet: Sheet, among: list[int], group: int | None, files: Files) 
     raise FeaturebankError(f"{error}{sheet.offer(unique[:10], '--id-column')}")
 
 
-def _likely_ids(sheet: Sheet, free: dict[int, str], group: int | None) -> Iterator[list[int]]:
+def _likely_ids(
+    sheet: Sheet, free: dict[int, str], group: int | None, files: Files
+) -> Iterator[list[int]]:
     """Columns that may hold the ids, the likeliest first. `free` has each one's first value."""
     yield [i for i in sheet.headed(_FILE) if i in free]
-    files = [i for i, first in free.items() if EXTENSION.search(first)]
-    yield [i for i in files if not {"mask", "seg"} & set(words(sheet.headings[i]))]
+    suffixed = [i for i, first in free.items() if EXTENSION.search(first)]
+    yield [i for i in suffixed if not {"mask", "seg"} & set(words(sheet.headings[i]))]
     yield [i for i in sheet.headed(_IMAGE) if i in free]
     yield [i for i in sheet.headed(_SLIDE) if i in free and not sheet.repeats(i)][:1]
     exams = [i for i in sheet.headed(_EXAM) if i in free]
@@ -335,6 +334,7 @@ def _likely_ids(sheet: Sheet, free: dict[int, str], group: int | None) -> Iterat
     elif exams:
         # With one row per patient, an 'id' that counts 1, 2, 3 may be no more than a row number.
         yield [*exams, group] if _counts_rows(sheet, exams[0]) else exams
+    yield _naming_files(sheet, free, group, files)
 
 
 def _naming_files(sheet: Sheet, free: Iterable[int], group: int | None, files: Files) -> list[int]:

@@ -43,7 +43,7 @@ def relabelled(index: Index, options: LabelOptions) -> Index:
     if is_new and old.table:  # it gives way to the new one, and so does a pattern on it
         pattern = None if old.names_patients else old.group_pattern
         old = replace(old, table=None, columns={}, group_pattern=pattern, recode=())
-    choices = choices_of(options, FileOptions(), old, index.ids.tolist())
+    choices = choices_of(options, FileOptions(), index.ids.tolist(), old)
     if is_new and choices.names_patients:
         choices = replace(choices, ungrouped=options.ungrouped)
     if choices.table and choices.table.id_column == POSITION and is_new and not options.groups:
